@@ -1,0 +1,10 @@
+"""Short names for the array types that recur."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Table = NDArray[np.void]

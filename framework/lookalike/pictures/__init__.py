@@ -1,0 +1,1 @@
+"""From files to upright 8-bit RGB pixels."""
