@@ -1,22 +1,33 @@
 """Decode a file, a PIL image or an array to upright 8-bit RGB pixels."""
 
-import math
+import io
 import os
+import stat
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from lookalike.arrays import Bytes
 from lookalike.errors import PictureError
+from lookalike.pictures.document import Document, UnreadableError
+from lookalike.pictures.formats import HEAD_BYTES, RAW_SUFFIXES, sniff
+from lookalike.pictures.listing import plain_cause
+from lookalike.pictures.pixels import flatten, image_from_array, read_tags, upright, upright_size
+from lookalike.pictures.raster import Raster, Tiff, tiff_is_raw
 
 PictureLike = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+"""A path, the bytes of a file, a PIL image, or an array of grey, RGB or RGBA values."""
 Scale = Callable[[int, int], float]
 """From a picture's upright width and height, the least share of its resolution that is needed."""
+
+MAX_PIXELS = 1_000_000_000
+MIN_SIDE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,26 +35,155 @@ class Picture:
     """Upright pixels, which may be coarser than the original that boxes refer to."""
 
     pixels: Bytes
-    """(rows, columns, 3), C-contiguous."""
+    """(rows, columns, 3), C-contiguous and read-only."""
     size: tuple[int, int]
     """The original's upright width and height."""
 
 
 def read_picture(source: PictureLike, page: int = 1, scale: Scale | None = None) -> Picture:
     """Return one page. With `scale`, it is reduced to between one and two times that share."""
-    if isinstance(source, np.ndarray):
-        source = Image.fromarray(source)
-    if isinstance(source, Image.Image):
-        return Picture(np.asarray(source.convert("RGB")), source.size)
-    try:
-        with Path(os.fsdecode(source)).open("rb") as file:
-            image = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
-    except OSError as error:
-        raise PictureError(str(source), str(error)) from error
-    factor = max(1, math.floor(1 / scale(*image.size))) if scale else 1
-    return Picture(np.asarray(image.reduce(factor)), image.size)
+    with _opened(source) as document:
+        return _read(document, _describe(source), page, scale)
 
 
 def read_pages(path: Path, scale: Scale | None = None) -> Iterator[Picture]:
     """Yield a file's pages one at a time. Our own outputs have none."""
-    yield read_picture(path, 1, scale)
+    with _opened(path) as document:
+        if not document.ours:
+            for page in range(1, document.pages + 1):
+                yield _read(document, str(path), page, scale)
+
+
+def picture_size(source: PictureLike, page: int = 1) -> tuple[int, int]:
+    """Return a page's upright width and height, from the file's header."""
+    with _opened(source) as document:
+        return _checked_size(document, _describe(source), page)
+
+
+def is_our_output(path: Path) -> bool:
+    """Whether a file is a picture that we wrote as a result."""
+    try:
+        with _opened(path) as document:
+            return document.ours
+    except PictureError:
+        return False
+
+
+def _read(document: Document, name: str, page: int, scale: Scale | None) -> Picture:
+    size = _checked_size(document, name, page)
+    share = min(scale(*size), 1) if scale else 1
+    with _blaming(name, page):
+        image = document.decode(page - 1, share)
+        return Picture(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), size)
+
+
+def _checked_size(document: Document, name: str, page: int) -> tuple[int, int]:
+    if not 1 <= page <= document.pages:
+        has = "only page 1" if document.pages == 1 else f"pages 1 to {document.pages}"
+        raise PictureError(name, f"no page {page}; it has {has}")
+    with _blaming(name, page):
+        width, height = document.size(page - 1)
+        if min(width, height) < MIN_SIDE:
+            raise UnreadableError(f"too small ({width}×{height}; a side needs {MIN_SIDE} pixels)")
+        if width * height > MAX_PIXELS:
+            limit = f"{MAX_PIXELS // 10**6:,} megapixels"
+            raise UnreadableError(f"too large ({width}×{height}; the limit is {limit})")
+    return width, height
+
+
+class _InMemory(Document):
+    """The caller's own image, which is never changed."""
+
+    def __init__(self, image: Image.Image) -> None:
+        image.load()
+        self._image = image
+        self._orientation, _ = read_tags(image)
+
+    def size(self, page: int) -> tuple[int, int]:
+        return upright_size(self._image.size, self._orientation)
+
+    def decode(self, page: int, share: float) -> Image.Image:
+        return upright(flatten(self._image, share), self._orientation)
+
+
+@contextmanager
+def _opened(source: PictureLike) -> Iterator[Document]:
+    name = _describe(source)
+    if isinstance(source, np.ndarray | Image.Image):
+        with _blaming(name):
+            image = image_from_array(source) if isinstance(source, np.ndarray) else source
+            in_memory = _InMemory(image)
+        yield in_memory
+        return
+    with _blaming(name):
+        file = io.BytesIO(source) if isinstance(source, bytes) else _open_file(Path(source))
+    with file:
+        with _blaming(name):
+            document = _open_document(file, name[name.rfind(".") :].lower())
+        with closing(document):
+            yield document
+
+
+def _open_file(path: Path) -> BinaryIO:
+    if path.is_symlink() and not path.exists():
+        raise UnreadableError("broken link")
+    mode = path.stat().st_mode
+    if not stat.S_ISREG(mode):  # opening a pipe would wait for ever
+        raise UnreadableError(
+            "a folder, not a file" if stat.S_ISDIR(mode) else "not a regular file"
+        )
+    return path.open("rb")
+
+
+def _open_document(file: BinaryIO, suffix: str) -> Document:
+    """Choose the decoder by content. The suffix speaks only for RAW, which has many disguises."""
+    head = file.read(HEAD_BYTES)
+    if not head:
+        raise UnreadableError("empty file")
+    kind = sniff(head)
+    named_raw = kind in ("Tiff", None) and suffix in RAW_SUFFIXES
+    if named_raw or kind == "Raw" or (kind == "Tiff" and tiff_is_raw(file)):
+        from lookalike.pictures.camera import CameraRaw
+
+        return CameraRaw(file)
+    if kind == "Pdf":
+        from lookalike.pictures.pdf import Pdf
+
+        return Pdf(file)
+    if kind is None:
+        raise UnreadableError("not an image in a format that lookalike reads")
+    return Tiff(file) if kind == "Tiff" else Raster(file, kind)
+
+
+def _describe(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    for kind, name in ((bytes, "the file"), (Image.Image, "the image"), (np.ndarray, "the array")):
+        if isinstance(source, kind):
+            return name
+    raise PictureError(
+        f"a {type(source).__name__}", "give a path, a file's bytes, a PIL image or a NumPy array"
+    )
+
+
+@contextmanager
+def _blaming(name: str, page: int = 1) -> Iterator[None]:
+    """Raise any failure as a PictureError: decoders fail on bad files in every possible way."""
+    try:
+        yield
+    except Exception as error:
+        cause = _cause(error)
+        raise PictureError(name, f"page {page}: {cause}" if page > 1 else cause) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnreadableError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "not enough memory"
+    if isinstance(error, Image.DecompressionBombError):
+        return "too large for this format's decoder; save it as TIFF, PNG or JPEG"
+    if isinstance(error, OSError) and error.errno:
+        return plain_cause(error)
+    detail = " ".join(str(error).split()).rstrip(".")[:80] or type(error).__name__
+    return "cut short" if "truncated" in detail.lower() else f"damaged or unsupported ({detail})"
