@@ -69,16 +69,15 @@ class Tiff(Document):
                 self._image.seek(frame)
             except EOFError:
                 break
-            except Exception:
-                # A page that cannot be set up fails when it is asked for, not the pages before it.
-                if self._is_page():
+            except Exception:  # a bad page fails when it is asked for, and spares the others
+                if self._image.tell() != frame:  # the chain of pages itself is broken
                     self._frames.append(frame)
                     break
             if self._is_page():
                 self._frames.append(frame)
         self._frames = self._frames or [0]
         self.pages = len(self._frames)
-        if frame > 1 or self._image.is_animated:
+        if self._image.is_animated:  # a failed seek leaves Pillow between two pages
             self._image = _open(file, "Tiff")
 
     def _is_page(self) -> bool:

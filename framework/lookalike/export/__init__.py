@@ -1,0 +1,126 @@
+"""Results as tables, annotations and pictures. Importing this loads neither NumPy nor Pillow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lookalike.errors import LookalikeError
+from lookalike.export import tables, writing
+from lookalike.export.tables import records
+from lookalike.pictures.formats import SUFFIXES
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from lookalike.hits import Hits
+
+__all__ = ["FOLDER_FORMATS", "FORMATS", "format_for", "records", "render", "save"]
+
+FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html")
+FOLDER_FORMATS = ("voc", "yolo", "crops")
+"""Saved as a folder, or as one file if the name ends in .zip."""
+
+# The formats that a suffix can hold. The first is meant when none is given.
+_BY_SUFFIX = {
+    "": ("table", *(name for name in FORMATS[1:] if name != "sheet")),
+    ".csv": ("csv",),
+    ".json": ("json", "coco"),
+    ".txt": ("table", "csv", "json", "coco"),
+    ".html": ("html",),
+    ".htm": ("html",),
+    ".png": ("sheet",),
+    ".jpg": ("sheet",),
+    ".jpeg": ("sheet",),
+}
+
+
+def format_for(output: Path | None, format: str | None) -> str:
+    """Return the format to write, having checked that `output` can take it. Nothing is written."""
+    if format is not None and format.lower() not in FORMATS:
+        raise LookalikeError(f"No format named {format!r}. Choose from {', '.join(FORMATS)}.")
+    format = format and format.lower()
+    if output is None:
+        return format or "table"
+    suffix = output.suffix.lower()
+    if format is None:
+        if suffix not in _BY_SUFFIX:
+            raise LookalikeError(
+                f"The name {output} does not say which format to write. "
+                f"Give one of {', '.join(FORMATS)}."
+            )
+        format = _BY_SUFFIX[suffix][0]
+    if not _suits(suffix, format):
+        fitting = next((end for end, names in _BY_SUFFIX.items() if end and format in names), None)
+        advice = f"End the name in {fitting}" if fitting else "Name a folder or a .zip file"
+        raise LookalikeError(f"The name {output} does not suit the {format} format. {advice}.")
+    with writing.explaining(output):
+        (writing.check_folder if _is_folder(output, format) else writing.check_file)(output)
+    return format
+
+
+def save(
+    hits: Hits,
+    output: Path | str,
+    format: str | None = None,
+    examples: Mapping[str, Image.Image] | None = None,
+) -> list[str]:
+    """Write the hits, and return a note on each thing left out, such as a missing original.
+
+    `examples` holds a picture of what each query asked for, which the sheet and the page show.
+    """
+    output = Path(output)
+    format = format_for(output, format)
+    content, notes = _build(hits, format, examples or {}, output.suffix.lower())
+    with writing.explaining(output):
+        if isinstance(content, bytes):
+            writing.write_file(output, content)
+        elif _is_folder(output, format):
+            writing.write_folder(output, content)
+        else:
+            writing.write_file(output, writing.zipped(content))
+    return notes
+
+
+def render(hits: Hits, format: str, examples: Mapping[str, Image.Image] | None = None) -> bytes:
+    """Return any format as one blob: text as UTF-8, the sheet as PNG, and a folder as a zip."""
+    content, _ = _build(hits, format_for(None, format), examples or {}, ".png")
+    return content if isinstance(content, bytes) else writing.zipped(content)
+
+
+def _suits(suffix: str, format: str) -> bool:
+    if suffix in _BY_SUFFIX:
+        return format in _BY_SUFFIX[suffix]
+    if suffix == ".zip":
+        return format in FOLDER_FORMATS
+    return format != "sheet" and suffix not in SUFFIXES
+
+
+def _is_folder(output: Path, format: str) -> bool:
+    return format in FOLDER_FORMATS and output.suffix.lower() != ".zip"
+
+
+def _build(
+    hits: Hits, format: str, examples: Mapping[str, Image.Image], suffix: str
+) -> tuple[bytes | writing.Files, list[str]]:
+    """Return a file's bytes or a folder's files, and notes on what was left out."""
+    if format == "sheet":
+        from lookalike.export.sheet import contact_sheet
+
+        return contact_sheet(hits, examples, "PNG" if suffix == ".png" else "JPEG")
+    if format == "html":
+        from lookalike.export.page import html_page
+
+        return html_page(hits, examples)
+    if format == "crops":
+        from lookalike.export.crops import crops
+
+        return crops(hits)
+    if format in ("coco", "voc", "yolo"):
+        from lookalike.export.labels import coco, voc, yolo
+
+        return (
+            coco(hits) if format == "coco" else voc(hits) if format == "voc" else yolo(hits)
+        ), []
+    return {"table": tables.table, "csv": tables.as_csv, "json": tables.as_json}[format](hits), []
