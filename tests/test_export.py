@@ -18,7 +18,7 @@ from pycocotools.cocoeval import COCOeval
 from lookalike import Box, Hit, Hits
 from lookalike.export import FORMATS, originals, records, render, save, sheet
 from lookalike.export.names import distinct
-from lookalike.pictures.reading import read_pages, read_picture
+from lookalike.pictures.reading import is_our_output, read_picture
 
 SIZE = (90, 60)
 
@@ -177,7 +177,7 @@ def test_the_sheet_shows_the_example_and_is_never_indexed(hits, name, tmp_path):
     save(hits, tmp_path / name, examples={"seal": Image.new("RGB", (40, 40), "blue")})
     blue = (np.abs(read_picture(tmp_path / name).pixels - [0, 0, 255]) < 9).all(axis=2)
     assert blue.sum() > 150**2
-    assert list(read_pages(tmp_path / name)) == []
+    assert is_our_output(tmp_path / name)
 
 
 def test_a_full_sheet_says_so(hits, tmp_path, monkeypatch):

@@ -11,7 +11,8 @@ from PIL import Image, ImageOps
 
 from lookalike.errors import PictureError
 from lookalike.pictures import pixels
-from lookalike.pictures.reading import picture_size, read_picture
+from lookalike.pictures.reading import read_picture
+from support import picture_size
 
 COLUMN, ROW = np.meshgrid(np.linspace(0, 255, 203), np.linspace(0, 255, 131))
 RGB = np.dstack([COLUMN, ROW, 255 - (COLUMN + ROW) / 2]).round().astype(np.uint8)

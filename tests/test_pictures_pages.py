@@ -8,7 +8,8 @@ import tifffile
 from PIL import Image
 
 from lookalike.errors import PictureError
-from lookalike.pictures.reading import picture_size, read_pages, read_picture
+from lookalike.pictures.reading import read_picture
+from support import picture_size, read_pages
 
 PAGES = [
     Image.new("RGB", (60, 30), (200, 0, 0)),

@@ -8,3 +8,7 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Table = NDArray[np.void]
+Words = NDArray[np.uint32]
+
+Shape = tuple[int, int]
+"""Rows and columns of cells."""

@@ -19,3 +19,7 @@ class PictureError(LookalikeError):
 
 class DamageError(LookalikeError):
     """Part of an index is missing, cut short or altered."""
+
+
+class LookalikeWarning(UserWarning):
+    """A search ran, but its results may be poorer than the user expects."""

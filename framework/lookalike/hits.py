@@ -40,10 +40,14 @@ class Hit:
 class Hits(Sequence[Hit]):
     """The matches of one or more queries: query by query, best first."""
 
-    def __init__(self, hits: Iterable[Hit] = (), queries: Iterable[str] = ()) -> None:
+    def __init__(
+        self, hits: Iterable[Hit] = (), queries: Iterable[str] = (), notes: Iterable[str] = ()
+    ) -> None:
         self._hits = tuple(hits)
         self.queries = tuple(dict.fromkeys([*queries, *(hit.query for hit in self._hits)]))
         """The queries' names, including those that found nothing."""
+        self.notes = tuple(notes)
+        """What the user should know, such as that a box is finer than the index resolves."""
 
     def __len__(self) -> int:
         return len(self._hits)
@@ -54,7 +58,7 @@ class Hits(Sequence[Hit]):
     def __getitem__(self, position: slice) -> "Hits": ...
     def __getitem__(self, position: int | slice) -> "Hit | Hits":
         if isinstance(position, slice):
-            return Hits(self._hits[position], self.queries)
+            return Hits(self._hits[position], self.queries, self.notes)
         return self._hits[position]
 
     def __eq__(self, other: object) -> bool:

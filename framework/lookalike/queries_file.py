@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lookalike.boxes import Box
 from lookalike.errors import LookalikeError
+from lookalike.search.query import Example, Query
 from lookalike.spreadsheet import Row, read_table
 
 _KINDS = {"": True, "positive": True, "negative": False}
@@ -29,6 +30,14 @@ class QueriesFile(NamedTuple):
 
     rows: list[QueryRow]
     problems: list[str]
+
+    def queries(self) -> list[Query]:
+        """Return a query for each name, in the file's order."""
+        examples: dict[str, tuple[list[Example], list[Example]]] = {}
+        for row in self.rows:
+            wanted, unwanted = examples.setdefault(row.name, ([], []))
+            (wanted if row.positive else unwanted).append(Example(row.image, row.box, row.page))
+        return [Query(wanted, unwanted, name) for name, (wanted, unwanted) in examples.items()]
 
 
 def read_queries(path: Path | str) -> QueriesFile:

@@ -65,7 +65,7 @@ def views(
     def view(hit: Hit, picture: Picture) -> T:
         window, factor = surroundings(hit, frame[0] / frame[1]), zoom(hit)
         rows, columns = picture.pixels.shape[:2]
-        part = window.scaled(columns / picture.size[0], rows / picture.size[1])
+        part = picture.in_pixels(window)
         left, top, right, bottom = part.clipped(columns, rows).corners
         x, y = int(left), int(top)
         cut = Image.fromarray(picture.pixels[y : math.ceil(bottom), x : math.ceil(right)])

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lookalike.arrays import Bytes
+from lookalike.boxes import Box
 from lookalike.errors import PictureError
 from lookalike.pictures.document import Document, UnreadableError
 from lookalike.pictures.formats import HEAD_BYTES, RAW_SUFFIXES, sniff
@@ -39,56 +40,59 @@ class Picture:
     size: tuple[int, int]
     """The original's upright width and height."""
 
+    def in_pixels(self, box: Box) -> Box:
+        """Return where a box of the original is among these pixels."""
+        rows, columns, _ = self.pixels.shape
+        return box.scaled(columns / self.size[0], rows / self.size[1])
+
+
+class Pages:
+    """An open file's pages, counted from 1. Every failure is a PictureError."""
+
+    def __init__(self, document: Document, name: str) -> None:
+        self._document, self.name = document, name
+        self.count = document.pages
+        self.ours = document.ours
+        """Whether it is a picture that we wrote as a result."""
+
+    def size(self, page: int) -> tuple[int, int]:
+        """Return a page's upright width and height, from the file's header."""
+        if not 1 <= page <= self.count:
+            has = "only page 1" if self.count == 1 else f"pages 1 to {self.count}"
+            raise PictureError(self.name, f"no page {page}; it has {has}")
+        with _blaming(self.name, page):
+            width, height = self._document.size(page - 1)
+            if min(width, height) < MIN_SIDE:
+                raise UnreadableError(
+                    f"too small ({width}×{height}; a side needs {MIN_SIDE} pixels)"
+                )
+            if width * height > MAX_PIXELS:
+                limit = f"{MAX_PIXELS // 10**6:,} megapixels"
+                raise UnreadableError(f"too large ({width}×{height}; the limit is {limit})")
+        return width, height
+
+    def read(self, page: int, scale: Scale | None = None) -> Picture:
+        """Return a page. With `scale`, it is reduced to between one and two times that share."""
+        size = self.size(page)
+        share = min(scale(*size), 1) if scale else 1
+        with _blaming(self.name, page):
+            image = self._document.decode(page - 1, share)
+            return Picture(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), size)
+
 
 def read_picture(source: PictureLike, page: int = 1, scale: Scale | None = None) -> Picture:
     """Return one page. With `scale`, it is reduced to between one and two times that share."""
-    with _opened(source) as document:
-        return _read(document, _describe(source), page, scale)
-
-
-def read_pages(path: Path, scale: Scale | None = None) -> Iterator[Picture]:
-    """Yield a file's pages one at a time. Our own outputs have none."""
-    with _opened(path) as document:
-        if not document.ours:
-            for page in range(1, document.pages + 1):
-                yield _read(document, str(path), page, scale)
-
-
-def picture_size(source: PictureLike, page: int = 1) -> tuple[int, int]:
-    """Return a page's upright width and height, from the file's header."""
-    with _opened(source) as document:
-        return _checked_size(document, _describe(source), page)
+    with open_pages(source) as pages:
+        return pages.read(page, scale)
 
 
 def is_our_output(path: Path) -> bool:
     """Whether a file is a picture that we wrote as a result."""
     try:
-        with _opened(path) as document:
-            return document.ours
+        with open_pages(path) as pages:
+            return pages.ours
     except PictureError:
         return False
-
-
-def _read(document: Document, name: str, page: int, scale: Scale | None) -> Picture:
-    size = _checked_size(document, name, page)
-    share = min(scale(*size), 1) if scale else 1
-    with _blaming(name, page):
-        image = document.decode(page - 1, share)
-        return Picture(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), size)
-
-
-def _checked_size(document: Document, name: str, page: int) -> tuple[int, int]:
-    if not 1 <= page <= document.pages:
-        has = "only page 1" if document.pages == 1 else f"pages 1 to {document.pages}"
-        raise PictureError(name, f"no page {page}; it has {has}")
-    with _blaming(name, page):
-        width, height = document.size(page - 1)
-        if min(width, height) < MIN_SIDE:
-            raise UnreadableError(f"too small ({width}×{height}; a side needs {MIN_SIDE} pixels)")
-        if width * height > MAX_PIXELS:
-            limit = f"{MAX_PIXELS // 10**6:,} megapixels"
-            raise UnreadableError(f"too large ({width}×{height}; the limit is {limit})")
-    return width, height
 
 
 class _InMemory(Document):
@@ -107,13 +111,14 @@ class _InMemory(Document):
 
 
 @contextmanager
-def _opened(source: PictureLike) -> Iterator[Document]:
+def open_pages(source: PictureLike) -> Iterator[Pages]:
+    """Open a picture or a document without decoding it."""
     name = _describe(source)
     if isinstance(source, np.ndarray | Image.Image):
         with _blaming(name):
             image = image_from_array(source) if isinstance(source, np.ndarray) else source
             in_memory = _InMemory(image)
-        yield in_memory
+        yield Pages(in_memory, name)
         return
     with _blaming(name):
         file = io.BytesIO(source) if isinstance(source, bytes) else _open_file(Path(source))
@@ -121,7 +126,7 @@ def _opened(source: PictureLike) -> Iterator[Document]:
         with _blaming(name):
             document = _open_document(file, name[name.rfind(".") :].lower())
         with closing(document):
-            yield document
+            yield Pages(document, name)
 
 
 def _open_file(path: Path) -> BinaryIO:

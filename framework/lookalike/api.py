@@ -1,0 +1,230 @@
+"""The way in from Python."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, Unpack
+
+from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
+from lookalike.feature import Feature
+from lookalike.index import manifest as manifests
+from lookalike.index.snapshot import Snapshot, read_skipped
+from lookalike.index.update import Changes, update, writing
+from lookalike.progress import Progress, silent, usable_cpus
+from lookalike.registry import Registry
+
+if TYPE_CHECKING:
+    from lookalike.boxes import BoxLike
+    from lookalike.hits import Hits
+    from lookalike.pictures.reading import PictureLike
+    from lookalike.search.query import Query
+    from lookalike.search.search import OnError
+    from lookalike.search.settings import Options
+
+PathLike = str | os.PathLike[str]
+Result = TypeVar("Result")
+
+
+def default_location() -> Path:
+    """Return where an index is unless the caller says."""
+    return Path(os.environ.get("LOOKALIKE_INDEX") or "lookalike.zarr")
+
+
+def _absolute(path: PathLike | None) -> Path:
+    return Path(default_location() if path is None else path).expanduser().resolve()
+
+
+@dataclass(frozen=True)
+class Info:
+    """What an index holds."""
+
+    path: Path
+    folder: Path
+    format: int
+    feature: str
+    options: dict[str, object]
+    pictures: int
+    """Each page of a document counts, and each of several identical files."""
+    segments: int
+    bytes: int
+    min_size: int | None
+    resolves: float
+    """Pixels across the smallest object that can be found in the median picture."""
+    background: str
+    skipped: dict[str, str]
+    """The cause, by file name."""
+
+
+class Index:
+    """A searchable collection. It follows updates by itself, and is safe to share among threads.
+
+    path : the index's folder; by default `LOOKALIKE_INDEX`, or `lookalike.zarr` here
+    registry : where names of plugins are looked up
+    threads : how many to use; by default, one for each CPU
+    """
+
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        registry: Registry | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.path = _absolute(path)
+        self.registry = registry or Registry()
+        self.threads = _thread_count(threads)
+        self.changes = Changes()
+        """What `build` did, if it made this object."""
+        self._feature: Feature | None = None
+        self._seen = self._version()
+        self._snapshot = Snapshot(self.path, registry=self.registry)
+
+    @classmethod
+    def build(
+        cls,
+        folder: PathLike,
+        path: PathLike | None = None,
+        *,
+        feature: str | Feature | None = None,
+        min_size: int | None = None,
+        rebuild: bool = False,
+        registry: Registry | None = None,
+        threads: int | None = None,
+        progress: Progress = silent,
+    ) -> "Index":
+        """Index the pictures under a folder, or bring its index up to date.
+
+        feature : by default the index's own, and `hog` for a new one
+        min_size : pixels across the smallest object to find. It is remembered; 0 forgets it.
+        rebuild : start afresh, whatever the index holds
+        """
+        registry, root = registry or Registry(), _absolute(path)
+        used, changes = update(
+            _absolute(folder),
+            root,
+            feature,
+            min_size,
+            rebuild,
+            registry,
+            _thread_count(threads),
+            progress,
+        )
+        index = cls(root, registry=registry, threads=threads)
+        index.changes = changes
+        if isinstance(feature, Feature):  # it may not be in the registry
+            index._feature, index._seen = used, None
+        return index
+
+    def __len__(self) -> int:
+        return self._read(lambda snapshot: snapshot.pages)
+
+    def __repr__(self) -> str:
+        return f"Index({str(self.path)!r})"
+
+    def search(
+        self,
+        query: "PictureLike | Query | Sequence[Query]",
+        box: "BoxLike | None" = None,
+        *,
+        page: int = 1,
+        progress: Progress = silent,
+        on_error: "OnError | None" = None,
+        **options: "Unpack[Options]",
+    ) -> "Hits":
+        """Return the best matches for a box in a picture, for a `Query`, or for several.
+
+        query : a path, a file's bytes, a PIL image, an array, a Query, or a list of Queries
+        box : x, y, width, height in the picture's upright pixels; by default all of it
+        progress : an exception that it raises stops the search
+        on_error : is told of each query that cannot be searched, while the others go on
+        """
+        from lookalike.search.query import as_queries
+        from lookalike.search.search import Search
+        from lookalike.search.settings import Settings
+
+        queries, settings = as_queries(query, box, page), Settings(**options)
+        hits = self._read(
+            lambda snapshot: Search(snapshot, settings, self.threads, progress).run(
+                queries, on_error
+            )
+        )
+        for note in hits.notes:
+            warnings.warn(note, LookalikeWarning, stacklevel=2)
+        return hits
+
+    def info(self) -> Info:
+        """Return what the index holds."""
+        return self._read(_describe)
+
+    def fit_background(
+        self,
+        pictures: int | None = None,
+        *,
+        export: PathLike | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        """Fit the collection's own statistics, which searches then use by default.
+
+        pictures : how many to sample; by default, enough for five million cells
+        export : also write them, with the codec, as a file for `Feature.generic_statistics`
+        """
+        from lookalike.background.estimating import store_background
+        from lookalike.background.stationary import save_generic
+
+        if pictures is not None and pictures < 1:
+            raise LookalikeError(f"--pictures is at least 1; got {pictures}.")
+        with writing(self.path):
+            snapshot = Snapshot(self.path, registry=self.registry, feature=self._feature)
+            statistics = store_background(snapshot, pictures, self.threads, progress)
+            if export:
+                save_generic(Path(export), snapshot.codec, statistics)
+
+    def _version(self) -> tuple[int, ...] | None:
+        try:
+            status = (self.path / manifests.FILE).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _read(self, job: Callable[[Snapshot], Result]) -> Result:
+        """Run a job on the newest snapshot, and again if an update deletes bundles under it."""
+        while True:
+            version = self._version()
+            if version != self._seen:
+                self._snapshot = Snapshot(
+                    self.path, registry=self.registry, feature=self._feature, earlier=self._snapshot
+                )
+                self._seen = version
+            try:
+                return job(self._snapshot)
+            except DamageError:
+                if self._version() == version:
+                    raise
+
+
+def _thread_count(threads: int | None) -> int:
+    if threads is not None and threads < 1:
+        raise LookalikeError(f"--threads is at least 1; got {threads}.")
+    return threads or usable_cpus()
+
+
+def _describe(snapshot: Snapshot) -> Info:
+    manifest, root = snapshot.manifest, snapshot.root
+    return Info(
+        path=root,
+        folder=snapshot.folder,
+        format=manifests.FORMAT,
+        feature=manifest.feature,
+        options=manifest.options,
+        pictures=snapshot.pages,
+        segments=len(manifest.segments),
+        bytes=sum(
+            path.stat().st_size for name in manifest.bundles for path in (root / name).rglob("c.*")
+        ),
+        min_size=manifest.min_size,
+        resolves=round(manifest.resolves, 1),
+        background="collection" if manifest.background else "generic",
+        skipped=read_skipped(root, manifest),
+    )

@@ -1,0 +1,1 @@
+"""What windows in general look like, against which a query stands out."""

@@ -1,0 +1,90 @@
+"""Progress and notes, on standard error, and the options that commands share."""
+
+import logging
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lookalike.errors import LookalikeWarning
+from lookalike.export.names import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+    from lookalike.progress import Progress
+
+IndexOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--index", metavar="DIR", help="The index.  [default: LOOKALIKE_INDEX, or lookalike.zarr]"
+    ),
+]
+ThreadsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Threads to use.  [default: one for each CPU]")
+]
+
+_PATIENCE = 0.5  # seconds before a bar appears
+
+
+def note(text: str) -> None:
+    """Print a line that is not a result. File names in it cannot steer the terminal."""
+    print(printable(text), file=sys.stderr)
+
+
+def counted(count: int, thing: str) -> str:
+    """Return '1 picture' or '2,000 pictures'."""
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+def show_notices() -> None:
+    """Print the library's log, and not its warnings, which commands print in their own way."""
+    log = logging.getLogger("lookalike")
+    log.setLevel(logging.INFO)
+    log.handlers = [_Notes()]
+    warnings.simplefilter("ignore", LookalikeWarning)
+    warnings.filterwarnings("ignore", module="PIL")  # about flaws in metadata
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    """Give a callback that draws a bar, if there is a terminal and the job is not quick."""
+    started, lock, terminal = time.monotonic(), threading.Lock(), sys.stderr.isatty()
+    bar: rich.progress.Progress | None = None
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal bar
+        if terminal and time.monotonic() - started > _PATIENCE:
+            with lock:
+                bar = bar or _start_bar()
+                if bar.tasks[0].description != stage:
+                    bar.reset(bar.task_ids[0], description=stage)
+                bar.update(bar.task_ids[0], completed=done, total=total)
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.stop()
+
+
+def _start_bar() -> "rich.progress.Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("")
+    bar.start()
+    return bar

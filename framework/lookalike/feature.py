@@ -1,0 +1,102 @@
+"""The Feature interface: from pixels to grids of cells."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from lookalike.arrays import Bytes, Floats, Shape
+from lookalike.plugin import Plugin
+
+_MOST_ENLARGEMENT = 4.0
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the framework needs to know about a feature. Only the first two are required."""
+
+    cell: int
+    """Pixels along a cell's side."""
+    channels: int
+    """Numbers in a cell."""
+    ridge: float = 0.03
+    """What to add to the covariance's diagonal: about a tenth of a cell's total variance."""
+    template_cells: int = 100
+    """Cells in a template."""
+    longest_side: int = 20
+    """The most cells along a template's side."""
+    smallest_object: float = 10
+    """Cells along the longer side of the smallest object that can be found."""
+    picture_cells: int = 2930
+    """The most cells in a picture's finest level, unless the user asks for more detail."""
+    levels_per_octave: int = 5
+    margin: int = 1
+    """Cells round a query box that influence the cells inside it."""
+    padding: int = 1
+    """Cells by which a window may overhang a picture's edge."""
+    kept_channels: int = 128
+    """The most principal channels that are stored."""
+    precise_channels: int = 128
+    """How many of those, a multiple of four, are stored in seven bits. The rest get four."""
+    mirror: tuple[int, ...] | None = None
+    """The order of channels that mirrors a cell, if there is one. It saves fitting twice."""
+    likely_score: float = 4.0
+    """A calibrated score that chance seldom reaches in one picture."""
+
+    def scale(self, width: int, height: int, min_size: int | None = None) -> float:
+        """Return the scale of a picture's finest level, which resolves `min_size` pixels."""
+        standard = math.sqrt(self.picture_cells / (width * height)) * self.cell
+        # A small picture is at most doubled, or a thumbnail enlarged until it holds any template.
+        wanted = min(max(self.longest_side * self.cell / min(width, height), 2), _MOST_ENLARGEMENT)
+        detailed = self.smallest_object * self.cell / min_size if min_size else 0
+        return max(min(standard, wanted), detailed)
+
+    def shapes(self, width: int, height: int, min_size: int | None = None) -> list[Shape]:
+        """Return the rows and columns of each level, finest first. Each spans the whole picture."""
+        cells = self.scale(width, height, min_size) / self.cell
+        shapes: list[Shape] = []
+        while not shapes or width * height * cells**2 >= 0.7 * self.template_cells:
+            shapes.append((max(round(height * cells), 1), max(round(width * cells), 1)))
+            cells /= 2 ** (1 / self.levels_per_octave)
+        return shapes
+
+
+@dataclass(frozen=True)
+class Feature(Plugin, ABC):
+    """Turns pixels into cells. Its methods are called from several threads at once."""
+
+    kind: ClassVar[str] = "feature"
+
+    @property
+    @abstractmethod
+    def traits(self) -> Traits:
+        """The sizes and settings that suit this feature."""
+
+    @abstractmethod
+    def cells(self, pixels: Bytes) -> Floats:
+        """Return (rows, columns, channels) for read-only (rows * cell, columns * cell, 3) RGB."""
+
+    @property
+    def identity(self) -> str:
+        """Text that changes whenever the same options would give other cells."""
+        return "1"
+
+    @property
+    def generic_statistics(self) -> Path | None:
+        """A file from `lookalike background --export`. Without one, each index fits its own."""
+        return None
+
+    def pyramid(self, pixels: Bytes, shapes: Sequence[Shape]) -> list[Floats]:
+        """Return a grid of cells for each shape, finest first, that spans all the pixels."""
+        from lookalike.resizing import resize
+
+        cell, octave = self.traits.cell, self.traits.levels_per_octave
+        levels: list[Bytes] = []
+        for level, (rows, columns) in enumerate(shapes):
+            source = levels[level - octave] if level >= octave else pixels
+            levels.append(resize(source, rows * cell, columns * cell))
+            if level == 0 and levels[0].size < 0.8 * pixels.size:
+                pixels = levels[0]  # much smaller, so the rest of the octave is quicker from it
+        return [self.cells(level) for level in levels]

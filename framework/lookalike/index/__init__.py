@@ -1,0 +1,1 @@
+"""Cells on disk, and how they are kept in step with a folder."""

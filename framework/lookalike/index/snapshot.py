@@ -1,0 +1,118 @@
+"""An index as it was at one moment, for reading."""
+
+import dataclasses
+import json
+from functools import cached_property
+from pathlib import Path
+
+from lookalike.background.gaussian import Statistics
+from lookalike.errors import LookalikeError
+from lookalike.feature import Feature
+from lookalike.index import bundles
+from lookalike.index.catalogue import Catalogue
+from lookalike.index.codec import Codec
+from lookalike.index.manifest import Manifest, read_manifest
+from lookalike.index.segment import Segment
+from lookalike.registry import Registry
+
+_MOST_MAPPED = 128  # each mapping holds a file open, and macOS allows a process 256
+
+
+def feature_of(
+    root: Path, manifest: Manifest, registry: Registry, asked: Feature | None
+) -> Feature:
+    """Return the feature that an index was made with, having checked that it is unchanged."""
+    advice = (
+        "Make another index with --index, or start this one afresh with `lookalike index"
+        " --rebuild`."
+    )
+    if asked and (asked.name, dataclasses.asdict(asked)) != (manifest.feature, manifest.options):
+        options = ",".join(f"{name}={value}" for name, value in manifest.options.items())
+        made_with = (
+            f"{manifest.feature}:{options}" if asked.name == manifest.feature else manifest.feature
+        )
+        raise LookalikeError(
+            f"{root} was made with the feature {made_with!r}, not {asked.spec!r}. {advice}"
+        )
+    try:
+        feature = asked or registry.create(Feature, manifest.feature, manifest.options)
+    except LookalikeError as error:
+        raise LookalikeError(f"{root} needs the feature {manifest.feature!r}. {error}") from error
+    if feature.identity != manifest.identity:
+        raise LookalikeError(
+            f"The feature {feature.name!r} has changed since {root} was made"
+            f" (from {manifest.identity!r} to {feature.identity!r}). {advice}"
+        )
+    return feature
+
+
+def read_skipped(root: Path, manifest: Manifest) -> dict[str, str]:
+    """Return the cause, by name, for each file that the last update left out."""
+    if not manifest.skipped:
+        return {}
+    return dict(json.loads(bundles.read_bundle(root / manifest.skipped)["json"].tobytes()))
+
+
+class Snapshot:
+    """One manifest and the bundles that it names. Each is read when it is first needed."""
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        registry: Registry | None = None,
+        feature: Feature | None = None,
+        earlier: "Snapshot | None" = None,
+    ) -> None:
+        self.root = root
+        self.manifest = read_manifest(root)
+        self.registry = registry or Registry()
+        self._asked = feature
+        self._opened = (
+            {s.path.name: s for s in vars(earlier).get("segments", ())} if earlier else {}
+        )
+        self.statistics: dict[str, Statistics] = {}
+        """Those that have been loaded, by kind."""
+        self._catalogues: dict[int, Catalogue] = {}
+
+    @property
+    def pages(self) -> int:
+        """How many pictures can be found, counting each page and each duplicate."""
+        return sum(entry.pages for entry in self.manifest.segments)
+
+    @cached_property
+    def folder(self) -> Path:
+        """Where the pictures are."""
+        return self.manifest.locate_folder(self.root)
+
+    @cached_property
+    def feature(self) -> Feature:
+        """The feature that made the cells."""
+        return feature_of(self.root, self.manifest, self.registry, self._asked)
+
+    @cached_property
+    def codec(self) -> Codec:
+        """How the cells are stored."""
+        if not self.manifest.codec or not self.manifest.segments:
+            raise LookalikeError(
+                f"The index {self.root} is empty. Fill it with `lookalike index FOLDER`."
+            )
+        return Codec(**bundles.read_bundle(self.root / self.manifest.codec))
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The live segments."""
+        codec, opened, self._opened = self.codec, self._opened, {}
+        return [
+            opened.get(entry.cells)
+            or Segment(self.root / entry.cells, codec, stay_mapped=number < _MOST_MAPPED)
+            for number, entry in enumerate(self.manifest.segments)
+        ]
+
+    def catalogue(self, segment: int) -> Catalogue:
+        """Return the files of a segment's pictures."""
+        if segment not in self._catalogues:
+            self._catalogues[segment] = Catalogue(
+                self.root / self.manifest.segments[segment].catalogue
+            )
+        return self._catalogues[segment]

@@ -1,0 +1,85 @@
+"""Fit a query's templates: each size, turn and mirror image that the search asks for."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lookalike.arrays import Floats
+from lookalike.background.background import Background
+from lookalike.errors import LookalikeError
+from lookalike.model import Model, Template
+from lookalike.search.scanner import Scanner
+from lookalike.search.view import View
+from lookalike.searcher import Probe
+
+
+def fit_probes(
+    view: View, model: Model, scanner: Scanner, angles: Sequence[float], mirror: bool
+) -> list[Probe]:
+    """Return the probes of query 0, given its plain view."""
+    snapshot = scanner.scope.snapshot
+    order = snapshot.feature.traits.mirror
+    angles = list(dict.fromkeys(float(angle) % 360 for angle in angles))
+    fitted: dict[float, list[Probe]] = {}
+
+    def fit(angle: float, mirrored: bool) -> list[Probe]:
+        return [
+            Probe(_checked(model, sized, scanner), 0, sized.extent, mirrored, angle, levels)
+            for sized, levels in _sizes(replace(view, angle=angle, mirrored=mirrored), scanner)
+        ]
+
+    def plain(angle: float) -> list[Probe]:
+        if angle not in fitted:
+            fitted[angle] = fit(angle, False)
+        return fitted[angle]
+
+    probes = []
+    for angle in angles:
+        probes += plain(angle)
+        if mirror and order:  # mirroring then turning is turning the other way, then mirroring
+            matrix = snapshot.codec.mirror(order)
+            probes += [
+                replace(
+                    probe, template=_mirrored(probe.template, matrix), mirrored=True, angle=angle
+                )
+                for probe in plain(-angle % 360)
+            ]
+        elif mirror:
+            probes += fit(angle, True)
+    return probes
+
+
+def _sizes(view: View, scanner: Scanner) -> Iterator[tuple[View, int]]:
+    """Yield the usual template, and a smaller one for objects that are too small for it.
+
+    An elongated template is longer than the smallest object in the finest level. One that is
+    n levels smaller, tried on the n finest levels, carries the range of scales on downwards.
+    """
+    traits = scanner.scope.snapshot.feature.traits
+    yield view, Probe.levels
+    missing = round(traits.levels_per_octave * math.log2(max(view.extent) / traits.smallest_object))
+    if missing > 0:
+        yield replace(view, size=2 ** (-missing / traits.levels_per_octave)), missing
+
+
+def _checked(model: Model, view: View, scanner: Scanner) -> Template:
+    template = model.fit(view, Background(scanner, view.shape))
+    wanted = (*view.shape, scanner.scope.snapshot.codec.channels)
+    if template.weights.shape != wanted or not np.isfinite(template.weights).all():
+        raise LookalikeError(
+            f"The model {model.name!r} gave weights of shape {template.weights.shape};"
+            f" they must be finite, and of shape {wanted}."
+        )
+    return replace(template, weights=np.ascontiguousarray(template.weights, dtype=np.float32))
+
+
+def _mirrored(template: Template, matrix: Floats) -> Template:
+    """Return the template that scores a window as this one scores the window's mirror image."""
+    rescore = template.rescore
+    return replace(
+        template,
+        weights=template.weights[:, ::-1] @ matrix.T,
+        rescore=rescore and (lambda windows: rescore(windows[:, :, ::-1] @ matrix)),
+    )

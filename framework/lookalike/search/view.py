@@ -1,0 +1,175 @@
+"""A query's examples as cells, at one size and turn."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from lookalike.arrays import Bytes, Floats, Shape
+from lookalike.boxes import Box
+from lookalike.feature import Feature, Traits
+from lookalike.index.codec import Codec
+from lookalike.pictures.reading import Picture, read_picture
+from lookalike.search.query import Example
+
+_FEWEST_CELLS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """An example with its pixels read, and its box checked."""
+
+    example: Example
+    picture: Picture
+    box: Box
+
+    @classmethod
+    def read(cls, example: Example, traits: Traits) -> "Patch":
+        """Decode only as finely as a template needs."""
+
+        def scale(width: int, height: int) -> float:
+            box = example.box_within(width, height)
+            return 2 * traits.cell * cells_per_pixel(box.width, box.height, traits)
+
+        picture = read_picture(example.image, example.page, scale)
+        return cls(example, picture, example.box_within(*picture.size))
+
+    @cached_property
+    def is_blank(self) -> bool:
+        """Whether the box and the pixels that touch it are all of one colour."""
+        left, top, right, bottom = map(round, self.picture.in_pixels(self.box).corners)
+        pixels = self.picture.pixels[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1]
+        return bool(np.abs(pixels.astype(np.int16) - pixels[0, 0]).max() <= 1)
+
+    def render(self, region: Box, width: int, height: int) -> Image.Image:
+        """Return a region at this size. Beyond the picture, its edge pixels repeat."""
+        pixels, region = self.picture.pixels, self.picture.in_pixels(region)
+        left, top, right, bottom = region.corners
+        first_x, first_y = math.floor(left) - 2, math.floor(top) - 2
+        ys, xs = np.arange(first_y, math.ceil(bottom) + 2), np.arange(first_x, math.ceil(right) + 2)
+        image = Image.fromarray(pixels.take(ys, 0, mode="clip").take(xs, 1, mode="clip"))
+        # Hamming is about as sharp as the averaging that makes an index's levels.
+        how = Image.Resampling.HAMMING if region.width > width else Image.Resampling.BICUBIC
+        return image.resize(
+            (width, height), how, (left - first_x, top - first_y, right - first_x, bottom - first_y)
+        )
+
+
+def cells_per_pixel(width: float, height: float, traits: Traits) -> float:
+    """Return the scale at which a box of this size fills a template."""
+    return min(
+        math.sqrt(traits.template_cells / (width * height)),
+        traits.longest_side / max(width, height),
+    )
+
+
+def _turned_size(width: float, height: float, angle: float) -> tuple[float, float]:
+    cosine, sine = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
+    return width * cosine + height * sine, width * sine + height * cosine
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The query as one template sees it. Windows are (rows, columns, principal channels)."""
+
+    _positives: Sequence[Patch]
+    _negatives: Sequence[Patch]
+    _feature: Feature
+    _codec: Codec
+    mirrored: bool = False
+    angle: float = 0.0
+    """Degrees anticlockwise, after mirroring."""
+    size: float = 1.0
+    """The template's side, as a share of the usual."""
+
+    def _pose(self, patch: Patch) -> tuple[bool, float]:
+        own = -patch.example.angle if self.mirrored else patch.example.angle
+        return patch.example.mirrored != self.mirrored, (own + self.angle) % 360
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        """The object's height and width in cells. It is centred in the template."""
+        first = self._positives[0]
+        width, height = _turned_size(first.box.width, first.box.height, self._pose(first)[1])
+        scale = self.size * cells_per_pixel(width, height, self._feature.traits)
+        return height * scale, width * scale
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The template's rows and columns."""
+        rows, columns = (max(round(side), _FEWEST_CELLS) for side in self.extent)
+        return rows, columns
+
+    def positives(self, shift: tuple[float, float] = (0, 0), zoom: float = 1) -> Floats:
+        """Return a window for each positive example.
+
+        shift : how far to move each box first, right and down, as shares of its size
+        zoom : how much to enlarge it about its centre
+        """
+        return np.stack([self._encode(patch, shift, zoom) for patch in self._positives])
+
+    def negatives(self) -> Floats:
+        """Return a window for each negative example. There may be none."""
+        windows = [self._encode(patch, (0, 0), 1) for patch in self._negatives]
+        return np.array(windows, np.float32).reshape(-1, *self.shape, self._codec.channels)
+
+    def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
+        traits, box = self._feature.traits, patch.box
+        mirrored, angle = self._pose(patch)
+        width, height = _turned_size(box.width, box.height, angle)
+        pixels_per_cell = zoom * math.sqrt(width * height / (self.extent[0] * self.extent[1]))
+        centre = box.x + (0.5 + shift[0]) * box.width, box.y + (0.5 + shift[1]) * box.height
+        rows, columns = (side + 2 * traits.margin for side in self.shape)
+        pixels = _render(
+            patch,
+            centre,
+            pixels_per_cell / traits.cell,
+            (rows * traits.cell, columns * traits.cell),
+            mirrored,
+            angle,
+        )
+        cells = self._feature.pyramid(pixels, [(rows, columns)])[0]
+        window = (
+            cells[traits.margin :, traits.margin :][: self.shape[0], : self.shape[1]]
+            @ self._codec.basis
+        )
+
+        # As in the index, what lies beyond the picture is blank.
+        y, x = np.indices(self.shape) - (np.reshape(self.shape, (2, 1, 1)) - 1) / 2
+        offsets = (x + 1j * y) * np.exp(1j * math.radians(angle)) * pixels_per_cell
+        x, y = centre[0] + offsets.real * (-1 if mirrored else 1), centre[1] + offsets.imag
+        window[(x < 0) | (y < 0) | (x > patch.picture.size[0]) | (y > patch.picture.size[1])] = (
+            self._codec.mean
+        )
+        return np.asarray(window, dtype=np.float32)
+
+
+def _render(
+    patch: Patch,
+    centre: tuple[float, float],
+    step: float,
+    shape: Shape,
+    mirrored: bool,
+    angle: float,
+) -> Bytes:
+    """Return (rows, columns, 3) pixels round a centre, each `step` of the picture's wide."""
+    rows, columns = shape
+    # Room for the turn, in sides that differ from the wanted ones by even numbers.
+    turned = _turned_size(columns, rows, angle)
+    width, height = (
+        side + 2 * max(math.ceil((needed - side) / 2 - 1e-6), 0)
+        for side, needed in zip((columns, rows), turned, strict=True)
+    )
+    region = Box(
+        centre[0] - width * step / 2, centre[1] - height * step / 2, width * step, height * step
+    )
+    image = patch.render(region, width, height)
+    if mirrored:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    left, top = (width - columns) // 2, (height - rows) // 2
+    return np.asarray(
+        image.rotate(angle, Image.Resampling.BICUBIC).crop((left, top, left + columns, top + rows))
+    )

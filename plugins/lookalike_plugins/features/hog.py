@@ -1,0 +1,40 @@
+"""Histograms of oriented gradients (Felzenszwalb, Girshick, McAllester and Ramanan, 2010)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lookalike import Bytes, Feature, Floats, Traits, option
+
+# Mirroring turns the direction k * 20 degrees into 180 - k * 20, and swaps left and right blocks.
+MIRROR = (
+    *((9 - k) % 18 for k in range(18)),
+    *(18 + (9 - k) % 9 for k in range(9)),
+    *(28, 27, 30, 29),
+)
+
+
+@dataclass(frozen=True)
+class Hog(Feature):
+    """31-channel HOG: quick, needs no download, and best for copies and rigid shapes."""
+
+    name = "hog"
+
+    soft: bool = option(True, "share each gradient between its two nearest directions")
+    noise: float = option(
+        1.0, "gradients weaker than this many grey levels fade out", low=0, high=255
+    )
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(cell=8, channels=31, precise_channels=8, mirror=MIRROR)
+
+    @property
+    def generic_statistics(self) -> Path | None:
+        path = Path(__file__).with_name("hog.npz")
+        return path if self == Hog() and path.exists() else None
+
+    def cells(self, pixels: Bytes) -> Floats:
+        from lookalike_plugins.features.gradients import describe
+
+        # An even gradient of `noise` gives each of a block's four cells 64 votes of that size.
+        return describe(pixels, 8, soft=self.soft, floor=4 * (64 * self.noise) ** 2 + 1e-4)
