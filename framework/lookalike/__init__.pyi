@@ -30,6 +30,7 @@ from .plugin import Plugin as Plugin
 from .plugin import option as option
 from .registry import Registry as Registry
 from .registry import hookimpl as hookimpl
+from .search.examining import Examination as Examination
 from .search.query import Example as Example
 from .search.query import Query as Query
 from .search.scanner import score_in_full as score_in_full

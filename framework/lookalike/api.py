@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lookalike.boxes import BoxLike
     from lookalike.hits import Hits
     from lookalike.pictures.reading import PictureLike
+    from lookalike.search.examining import Examination
     from lookalike.search.query import Query
     from lookalike.search.search import OnError
     from lookalike.search.settings import Options
@@ -118,7 +119,7 @@ class Index:
         return index
 
     def __len__(self) -> int:
-        return self._read(lambda snapshot: snapshot.pages)
+        return self.read(lambda snapshot: snapshot.pages)
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
@@ -145,7 +146,7 @@ class Index:
         from lookalike.search.settings import Settings
 
         queries, settings = as_queries(query, box, page), Settings(**options)
-        hits = self._read(
+        hits = self.read(
             lambda snapshot: Search(snapshot, settings, self.threads, progress).run(
                 queries, on_error
             )
@@ -154,9 +155,28 @@ class Index:
             warnings.warn(note, LookalikeWarning, stacklevel=2)
         return hits
 
+    def examine(
+        self,
+        query: "PictureLike | Query",
+        box: "BoxLike | None" = None,
+        *,
+        page: int = 1,
+        **options: "Unpack[Options]",
+    ) -> "Examination":
+        """Return the template that `search` would use, to draw it or to explain its hits."""
+        from lookalike.search.query import as_queries
+        from lookalike.search.search import Search
+        from lookalike.search.settings import Settings
+
+        (asked,) = as_queries(query, box, page)
+        settings = replace(Settings(**options), angles=(0,), mirror=False)
+        return self.read(
+            lambda snapshot: Search(snapshot, settings, self.threads, silent).examine(asked)
+        )
+
     def info(self) -> Info:
         """Return what the index holds."""
-        return self._read(_describe)
+        return self.read(_describe)
 
     def fit_background(
         self,
@@ -188,8 +208,11 @@ class Index:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
 
-    def _read(self, job: Callable[[Snapshot], Result]) -> Result:
-        """Run a job on the newest snapshot, and again if an update deletes bundles under it."""
+    def read(self, job: Callable[[Snapshot], Result]) -> Result:
+        """Run a job on the newest snapshot, and again if an update deletes bundles under it.
+
+        It is the way in for the framework's own parts, and no part of the public API.
+        """
         while True:
             version = self._version()
             if version != self._seen:

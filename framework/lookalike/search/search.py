@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lookalike.arrays import Doubles, Table
+from lookalike.background.background import Background
 from lookalike.background.choosing import choose_statistics
 from lookalike.errors import DamageError, LookalikeError
 from lookalike.hits import Hit, Hits
@@ -17,6 +18,7 @@ from lookalike.index.snapshot import Snapshot
 from lookalike.model import Model
 from lookalike.progress import Progress, parallel
 from lookalike.search.advice import advice_on
+from lookalike.search.examining import Examination
 from lookalike.search.matches import boxes_of, every_match, whole_pixels
 from lookalike.search.preparing import prepare
 from lookalike.search.probes import fit_probes
@@ -122,6 +124,13 @@ class Search:
             if settings.exclude_own and isinstance(example.image, str | os.PathLike | bytes)
         }
         return Fitted(query, view, probes, own, list(advice_on(query.name, positives[0], snapshot)))
+
+    def examine(self, query: Query) -> Examination:
+        """Return a query's first template, with what it was made from."""
+        fitted, snapshot = self.fit(query), self.snapshot
+        background = Background(self.scanner, fitted.view.shape)
+        template = fitted.probes[0].template
+        return Examination(fitted.view, template, background, snapshot.feature, snapshot.codec)
 
     def scan(self, batch: Sequence[Fitted]) -> list[Table]:
         """Return, for each query, the best window of each of its best pictures."""

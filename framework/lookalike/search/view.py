@@ -116,6 +116,10 @@ class View:
         windows = [self._encode(patch, (0, 0), 1) for patch in self._negatives]
         return np.array(windows, np.float32).reshape(-1, *self.shape, self._codec.channels)
 
+    def window(self, example: Example) -> Floats:
+        """Return the window for any other box."""
+        return self._encode(Patch.read(example, self._feature.traits), (0, 0), 1)
+
     def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
         traits, box = self._feature.traits, patch.box
         mirrored, angle = self._pose(patch)
