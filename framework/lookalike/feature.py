@@ -42,6 +42,8 @@ class Traits:
     """How many of those, a multiple of four, are stored in seven bits. The rest get four."""
     mirror: tuple[int, ...] | None = None
     """The order of channels that mirrors a cell, if there is one. It saves fitting twice."""
+    orientations: tuple[float, ...] | None = None
+    """For figures: the degrees, y down, of the gradient that each channel counts, or else NaN."""
     likely_score: float = 4.0
     """A calibrated score that chance seldom reaches in one picture."""
 

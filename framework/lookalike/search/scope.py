@@ -2,6 +2,7 @@
 
 import copy
 import fnmatch
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -31,14 +32,21 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _pattern(globs: Sequence[str]) -> re.Pattern[str]:
-    """Match a name that fits a glob, or equals it, or is under a folder that does, at any depth."""
-    forms = []
-    for glob in globs:
-        plain = _folded(glob.replace("\\", "/")).removeprefix("./").strip("/")
-        for form in {plain, plain.replace("[", "[[]")}:
-            forms += [form, f"{form}/*", f"*/{form}", f"*/{form}/*"]
-    return re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)")
+class _Patterns:
+    """Match a path that is, or lies under, a given name or glob, at any depth and in any case."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._names = {
+            _folded(text).replace("\\", "/").removeprefix("./").strip("/") for text in patterns
+        }
+        globs = [name for name in self._names if re.search(r"[*?[]", name)]
+        forms = [form for glob in globs for form in (glob, f"{glob}/*", f"*/{glob}", f"*/{glob}/*")]
+        self._globs = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)")
+
+    def match(self, path: str) -> bool:
+        parts = _folded(path).split("/")
+        runs = ("/".join(parts[a:b]) for a, b in itertools.combinations(range(len(parts) + 1), 2))
+        return not self._names.isdisjoint(runs) or bool(self._globs.match("/".join(parts)))
 
 
 class Scope:
@@ -48,7 +56,7 @@ class Scope:
         self, snapshot: Snapshot, include: Sequence[str] = (), exclude: Sequence[str] = ()
     ) -> None:
         self.snapshot = snapshot
-        self._include, self._exclude = _pattern(include or ["*"]), _pattern(exclude)
+        self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
         self.pictures: list[Ints] = []
         """By segment."""
         for number in range(len(snapshot.segments)):
@@ -67,8 +75,7 @@ class Scope:
             )
 
     def _wants(self, file: File) -> bool:
-        name = _folded(file.name)
-        return bool(self._include.match(name)) and not self._exclude.match(name)
+        return self._include.match(file.name) and not self._exclude.match(file.name)
 
     def files(self, segment: int, picture: int) -> list[File]:
         """Return the wanted files that show a picture, by name."""

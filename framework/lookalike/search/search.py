@@ -50,14 +50,32 @@ class Search:
     """Settings, resolved against one snapshot of an index."""
 
     def __init__(
-        self, snapshot: Snapshot, settings: Settings, threads: int, progress: Progress
+        self,
+        snapshot: Snapshot,
+        settings: Settings,
+        threads: int,
+        progress: Progress,
+        negatives: Snapshot | None = None,
     ) -> None:
         self.snapshot, self.settings = snapshot, settings
         self.model = snapshot.registry.resolve(Model, settings.model)
         searcher = snapshot.registry.resolve(Searcher, settings.searcher)
+        if negatives and not np.array_equal(negatives.codec.basis, snapshot.codec.basis):
+            raise LookalikeError(
+                f"{negatives.root} cannot give negatives for {snapshot.root}: the two need the same"
+                " feature, and one that ships its statistics."
+            )
         scope = Scope(snapshot, as_list(settings.include), as_list(settings.exclude))
-        statistics = choose_statistics(snapshot, settings.background, threads, progress)
+        statistics = choose_statistics(
+            negatives or snapshot, settings.background, threads, progress
+        )
         self.scanner = Scanner(scope, searcher, statistics, threads, progress)
+        # Filters choose among the results, and leave the background as it is.
+        unwanted = as_list(settings.negatives_exclude)
+        same = not (negatives or unwanted or settings.include or settings.exclude)
+        self.miner = replace(
+            self.scanner, scope=scope if same else Scope(negatives or snapshot, (), unwanted)
+        )
 
     def run(self, queries: Sequence[Query], on_error: OnError | None = None) -> Hits:
         """Return the hits of all the queries. With `on_error`, a bad query spoils only itself."""
@@ -102,8 +120,9 @@ class Search:
                 " Draw it round something with edges."
             )
         prepare(self.scanner)
+        prepare(self.miner)
         view = View(positives, negatives, snapshot.feature, snapshot.codec)
-        probes = fit_probes(view, self.model, self.scanner, settings.angles, settings.mirror)
+        probes = fit_probes(view, self.model, self.miner, settings.angles, settings.mirror)
         if (
             settings.per_image == "all"
             and settings.min_score is None
@@ -128,7 +147,7 @@ class Search:
     def examine(self, query: Query) -> Examination:
         """Return a query's first template, with what it was made from."""
         fitted, snapshot = self.fit(query), self.snapshot
-        background = Background(self.scanner, fitted.view.shape)
+        background = Background(self.miner, fitted.view.shape)
         template = fitted.probes[0].template
         return Examination(fitted.view, template, background, snapshot.feature, snapshot.codec)
 

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     exclude: str | Sequence[str]
     exclude_own: bool
     fold_duplicates: bool
+    negatives_exclude: str | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Settings:
     """Whether to leave out the pictures that the query's examples are in."""
     fold_duplicates: bool = False
     """Whether identical files give one hit."""
+    negatives_exclude: str | Sequence[str] = ()
+    """Paths or globs that models must not draw negative windows from."""
 
     def __post_init__(self) -> None:
         if self.top < 1:

@@ -1,5 +1,6 @@
 """Histograms of oriented gradients (Felzenszwalb, Girshick, McAllester and Ramanan, 2010)."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ MIRROR = (
     *(18 + (9 - k) % 9 for k in range(9)),
     *(28, 27, 30, 29),
 )
+ORIENTATIONS = (*range(0, 360, 20), *range(0, 180, 20), *[math.nan] * 4)
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class Hog(Feature):
 
     @property
     def traits(self) -> Traits:
-        return Traits(cell=8, channels=31, precise_channels=8, mirror=MIRROR)
+        return Traits(
+            cell=8, channels=31, precise_channels=8, mirror=MIRROR, orientations=ORIENTATIONS
+        )
 
     @property
     def generic_statistics(self) -> Path | None:
