@@ -1,0 +1,63 @@
+"""Read the objects layout: `gallery/`, `queries.csv` and `truth.csv`."""
+
+from pathlib import Path
+
+from lookalike.boxes import Box
+from lookalike.errors import LookalikeError
+from lookalike.evaluation.sets import (
+    Finder,
+    LabelledBox,
+    LabelledQuery,
+    LabelledSet,
+    blaming,
+    flag,
+    picture_folder,
+    shortfall,
+)
+from lookalike.queries_file import read_queries
+from lookalike.spreadsheet import Row, read_table
+
+
+def read_objects(path: Path, images: Path | None) -> LabelledSet:
+    """Return the set. Boxes in missing pictures stay, and count as not found."""
+    folder = picture_folder(images, None, [path / "gallery"])
+    find, boxes, missing = Finder.of(folder), [], set()
+    for row in read_table(path / "truth.csv", ("image", *Box._fields, "label"), ("difficult",)):
+        with blaming(path / "truth.csv", f", line {row.line}"):
+            box, name = box_in(row), _filled(row, "image")
+            if (image := find(name)) is None:
+                missing.add(image := name)
+            boxes.append(
+                LabelledBox(image, box, _filled(row, "label"), flag(row.cells["difficult"]))
+            )
+    gaps = shortfall(missing, len({each.image for each in boxes}), "labelled pictures")
+    queries = _queries(path / "queries.csv")
+    return LabelledSet(path, "objects", folder, find.images, tuple(boxes), queries, gaps=gaps)
+
+
+def box_in(row: Row) -> Box:
+    """Return the box in a table's row."""
+    if row.problem:
+        raise LookalikeError(row.problem)
+    return Box.of([row.number(side) for side in Box._fields])
+
+
+def _filled(row: Row, column: str) -> str:
+    if not row.cells[column]:
+        raise LookalikeError(f"{column} is empty")
+    return row.cells[column]
+
+
+def _queries(file: Path) -> tuple[LabelledQuery, ...]:
+    table = read_queries(file)
+    if table.problems:
+        raise LookalikeError(f"Malformed annotation in {file.parent}: {table.problems[0]}")
+    rows = {row.line: row for row in read_table(file, ("query", "label"))}
+    labels: dict[str, str] = {}
+    for example in table.rows:
+        if example.positive:
+            with blaming(file, f", line {example.line}"):
+                label = _filled(rows[example.line], "label")
+                if labels.setdefault(example.name, label) != label:
+                    raise LookalikeError(f"query {example.name!r} has two labels")
+    return tuple(LabelledQuery(query, labels[query.name]) for query in table.queries())

@@ -1,0 +1,70 @@
+"""Read Oxford Buildings: a query, good, ok and junk file for each query."""
+
+import re
+from pathlib import Path
+
+from lookalike.boxes import Box
+from lookalike.errors import LookalikeError
+from lookalike.evaluation.sets import (
+    Finder,
+    LabelledQuery,
+    LabelledSet,
+    blaming,
+    picture_folder,
+    shortfall,
+)
+from lookalike.search.query import Example, Query
+
+_PREFIX = "oxc1_"
+# No file lists the distractors, so only the published size tells that some are missing.
+_WHOLE_PICTURES, _WHOLE_QUERIES = 5062, 55
+
+
+def query_files(path: Path) -> list[Path]:
+    """Return the queries' files, which are in the folder or one below it."""
+    return sorted(path.glob("[!.]*_query.txt")) or sorted(path.glob("*/[!.]*_query.txt"))
+
+
+def read_oxford(path: Path, images: Path | None) -> LabelledSet:
+    """Return the set, without its missing pictures and the queries that are cut from them."""
+    folder = picture_folder(images, None, [path / "images", path / "oxbuild_images", path])
+    find, files = Finder.of(folder), query_files(path)
+    queries, absent, named, published = [], [], set[str](), False
+    for file in files:
+        name = file.name.removesuffix("_query.txt")
+        with blaming(file):
+            words = _words(file)
+            if len(words) != 5:
+                raise ValueError(f"expected a name and four corners; got {' '.join(words)!r}")
+            left, top, right, bottom = map(float, words[1:])
+            box = Box.of((left, top, right - left, bottom - top))
+        published |= words[0].startswith(_PREFIX)
+        judged = {}
+        for grade in ("good", "ok", "junk"):
+            with blaming(listed := file.with_name(f"{name}_{grade}.txt")):
+                stems = _words(listed)
+                judged[grade] = frozenset(filter(None, map(find, stems)))
+            named.update(stems)
+        if image := find(words[0].removeprefix(_PREFIX)):
+            query, landmark = Query([Example(folder / image, box)], name=name), _landmark(name)
+            relevant = judged["good"] | judged["ok"]
+            queries.append(LabelledQuery(query, landmark, image, relevant, judged["junk"]))
+        else:
+            absent.append(name)
+    if not queries:
+        raise LookalikeError(
+            f"No query's picture is in {folder}. Name the pictures' folder with --images."
+        )
+    gaps = shortfall(absent, len(files), "queries' pictures")
+    gaps += shortfall((stem for stem in named if not find(stem)), len(named), "judged pictures")
+    if published and len(files) == _WHOLE_QUERIES and len(find.images) < _WHOLE_PICTURES:
+        gaps += (f"{len(find.images):,} of the {_WHOLE_PICTURES:,} published pictures are here.",)
+    return LabelledSet(path, "oxford", folder, find.images, (), tuple(queries), gaps=gaps)
+
+
+def _words(file: Path) -> list[str]:
+    return file.read_text(encoding="utf-8-sig").split()
+
+
+def _landmark(query: str) -> str:
+    return re.sub(r"_\d+$", "", query)
