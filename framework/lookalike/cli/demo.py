@@ -7,18 +7,30 @@ import typer
 
 from lookalike.cli.console import counted, note, progress_bar
 from lookalike.cli.searching import deliver
+from lookalike.cli.serving import OpenOption, PortOption, run_server
 
 
 def demo(
     folder: Annotated[Path, typer.Option(metavar="DIR", help="Where to put its files.")] = Path(
         "lookalike-demo"
     ),
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Open a page on which to draw your own boxes.")
+    ] = False,
+    port: PortOption = None,
+    browser: OpenOption = True,
 ) -> None:
     """Index some photographs that are installed already, search them, and draw the hits."""
     from lookalike.samples import build_demo
 
     with progress_bar() as progress:
         index, queries = build_demo(folder, progress)
+    if serve:
+        from lookalike.web.server import Server
+
+        run_server(Server(index, port=port), browser)
+        return
+    with progress_bar() as progress:
         hits = index.search(queries, top=4, per_image=4, min_score=4.0, progress=progress)
     note(f"Searched {counted(len(index), 'picture')} for: {', '.join(hits.queries)}.")
     deliver(hits, queries, None, "table")

@@ -1,0 +1,63 @@
+"""What the JSON API says about pictures, hits and the index."""
+
+import inspect
+from typing import Any
+
+from lookalike import export
+from lookalike.export.names import printable
+from lookalike.export.tables import record, whole_box
+from lookalike.hits import Hit
+from lookalike.search.settings import Settings
+from lookalike.web import asking, previews, uploads
+from lookalike.web.collection import Collection, Entry
+from lookalike.web.desk import Desk
+
+Json = dict[str, Any]
+
+
+def picture(entry: Entry) -> Json:
+    """Describe one page of one file."""
+    width, height = entry.size
+    where = {"name": printable(entry.file.name), "page": entry.page, "pages": entry.pages}
+    return {"id": entry.id, **where, "width": width, "height": height}
+
+
+def hit(entry: Entry, found: Hit) -> Json:
+    """Describe a hit, and the picture that it is in."""
+    row = record(found)
+    how = {key: row[key] for key in ("score", "mirrored", "angle")}
+    return picture(entry) | {"box": whole_box(found)} | how
+
+
+def collection(now: Collection) -> Json:
+    """Describe what the index holds at present."""
+    name = printable(now.folder.name or str(now.folder))
+    return {"name": name, "pictures": len(now.entries), "version": now.version}
+
+
+def choices(desk: Desk) -> Json:
+    """List the plugins, formats, defaults and limits."""
+    registry, defaults = desk.index.registry, Settings()
+    plugins = {
+        f"{kind}s": [
+            {
+                "name": plugin.name,
+                "package": package,
+                "summary": (inspect.getdoc(plugin) or "").partition("\n")[0],
+            }
+            for plugin, package in registry.offers()
+            if plugin.kind == kind
+        ]
+        for kind in ("model", "searcher")
+    }
+    return plugins | {
+        "problems": list(map(printable, registry.problems())),
+        "formats": export.FORMATS,
+        "defaults": {key: getattr(defaults, key) for key in ("model", "searcher", "top", "mirror")},
+        "limits": {
+            "top": asking.MOST_PICTURES,
+            "side": asking.MOST_SIDE,
+            "upload": uploads.MOST_BYTES,
+            "preview": previews.SIDES["preview"],
+        },
+    }

@@ -1,0 +1,55 @@
+"""Work that nobody waits for: a first search to load the kernels, and then the previews."""
+
+import os
+import sys
+import threading
+from concurrent.futures import CancelledError
+from contextlib import suppress
+
+import numpy as np
+
+from lookalike.errors import LookalikeError
+from lookalike.web.desk import Desk
+
+_PAUSE = 0.25  # seconds between looks at whether the desk is idle
+_REST = 3.0  # seconds between looks at whether the index has changed
+
+
+def do_chores(desk: Desk, stop: threading.Event) -> None:
+    """Run until told to stop. Errors are left for the request that meets them to report."""
+    with suppress(LookalikeError, CancelledError):
+        _rehearse(desk, stop)
+    if sys.platform == "linux":  # elsewhere, a priority is the whole process's
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+    filled = None
+    while _await_idle(desk, stop):
+        with suppress(LookalikeError):
+            collection = desk.collection()
+            if collection.version != filled:
+                for entry in desk.previews.missing(collection.entries):
+                    if not _await_idle(desk, stop):
+                        return
+                    if desk.collection() is not collection:
+                        break
+                    with suppress(LookalikeError):
+                        desk.previews.make(entry, "preview")
+                filled = collection.version
+        stop.wait(_REST)
+
+
+def _rehearse(desk: Desk, stop: threading.Event) -> None:
+    def progress(stage: str, done: int, total: int) -> None:
+        if stop.is_set():
+            raise CancelledError
+
+    desk.collection()
+    noise = np.random.default_rng(0).integers(0, 256, (512, 512, 3), np.uint8)
+    desk.index.search(noise, progress=progress)
+
+
+def _await_idle(desk: Desk, stop: threading.Event) -> bool:
+    """Return True when the desk is idle, or False when it is time to stop."""
+    while not desk.is_idle and not stop.wait(_PAUSE):
+        pass
+    return not stop.is_set()

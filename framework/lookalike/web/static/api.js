@@ -1,0 +1,41 @@
+// The server's JSON API. A failure is an Error whose message is meant for the user.
+
+async function call(path, options) {
+  const response = await fetch(`/api/${path}`, options).catch((error) => {
+    if (error.name === "AbortError") throw error;
+    throw new Error("lookalike is not answering. Start it again with `lookalike serve`.");
+  });
+  if (!response.ok) throw new Error((await response.json()).error);
+  return response;
+}
+
+const get = async (path, signal) => (await call(path, { signal })).json();
+const post = (path, value, signal) =>
+  call(path, { method: "POST", body: JSON.stringify(value), signal, priority: "high" });
+const at = (id) => `pictures/${encodeURIComponent(id)}`;
+
+export const choices = await get("choices");
+export const collection = () => get("collection");
+export const picture = (id) => get(at(id));
+export const pictures = (filter, start, count) =>
+  get(`pictures?${new URLSearchParams({ filter, start, count })}`);
+export const expect = (id, signal) => post(`${at(id)}/expect`, undefined, signal);
+export const search = async (ask, ticket, signal) =>
+  (await post(`search?ticket=${ticket}`, ask, signal)).json();
+export const progress = (ticket) => get(`progress/${ticket}`);
+export const explain = async (ask, signal) => (await post("explain", ask, signal)).json();
+export const exported = (ask, format) => post(`export/${format}`, ask);
+
+export async function upload(file) {
+  const path = `uploads?${new URLSearchParams({ name: file.name })}`;
+  return (await call(path, { method: "POST", body: file })).json();
+}
+
+export const thumbnailUrl = ({ id }) => `/api/${at(id)}/thumbnail`;
+export const previewUrl = ({ id }) => `/api/${at(id)}/preview`;
+export const regionUrl = ({ id }, box, side) =>
+  `/api/${at(id)}/region?box=${box}&side=${Math.min(Math.ceil(side), choices.limits.side)}`;
+
+/** How many of a preview's pixels there are to one of the original's. */
+export const previewScale = ({ width, height }) =>
+  Math.min(choices.limits.preview / Math.max(width, height), 1);

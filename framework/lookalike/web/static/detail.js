@@ -1,0 +1,79 @@
+// One match: the whole picture with its box, and why it matched.
+
+import * as api from "./api.js";
+import { wholeOf } from "./boxes.js";
+import { Crop } from "./crop.js";
+import { $, element } from "./dom.js";
+import { heatMap } from "./heat.js";
+import { successor } from "./loading.js";
+import { actionsFor } from "./marks.js";
+import { onChange } from "./state.js";
+import { labelOf, nameOf, remarksOn, scoreOf } from "./words.js";
+
+const nextHit = successor();
+
+function showCrop(id, crop, signal) {
+  $(id).replaceChildren(crop.frame);
+  crop.load(signal).then(() => crop.sharpen(signal));
+  return crop;
+}
+
+function showFacts(hit, rank, count) {
+  const [x, y, width, height] = hit.box;
+  const facts = {
+    Score: `${scoreOf(hit.score)}, ranked ${rank} of ${count}`,
+    File: labelOf(hit),
+    Size: `${hit.width} × ${hit.height}`,
+    Box: `${width} × ${height} at ${x}, ${y}`,
+    Found: remarksOn(hit),
+  };
+  const rows = Object.entries(facts).filter(([, value]) => value);
+  $("facts").replaceChildren(
+    ...rows.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]),
+  );
+}
+
+async function showWhy(search, hit, signal) {
+  $("why-status").textContent = "Working it out…";
+  const match = showCrop("why-hit", new Crop("div", hit, hit.box), signal);
+  try {
+    const picture = await api.picture(search.id);
+    if (signal.aborted) return;
+    const query = showCrop("why-query", new Crop("div", picture, search.box), signal);
+    const why = await api.explain({ ...search, hits: [hit] }, signal);
+    query.frame.append(heatMap(why, { box: search.box }, query.area));
+    match.frame.append(heatMap(why, hit, match.area));
+    $("why-status").textContent = "";
+  } catch (error) {
+    if (!signal.aborted) $("why-status").textContent = error.message;
+  }
+}
+
+/** Show one of `search.hits`. */
+export function openDetail(search, hit) {
+  const [signal, at] = [nextHit(), search.hits.indexOf(hit)];
+  if (!$("detail").open) $("detail").showModal();
+  $("detail-name").replaceChildren(nameOf(hit));
+  $("detail-picture").style.setProperty("--aspect", hit.width / hit.height);
+  showCrop("detail-picture", new Crop("div", hit, hit.box, wholeOf(hit)), signal);
+  showFacts(hit, at + 1, search.hits.length);
+  showWhy(search, hit, signal);
+  $("detail-actions").replaceChildren(...actionsFor(hit, true));
+  for (const [way, other] of [["previous", search.hits[at - 1]], ["next", search.hits[at + 1]]]) {
+    const button = $(`detail-${way}`);
+    if (!other && document.activeElement === button) $("detail-close").focus();
+    Object.assign(button, { disabled: !other, onclick: () => openDetail(search, other) });
+  }
+}
+
+$("detail").addEventListener("keydown", ({ key, altKey }) => {
+  const way = { ArrowLeft: "previous", ArrowRight: "next" }[key];
+  if (way && !altKey) $(`detail-${way}`).click();
+});
+$("detail").addEventListener("click", ({ target, clientX: x, clientY: y }) => {
+  const { left, top, right, bottom } = $("detail").getBoundingClientRect();
+  if (target === $("detail") && (x < left || x > right || y < top || y > bottom)) target.close();
+});
+$("detail").addEventListener("close", () => $("detail").open || nextHit());
+$("detail-close").onclick = () => $("detail").close();
+onChange(() => $("detail").close());

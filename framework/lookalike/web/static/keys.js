@@ -1,0 +1,43 @@
+// Make, move and resize the box from the keyboard.
+
+import { clipped, moved, resized } from "./boxes.js";
+import { $ } from "./dom.js";
+import { stage } from "./stage.js";
+import { go, onChange } from "./state.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const ZOOMS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 };
+const STEP = 8; // screen pixels
+const REST = 350; // milliseconds without a key, after which the box counts as let go
+
+let timer;
+
+const commit = () => go({ box: stage.box });
+
+function startingBox() {
+  const [x, y, width, height] = stage.visible;
+  return clipped([x + width / 3, y + height / 3, width / 3, height / 3], stage.picture);
+}
+
+function nudged(direction, resize) {
+  const { box, picture, scale } = stage;
+  const shift = direction.map((sign) => sign * Math.max(STEP / scale, 1));
+  if (!resize) return moved(box, shift, picture);
+  return resized(box, "se", shift.map((by, axis) => Math.max(by, 1 - box[axis + 2])), picture);
+}
+
+$("stage").addEventListener("keydown", (event) => {
+  if (!stage.picture || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key in ARROWS) {
+    stage.setBox(stage.box ? nudged(ARROWS[event.key], event.shiftKey) : startingBox());
+    stage.followBox();
+    clearTimeout(timer);
+    timer = setTimeout(commit, REST);
+  } else if (event.key === "Enter") go({ box: stage.box ?? startingBox() });
+  else if (event.key === "Delete" || event.key === "Backspace") go({ box: null });
+  else if (event.key in ZOOMS) stage.zoom(ZOOMS[event.key]);
+  else return;
+  event.preventDefault();
+});
+
+onChange(() => clearTimeout(timer));

@@ -1,0 +1,83 @@
+// Marking hits right or wrong, and the strip of marks that the search is learning from.
+
+import * as api from "./api.js";
+import { overlap } from "./boxes.js";
+import { Crop } from "./crop.js";
+import { $, element, icon } from "./dom.js";
+import { AFRESH, go, onChange, state } from "./state.js";
+import { labelOf } from "./words.js";
+
+const VERDICTS = {
+  right: { label: "Right", sign: "yes", title: "Find more like this one" },
+  wrong: { label: "Wrong", sign: "no", title: "Find fewer like this one" },
+};
+
+// A hit's box shifts a little from one round to the next.
+const isSame = (mark, hit) => mark.id === hit.id && overlap(mark.box, hit.box) > 0.5;
+
+export const verdictOn = (hit) =>
+  Object.keys(VERDICTS).find((verdict) => state[verdict].some((mark) => isSame(mark, hit)));
+
+function without(hit) {
+  const others = (marks) => marks.filter((mark) => mark !== hit && !isSame(mark, hit));
+  return { right: others(state.right), wrong: others(state.wrong) };
+}
+
+function toggle(hit, verdict) {
+  const [marks, { id, box, mirrored, angle }] = [without(hit), hit];
+  if (verdictOn(hit) !== verdict) marks[verdict].push({ id, box, mirrored, angle });
+  go(marks);
+}
+
+/** The buttons that go with a hit. */
+export function actionsFor(hit, findLabel) {
+  const buttons = Object.entries(VERDICTS).map(([verdict, { label, sign, title }]) => {
+    const properties = { className: verdict, title, ariaPressed: String(verdictOn(hit) === verdict) };
+    const button = element("button", properties, icon(sign), label);
+    button.onclick = () => {
+      toggle(hit, verdict);
+      button.ariaPressed = String(verdictOn(hit) === verdict);
+    };
+    return button;
+  });
+  const title = "Search for this";
+  const find = element("button", { title, ariaLabel: title }, icon("find"), findLabel ? title : "");
+  find.onclick = () => {
+    go({ ...AFRESH, id: hit.id, box: hit.box });
+    scrollTo(0, 0);
+  };
+  return [...buttons, find];
+}
+
+function chip(mark, verdict) {
+  const button = element("button", { className: "frame" });
+  const item = element("li", { className: verdict }, button, icon(VERDICTS[verdict].sign));
+  const arm = (frame, name) => {
+    frame.title = frame.ariaLabel = `Forget that ${name} is ${verdict}`;
+    frame.onclick = () => go(without(mark));
+    return frame;
+  };
+  arm(button, "this");
+  api.picture(mark.id).then(
+    (picture) => {
+      const crop = new Crop("button", picture, mark.box);
+      button.replaceWith(arm(crop.frame, labelOf(picture)));
+      crop.load();
+    },
+    () => {}, // the search's notes say why
+  );
+  return item;
+}
+
+let chips = new Map();
+
+onChange(() => {
+  const marks = Object.keys(VERDICTS).flatMap((verdict) => state[verdict].map((mark) => [mark, verdict]));
+  if (!marks.length && !chips.size) return;
+  const keys = marks.map((pair) => JSON.stringify(pair));
+  chips = new Map(keys.map((key, at) => [key, chips.get(key) ?? chip(...marks[at])]));
+  $("mark-list").replaceChildren(...chips.values());
+  $("marks").hidden = !marks.length;
+});
+
+$("forget").onclick = () => go({ right: [], wrong: [] });

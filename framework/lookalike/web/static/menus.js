@@ -1,0 +1,74 @@
+// The Options and Download menus.
+
+import * as api from "./api.js";
+import { $, element } from "./dom.js";
+import { shown } from "./results.js";
+import { go, onChange, state } from "./state.js";
+import { toast } from "./words.js";
+
+const FORMATS = {
+  csv: ["Spreadsheet", "CSV, a row for each match"],
+  html: ["Web page", "One file with the pictures, to pass on"],
+  sheet: ["Contact sheet", "One PNG picture"],
+  crops: ["Cut-outs", "Full-size PNG pictures, zipped"],
+  table: ["Plain text", "A table to read"],
+  json: ["JSON", "A list of records"],
+  coco: ["COCO", "Annotations, as JSON"],
+  voc: ["Pascal VOC", "Annotations, as zipped XML"],
+  yolo: ["YOLO", "Annotations, as zipped text"],
+};
+const PLUGINS = { model: api.choices.models, searcher: api.choices.searchers };
+
+async function download(format) {
+  $("download").open = false;
+  toast("Preparing the download…", 600);
+  try {
+    const response = await api.exported(shown(), format);
+    const [, name] = response.headers.get("content-disposition").match(/"(.*)"/);
+    const href = URL.createObjectURL(await response.blob());
+    element("a", { href, download: name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+    toast();
+  } catch (error) {
+    toast(error.message);
+  }
+}
+
+for (const format of new Set([...Object.keys(FORMATS), ...api.choices.formats])) {
+  const [name, about] = FORMATS[format] ?? [format, ""];
+  const properties = { className: "quiet", value: format, onclick: () => download(format) };
+  $("formats").append(element("button", properties, name, element("small", { className: "faint" }, about)));
+}
+
+for (const [kind, offers] of Object.entries(PLUGINS)) {
+  for (const { name, package: from } of offers) {
+    $(kind).append(new Option(from === "lookalike" ? name : `${name} (${from})`, name));
+  }
+  $(kind).onchange = () => go({ [kind]: $(kind).value, lowest: null }); // scales differ
+}
+$("problems").textContent = api.choices.problems.join(" ");
+$("per_image").onchange = () => go({ per_image: $("per_image").value });
+for (const key of ["mirror", "turned"]) $(key).onchange = () => go({ [key]: $(key).checked });
+
+function showOptions() {
+  if (!$("options").open) return;
+  for (const [kind, offers] of Object.entries(PLUGINS)) {
+    $(kind).value = state[kind].split(":")[0];
+    $(`${kind}-about`).textContent = offers[$(kind).selectedIndex]?.summary ?? "";
+  }
+  $("per_image").value = state.per_image;
+  for (const key of ["mirror", "turned"]) $(key).checked = state[key];
+}
+onChange(showOptions);
+$("options").ontoggle = showOptions;
+
+for (const menu of document.querySelectorAll(".menu")) {
+  for (const type of ["pointerdown", "focusin"]) {
+    addEventListener(type, ({ target }) => menu.contains(target) || (menu.open = false));
+  }
+  menu.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  });
+}

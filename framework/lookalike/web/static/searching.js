@@ -1,0 +1,81 @@
+// Run the search that the state asks for. A newer one hangs up on the older, which stops it.
+
+import * as api from "./api.js";
+import { $ } from "./dom.js";
+import { pause, successor } from "./loading.js";
+import { reopen } from "./query.js";
+import * as results from "./results.js";
+import { asked, onChange, state } from "./state.js";
+
+const PATIENCE = 300; // milliseconds; a quick search needs no sign of work, nor its flicker
+const INVITATION = {
+  title: "Draw a box round the thing to find",
+  advice: "Drag across the picture, close round its edges. Matches appear as soon as you let go.",
+};
+
+const nextSearch = successor();
+let current;
+
+function begin() {
+  $("working").hidden = $("stale").hidden = true;
+  $("results").ariaBusy = "false";
+  return nextSearch();
+}
+
+async function showProgress(ticket, isRunning) {
+  let report = {};
+  for (await pause(PATIENCE); isRunning(); await pause(PATIENCE)) {
+    if (!isRunning()) return;
+    results.fade();
+    $("working").hidden = false;
+    $("stage-name").textContent = `${report.stage ?? "Searching"}…`;
+    if (report.total > 1) $("progress").value = report.done / report.total;
+    else $("progress").removeAttribute("value");
+    report = await api.progress(ticket).catch(() => ({}));
+  }
+}
+
+async function run() {
+  const signal = begin();
+  if (!state.id || !state.box) return results.showMessage(INVITATION);
+  const [ask, ticket] = [asked(), Math.random().toString(36).slice(2)];
+  const answer = api.search(ask, ticket, signal);
+  let running = true;
+  results.retire(ask);
+  $("results").ariaBusy = "true";
+  showProgress(ticket, () => running && !signal.aborted);
+  try {
+    results.show(ask, await answer, signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    const [title, button] = ["That search did not work", ["Try again", retry]];
+    results.showMessage({ title, advice: error.message, button, failed: true });
+  }
+  running = false;
+  $("working").hidden = true;
+  $("results").ariaBusy = "false";
+}
+
+function retry() {
+  reopen();
+  run();
+}
+
+/** Offer to search again. Doing so unasked would move the matches under the user's hand. */
+export function noteUpdate() {
+  $("stale").hidden = !state.box;
+}
+
+onChange(() => {
+  const wanted = JSON.stringify(asked());
+  if (wanted === current) return results.applyLowest();
+  current = wanted;
+  run();
+});
+
+$("again").onclick = run;
+$("stop").onclick = () => {
+  begin();
+  const advice = "Draw another box, or let this one run to the end.";
+  results.showMessage({ title: "Stopped", advice, button: ["Search again", run] });
+};

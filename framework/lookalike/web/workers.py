@@ -1,0 +1,54 @@
+"""Run blocking work for a request, and stop it if the client hangs up."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from typing import TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+
+from lookalike.progress import Progress
+
+Result = TypeVar("Result")
+
+
+class Workers:
+    """A few threads. Further jobs wait their turn, so memory does not grow with the clients."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool = ThreadPoolExecutor(threads)
+        self.progress: dict[str, tuple[str, int, int]] = {}
+        """How far each job has got, by the `ticket` in its request's URL."""
+
+    async def run(self, request: Request, job: Callable[[Progress], Result]) -> Result:
+        """Return a job's result. The request's body must have been read."""
+        ticket, over = request.query_params.get("ticket", ""), threading.Event()
+
+        def report(stage: str, done: int, total: int) -> None:
+            if over.is_set():
+                raise CancelledError
+            self.progress[ticket] = stage, done, total
+
+        def work() -> Result:
+            try:
+                return job(report)
+            finally:
+                self.progress.pop(ticket, None)
+
+        result = asyncio.wrap_future(self._pool.submit(work))
+        hang_up = asyncio.ensure_future(_hang_up(request))
+        try:
+            await asyncio.wait([result, hang_up], return_when=asyncio.FIRST_COMPLETED)
+            if not result.done():
+                raise ClientDisconnect
+            return result.result()
+        finally:
+            over.set()
+            result.cancel()
+            hang_up.cancel()
+
+
+async def _hang_up(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
