@@ -2,12 +2,22 @@
 
 from lookalike import Plugin, hookimpl
 from lookalike_plugins.features.hog import Hog
+from lookalike_plugins.features.vlfeat import VlfeatHog
+from lookalike_plugins.models.closed_forms import Balanced, Lda
+from lookalike_plugins.models.efm import Efm
+from lookalike_plugins.models.esvm import Esvm
+from lookalike_plugins.models.similarity import Dot, Euclidean, WhitenedCosine, WhitenedEuclidean
 from lookalike_plugins.models.whitening import Whitening
 from lookalike_plugins.searchers.dense import Cascade, Exact
+from lookalike_plugins.searchers.objectness.searcher import Objectness
 from lookalike_plugins.searchers.reference import Reference
 
 
 @hookimpl
 def lookalike_plugins() -> list[type[Plugin]]:
     """Return the built-in plugins."""
-    return [Hog, Whitening, Cascade, Exact, Reference]
+    return [
+        *(Hog, VlfeatHog),
+        *(Whitening, Esvm, Balanced, Lda, Efm, Dot, Euclidean, WhitenedCosine, WhitenedEuclidean),
+        *(Cascade, Exact, Reference, Objectness),
+    ]
