@@ -1,7 +1,12 @@
 """Measure accuracy on labelled sets."""
 
+from lookalike.evaluation.methods import Method
 from lookalike.evaluation.metrics import Curve, ScoredBox, average_precisions, detection_curves
+from lookalike.evaluation.neighbours import label_by_neighbours
 from lookalike.evaluation.reading import read_set
+from lookalike.evaluation.reporting import as_json, as_table, save_report
+from lookalike.evaluation.results import Report, Result
+from lookalike.evaluation.running import evaluate
 from lookalike.evaluation.sets import LabelledBox, LabelledQuery, LabelledSet
 
 __all__ = [
@@ -9,8 +14,16 @@ __all__ = [
     "LabelledBox",
     "LabelledQuery",
     "LabelledSet",
+    "Method",
+    "Report",
+    "Result",
     "ScoredBox",
+    "as_json",
+    "as_table",
     "average_precisions",
     "detection_curves",
+    "evaluate",
+    "label_by_neighbours",
     "read_set",
+    "save_report",
 ]

@@ -30,6 +30,7 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
     folder = picture_folder(images, None, [path / "images", path / "oxbuild_images", path])
     find, files = Finder.of(folder), query_files(path)
     queries, absent, named, published = [], [], set[str](), False
+    tags = set[tuple[str, str]]()
     for file in files:
         name = file.name.removesuffix("_query.txt")
         with blaming(file):
@@ -45,9 +46,10 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
                 stems = _words(listed)
                 judged[grade] = frozenset(filter(None, map(find, stems)))
             named.update(stems)
+        landmark, relevant = re.sub(r"_\d+$", "", name), judged["good"] | judged["ok"]
+        tags.update((image, landmark) for image in relevant)
         if image := find(words[0].removeprefix(_PREFIX)):
-            query, landmark = Query([Example(folder / image, box)], name=name), _landmark(name)
-            relevant = judged["good"] | judged["ok"]
+            query = Query([Example(folder / image, box)], name=name)
             queries.append(LabelledQuery(query, landmark, image, relevant, judged["junk"]))
         else:
             absent.append(name)
@@ -59,12 +61,10 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
     gaps += shortfall((stem for stem in named if not find(stem)), len(named), "judged pictures")
     if published and len(files) == _WHOLE_QUERIES and len(find.images) < _WHOLE_PICTURES:
         gaps += (f"{len(find.images):,} of the {_WHOLE_PICTURES:,} published pictures are here.",)
-    return LabelledSet(path, "oxford", folder, find.images, (), tuple(queries), gaps=gaps)
+    return LabelledSet(
+        path, "oxford", folder, find.images, (), tuple(queries), gaps=gaps, tags=tuple(sorted(tags))
+    )
 
 
 def _words(file: Path) -> list[str]:
     return file.read_text(encoding="utf-8-sig").split()
-
-
-def _landmark(query: str) -> str:
-    return re.sub(r"_\d+$", "", query)

@@ -14,6 +14,10 @@ from lookalike.pictures.listing import list_files, plain_cause
 from lookalike.search.query import Query
 
 
+class NoPicturesError(LookalikeError):
+    """A split has annotations, and none of its pictures."""
+
+
 class LabelledBox(NamedTuple):
     """One object."""
 
@@ -58,6 +62,15 @@ class LabelledSet:
     """All that `read_set` can be asked for."""
     gaps: tuple[str, ...] = ()
     """A line on each way in which the set is partial. Show them beside any figure."""
+    tags: tuple[tuple[str, str], ...] = ()
+    """In a set without boxes, each picture that shows a label well, and that label."""
+
+    def shown(self) -> dict[str, set[str]]:
+        """Return the labels in each picture that has any."""
+        labels = defaultdict(set)
+        for image, label in (*self.tags, *((each.image, each.label) for each in self.boxes)):
+            labels[image].add(label)
+        return dict(labels)
 
     @property
     def labels(self) -> list[str]:
@@ -134,10 +147,12 @@ def flag(text: object) -> bool:
     return word in ("1", "1.0", "true")
 
 
-def shortfall(missing: Iterable[str], total: int, things: str) -> tuple[str, ...]:
+def shortfall(
+    missing: Iterable[str], total: int, things: str, fault: str = "are missing"
+) -> tuple[str, ...]:
     """Return a line for `LabelledSet.gaps`, or none if nothing is missing."""
     names = sorted(missing)
-    line = f"{len(names):,} of {total:,} {things} are missing"
+    line = f"{len(names):,} of {total:,} {things} {fault}"
     return (f"{line}, such as {names[0]}.",) if names else ()
 
 
@@ -145,7 +160,7 @@ def choose_split(path: Path, files: Mapping[str, Path], wanted: str | None) -> s
     """Return the split asked for, or else the only one, or the one that is usual to test on."""
     usual = (name for start in ("test", "val") for name in sorted(files) if name.startswith(start))
     split = wanted or (next(iter(files)) if len(files) == 1 else next(usual, None))
-    if split not in files:
+    if split is None or split not in files:
         problem = f"has no split {wanted!r}" if wanted else "has several splits"
         raise LookalikeError(f"{path} {problem}. Choose from {', '.join(sorted(files))}.")
     return split
@@ -164,6 +179,6 @@ def require_pictures(found: Iterable[str], folder: Path, what: str) -> tuple[str
     """Return the pictures, of which there must be some."""
     if images := tuple(found):
         return images
-    raise LookalikeError(
+    raise NoPicturesError(
         f"None of the pictures of {what} is in {folder}. Name their folder with --images."
     )

@@ -1,0 +1,117 @@
+"""The `evaluate` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lookalike.cli.console import ThreadsOption, note, progress_bar
+from lookalike.cli.searching import ModelOption, SearcherOption
+from lookalike.errors import LookalikeError
+from lookalike.export import writing
+
+
+def evaluate(
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="SET", help="A VOC, COCO, Oxford or objects set. It is only read."),
+    ],
+    location: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--index",
+            metavar="DIR",
+            help="An index of its pictures. May be repeated.  [default: one is built]",
+        ),
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="For VOC and COCO: retrieval or success.  [default: retrieval]"
+        ),
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The gallery.  [default: test, or val]")
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Its pictures, or a folder with one for each split."),
+    ] = None,
+    feature: Annotated[
+        str | None, typer.Option(metavar="NAME", help="[default: the index's, or hog]")
+    ] = None,
+    model: ModelOption = "whitening",
+    searcher: SearcherOption = "cascade",
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WORDS",
+            help="What differs from the above, such as 'efm objectness mirror=no'. Repeat it to"
+            " compare methods.",
+        ),
+    ] = None,
+    results: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE.csv", help="Score these hits. May be repeated."),
+    ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Draw this many queries; for success, in each set."),
+    ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Pictures to rank.  [default: the protocol's]"),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="For queries, chance and intervals.")] = 0,
+    format: Annotated[str, typer.Option(metavar="NAME", help="table or json.")] = "table",
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write the table, JSON, queries and plots here."),
+    ] = None,
+    cache: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="For the indexes it builds.  [default: ~/.cache/lookalike]"
+        ),
+    ] = None,
+    threads: ThreadsOption = None,
+) -> None:
+    """Measure accuracy on a labelled set, and compare methods."""
+    if format.lower() not in ("table", "json"):
+        raise LookalikeError(f"No format named {format!r}. Choose from table, json.")
+    if output:
+        with writing.explaining(output):
+            writing.check_folder(output)
+
+    from lookalike import evaluation
+    from lookalike.registry import Registry
+
+    registry, usual = Registry(), evaluation.Method(feature, model, searcher)
+    methods = [usual.changed(words, registry) for words in method or ()]
+    with progress_bar() as progress:
+        report = evaluation.evaluate(
+            path,
+            methods or ([] if results and usual == evaluation.Method() else [usual]),
+            results=results or (),
+            protocol=protocol,
+            split=split,
+            images=images,
+            index=location or (),
+            cache=cache,
+            sample=sample,
+            top=top,
+            seed=seed,
+            registry=registry,
+            threads=threads,
+            progress=progress,
+        )
+    if format.lower() == "json":
+        sys.stdout.write(evaluation.as_json(report))
+        for kind, lines in (("Partial", report.gaps), ("Note", report.notes)):
+            for line in lines:
+                note(f"{kind}: {line}")
+    else:
+        sys.stdout.buffer.write(evaluation.as_table(report).encode())
+    if output:
+        evaluation.save_report(report, output)

@@ -1,0 +1,164 @@
+"""Find, or build, an index of a set's pictures."""
+
+import contextlib
+import hashlib
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from lookalike.api import Index, default_location
+from lookalike.errors import LookalikeError
+from lookalike.evaluation.sets import LabelledSet, shortfall
+from lookalike.export.names import slug
+from lookalike.feature import Feature
+from lookalike.index.manifest import is_vacant
+from lookalike.index.snapshot import Snapshot
+from lookalike.pictures.listing import File
+from lookalike.progress import Progress
+from lookalike.registry import Registry
+
+_log = logging.getLogger("lookalike")
+
+
+@dataclass(frozen=True, eq=False)
+class Indexed:
+    """An index, which may hold other pictures too, seen from a set."""
+
+    index: Index
+    labelled: LabelledSet
+
+    @cached_property
+    def feature(self) -> Feature:
+        """The index's."""
+        return self.index.read(lambda snapshot: snapshot.feature)
+
+    @cached_property
+    def files(self) -> list[File]:
+        """All that the index holds."""
+
+        def files(snapshot: Snapshot) -> list[File]:
+            segments = range(len(snapshot.manifest.segments))
+            return [file for number in segments for file, _ in snapshot.catalogue(number)]
+
+        return self.index.read(files)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The index's name for each of the set's pictures that it holds, going by name and size."""
+        # The index may be of a folder above or below the set's, or of a copy.
+        alike, images = defaultdict(list), {}
+        for file in self.files:
+            alike[PurePosixPath(file.name).name, file.size].append(file.name)
+        for image in self.labelled.images:
+            path = self.labelled.folder / image
+            if names := alike.get((path.name, path.stat().st_size)):
+                backwards = path.as_posix()[::-1]
+                shared = [len(os.path.commonprefix([backwards, f"/{n}"[::-1]])) for n in names]
+                images[names[shared.index(max(shared))]] = image
+        return {image: name for name, image in images.items()}
+
+    def gaps(self) -> tuple[str, ...]:
+        """Return a line on unreadable pictures. Any other that the index lacks is an error."""
+        absent = [image for image in self.labelled.images if image not in self.names]
+        skipped = {PurePosixPath(name).name for name in self.index.info().skipped}
+        if stale := [image for image in absent if PurePosixPath(image).name not in skipped]:
+            raise LookalikeError(
+                f"The index {self.index.path} lacks {len(stale):,} of the set's pictures, such as"
+                f" {stale[0]}. Update it with `lookalike index`, or leave out --index."
+            )
+        return shortfall(absent, len(self.labelled.images), "pictures", "cannot be read")
+
+
+def default_cache() -> Path:
+    """Return where indexes are built unless the caller says."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lookalike"
+
+
+class Indexes:
+    """The user's own, which are never updated, and ours in a cache, which always are."""
+
+    def __init__(
+        self,
+        sets: Sequence[LabelledSet],
+        given: Sequence[Path],
+        cache: Path | None,
+        registry: Registry,
+        threads: int | None,
+        progress: Progress,
+    ) -> None:
+        self._sets, self._cache = sets, cache or default_cache()
+        self._registry, self._threads, self._progress = registry, threads, progress
+        self._vacant = [path for path in given if is_vacant(path)]
+        self._ready: list[Indexed] = []
+        for path in given:
+            if path not in self._vacant:
+                self._adopt(path)
+        self._given = list(self._ready)
+        if not given and not cache:
+            with contextlib.suppress(LookalikeError):  # it is used only if it happens to fit
+                self._adopt(default_location())
+
+    def _adopt(self, path: Path) -> None:
+        index = Index(path, registry=self._registry, threads=self._threads)
+        views = [view for labelled in self._sets if (view := Indexed(index, labelled)).names]
+        if not views:
+            raise LookalikeError(
+                f"{index.path} is the index of {index.info().folder}, not of"
+                f" {self._sets[0].folder}. Name another with --index, or leave it out."
+            )
+        for view in views:
+            view.gaps()
+            _log.info("Using the %s index %s.", view.feature.spec, index.path)
+        self._ready += views
+
+    def features(self, wanted: Sequence[str | Feature | None]) -> list[Feature]:
+        """Return each method's feature. An index that the user gave must suit one of them."""
+        usual: str | Feature = self._ready[0].feature if self._ready else "hog"
+        features = [self._registry.resolve(Feature, each or usual) for each in wanted]
+        for view in self._given:
+            if view.feature not in features:
+                raise LookalikeError(
+                    f"{view.index.path} was made with the feature {view.feature.spec!r}, not"
+                    f" {features[0].spec!r}. Leave out --index, or the feature."
+                )
+        return features
+
+    def of(self, labelled: LabelledSet, feature: Feature) -> Indexed:
+        """Return an index of a set, having built or updated it if need be."""
+        views = [view for view in self._ready if view.feature == feature]
+        for view in views:
+            if view.labelled is labelled:
+                return view
+        index = next((v.index for v in views if v.index.info().folder == labelled.folder), None)
+        if index is None:
+            path = self._place(labelled, feature)
+            _log.info("Keeping the %s index of %s in %s.", feature.spec, labelled.folder, path)
+            index = Index.build(
+                labelled.folder,
+                path,
+                feature=feature,
+                registry=self._registry,
+                threads=self._threads,
+                progress=self._progress,
+            )
+        self._ready.append(Indexed(index, labelled))
+        return self._ready[-1]
+
+    def _place(self, labelled: LabelledSet, feature: Feature) -> Path:
+        key = repr((labelled.folder, feature, feature.identity, feature.traits)).encode()
+        name = f"{slug(labelled.folder.name)}-{slug(feature.name)}"
+        cached = self._cache / f"{name}-{hashlib.sha256(key).hexdigest()[:12]}.zarr"
+        path = (self._vacant.pop(0) if self._vacant else cached).resolve()
+        if any(
+            path.is_relative_to(each.path) or path.is_relative_to(each.folder)
+            for each in self._sets
+        ):
+            raise LookalikeError(
+                f"The index {path} would be inside the set. Choose another place with --index or"
+                " --cache."
+            )
+        return path

@@ -1,0 +1,86 @@
+"""A method: a feature, a model and a searcher, and how they are run."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lookalike.errors import LookalikeError
+from lookalike.feature import Feature
+from lookalike.model import Model
+from lookalike.plugin import suggest
+from lookalike.registry import Registry
+from lookalike.search.settings import Settings
+from lookalike.searcher import Searcher
+
+NEGATIVES = ("training", "other-classes", "gallery")
+_KEYS = ("feature", "model", "searcher", "background", "mirror", "negatives", "name")
+
+
+@dataclass(frozen=True)
+class Method:
+    """One row of a comparison."""
+
+    feature: str | Feature | None = None
+    """By default that of the index given, or `hog`."""
+    model: str | Model = Settings.model
+    searcher: str | Searcher = Settings.searcher
+    background: str = Settings.background
+    mirror: bool = Settings.mirror
+    negatives: str = "training"
+    """Where a model learns the background: the training split if the protocol has one, the same
+    without pictures of the query's class, or the gallery."""
+    name: str | None = None
+    """What to call it, in place of its parts."""
+
+    def __post_init__(self) -> None:
+        Settings(background=self.background)
+        if self.negatives not in NEGATIVES:
+            raise LookalikeError(
+                f"negatives is one of {', '.join(NEGATIVES)}; got {self.negatives!r}."
+            )
+
+    def changed(self, words: str, registry: Registry) -> "Method":
+        """Return this method with the parts that text such as 'efm objectness mirror=no' names."""
+        changes: dict[str, Any] = {}
+        for word in words.split():
+            key, equals, value = word.partition("=")
+            if not equals or ":" in key:
+                key, value = _kind_of(word, registry), word
+            if key not in _KEYS:
+                raise LookalikeError(
+                    f"A method has no part {key!r}.{suggest(key, _KEYS)}"
+                    f" Its parts: {', '.join(_KEYS)}."
+                )
+            if key in changes:
+                raise LookalikeError(
+                    f"The method {words!r} has two values for {key}. Give each its own --method."
+                )
+            changes[key] = value
+        if "mirror" in changes:
+            if changes["mirror"] not in ("yes", "no"):
+                raise LookalikeError(f"mirror is yes or no; got {changes['mirror']!r}.")
+            changes["mirror"] = changes["mirror"] == "yes"
+        return replace(self, **changes)
+
+    def title(self, feature: Feature, registry: Registry) -> str:
+        """Return its name, or words that `changed` would make it from. Its plugins must exist."""
+        model = registry.resolve(Model, self.model)
+        searcher = registry.resolve(Searcher, self.searcher)
+        words = [feature.spec, model.spec, searcher.spec]
+        words += [] if self.mirror else ["mirror=no"]
+        for key in ("background", "negatives"):
+            if getattr(self, key) != getattr(Method, key):
+                words.append(f"{key}={getattr(self, key)}")
+        return self.name or " ".join(words)
+
+
+def _kind_of(spec: str, registry: Registry) -> str:
+    name, plugins = spec.partition(":")[0].lower(), [offer.plugin for offer in registry.offers()]
+    kinds = [plugin.kind for plugin in plugins if plugin.name.lower() == name]
+    if len(kinds) > 1:
+        raise LookalikeError(f"{name!r} is a {' and a '.join(kinds)}. Write {kinds[0]}={spec}.")
+    if not kinds:
+        raise LookalikeError(
+            f"No plugin named {name!r}.{suggest(name, [plugin.name for plugin in plugins])}"
+            " Run `lookalike plugins` to list them."
+        )
+    return kinds[0]

@@ -1,0 +1,145 @@
+"""Where rankings come from: a search, a results file, or chance."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lookalike.boxes import Box
+from lookalike.errors import LookalikeError, LookalikeWarning
+from lookalike.evaluation.indexes import Indexed
+from lookalike.evaluation.methods import Method
+from lookalike.evaluation.metrics import ScoredBox
+from lookalike.evaluation.objects import box_in
+from lookalike.evaluation.protocols import Protocol, Trial
+from lookalike.evaluation.sets import Finder
+from lookalike.export.names import spreadsheet_text
+from lookalike.progress import Progress
+from lookalike.search.query import Query
+from lookalike.spreadsheet import read_table
+
+Rankings = dict[str, list[ScoredBox]]
+"""By query's name, with pictures named as the set names them."""
+
+_CHANCE_RANKINGS, _CHANCE_PLACES = 2000, 1_000_000
+
+
+def searched(
+    trials: Sequence[Trial],
+    method: Method,
+    gallery: Indexed,
+    negatives: Indexed,
+    top: int,
+    progress: Progress,
+) -> tuple[Rankings, list[str]]:
+    """Return a method's rankings, and a line on each query that it refuses."""
+    rankings, problems = Rankings(), []
+    images = {name: image for image, name in gallery.names.items()}
+
+    def blame(query: Query, error: LookalikeError) -> None:
+        problems.append(f"Query {query.name!r} scores 0. {error}")
+
+    for (withheld, unlearnt), queries in _batches(trials, method, negatives).items():
+        with warnings.catch_warnings(action="ignore", category=LookalikeWarning):
+            hits = gallery.index.search(
+                queries,
+                top=top,
+                model=method.model,
+                searcher=method.searcher,
+                background=method.background,
+                mirror=method.mirror,
+                exclude=_left_out(gallery, withheld),
+                negatives_from=None if negatives.index is gallery.index else negatives.index,
+                negatives_exclude=_left_out(negatives, unlearnt),
+                progress=progress,
+                on_error=blame,
+            )
+        for name, found in hits.by_query().items():
+            rankings[name] = [ScoredBox(images[hit.image], hit.box, hit.score) for hit in found]
+    if not rankings:
+        raise LookalikeError(f"No query could be searched. {problems[0]}")
+    return rankings, problems
+
+
+def _batches(
+    trials: Sequence[Trial], method: Method, negatives: Indexed
+) -> dict[tuple[frozenset[str], frozenset[str]], list[Query]]:
+    """Group the queries by the pictures that they must not find, and those not to learn from."""
+    # A query is never its own negative. Leaving out a whole label's keeps the batches large.
+    unlearnt = defaultdict[str, set[str]](set)
+    for asked, withheld, _ in trials:
+        if asked.image and not withheld:
+            unlearnt[asked.label].add(asked.image)
+    if method.negatives == "other-classes":
+        for image, labels in negatives.labelled.shown().items():
+            for label in labels:
+                unlearnt[label].add(image)
+    batches = defaultdict(list)
+    for asked, withheld, _ in trials:
+        if unlearnt[asked.label] >= negatives.names.keys() and method.negatives != "other-classes":
+            unlearnt[asked.label].clear()  # so small a set has nothing else
+        batches[withheld, withheld | unlearnt[asked.label]].append(asked.query)
+    return batches
+
+
+def _left_out(indexed: Indexed, images: frozenset[str]) -> list[str]:
+    """Return the index's names for these pictures, and for those that are not the set's."""
+    kept = {name for image, name in indexed.names.items() if image not in images}
+    return [file.name for file in indexed.files if file.name not in kept]
+
+
+def read_results(file: Path, protocol: Protocol) -> tuple[Rankings, list[str]]:
+    """Return the rankings in a CSV file of hits, and a line on whatever does not fit the set."""
+    names = [trial.asked.query.name for trial in protocol.trials]
+    spellings = {form: name for name in names for form in (spreadsheet_text(name, "'"), name)}
+    gallery = protocol.gallery
+    find = Finder({*gallery.images, *(each.image for each in gallery.boxes)})
+    rankings, strangers = Rankings(), set()
+    for row in read_table(file, ("query", "image", *Box._fields, "score")):
+        if name := spellings.get(row.cells["query"]):
+            try:
+                box, score, image = box_in(row), row.number("score"), find(row.cells["image"])
+            except LookalikeError as error:
+                raise LookalikeError(
+                    f"{file}, line {row.line}: {str(error).rstrip('.')}."
+                ) from None
+            if image is None:
+                strangers.add(image := row.cells["image"])
+            rankings.setdefault(name, []).append(ScoredBox(image, box, score))
+    if not rankings:
+        raise LookalikeError(
+            f"{file} has no hit for any of the set's queries, such as {names[0]!r}."
+            " Check its query column."
+        )
+    problems = []
+    if unanswered := [name for name in names if name not in rankings]:
+        problems.append(
+            f"{len(unanswered):,} of {len(names):,} queries have no hit and score 0,"
+            f" such as {unanswered[0]!r}."
+        )
+    if strangers:
+        problems.append(
+            f"Pictures that are not in the set count as wrong: {len(strangers):,},"
+            f" such as {min(strangers)}."
+        )
+    return rankings, problems
+
+
+def by_chance(protocol: Protocol, top: int, seed: int) -> Iterator[tuple[Trial, list[ScoredBox]]]:
+    """Yield random rankings, equally many for each trial.
+
+    A picture's box is that of any object in the set: it has a likely size and place, and knows
+    nothing of the pixels.
+    """
+    random, images = np.random.default_rng(seed), protocol.gallery.images
+    boxes = [each.box for each in protocol.gallery.boxes] or [Box(0, 0, 1, 1)]
+    count = min(_CHANCE_RANKINGS, _CHANCE_PLACES // top)
+    for _ in range(-(-count // len(protocol.trials))):
+        drawn = random.integers(len(boxes), size=len(images)).tolist()
+        pool = [ScoredBox(image, boxes[at], 0) for image, at in zip(images, drawn, strict=True)]
+        for trial in protocol.trials:
+            size = min(top + len(trial.withheld), len(pool))
+            ranking = [pool[at] for at in random.choice(len(pool), size, replace=False).tolist()]
+            yield trial, [each for each in ranking if each.image not in trial.withheld][:top]

@@ -1,0 +1,20 @@
+"""Pictures of features, templates and the background. Each figure is a matplotlib `Figure`."""
+
+from lookalike.figures.cells import glyphs
+from lookalike.figures.covariance import Spectrum, uniqueness
+from lookalike.figures.explanation import Explanation, mean_window
+from lookalike.figures.saving import save_figure, save_figures
+from lookalike.figures.separating import Cloud, clouds, periphery
+
+__all__ = [
+    "Cloud",
+    "Explanation",
+    "Spectrum",
+    "clouds",
+    "glyphs",
+    "mean_window",
+    "periphery",
+    "save_figure",
+    "save_figures",
+    "uniqueness",
+]

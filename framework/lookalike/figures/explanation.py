@@ -1,0 +1,222 @@
+"""The figures that explain one query."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Unpack
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from PIL import Image, ImageOps
+
+from lookalike.api import Index
+from lookalike.arrays import Bytes, Floats
+from lookalike.boxes import BoxLike
+from lookalike.errors import LookalikeError
+from lookalike.figures.canvas import CHANCE, canvas, chart, panel
+from lookalike.figures.cells import draw_cells
+from lookalike.figures.covariance import Spectrum, uniqueness
+from lookalike.hits import Hit, Hits
+from lookalike.pictures.reading import PictureLike, read_picture
+from lookalike.search.query import Example, Query, as_queries
+from lookalike.search.settings import Options
+
+_SIDE = 400
+"""Pixels along a crop's longer side."""
+_GAINS = LinearSegmentedColormap.from_list(
+    "gains", [(0, "#1060ffdd"), (0.5, "#1060ff00"), (0.5, "#ff200000"), (1, "#ff2000dd")]
+)
+
+
+def facing(example: Example | Hit) -> Image.Image:
+    """Return a box's pixels, mirrored and turned to face the way its query does."""
+    example = Example.of(example)
+    image = example.crop(_SIDE)
+    image = ImageOps.mirror(image) if example.mirrored else image
+    return image.rotate(example.angle, Image.Resampling.BICUBIC, expand=True)
+
+
+def mean_window(hits: Iterable[Hit], size: tuple[int, int]) -> Bytes:
+    """Return the mean of one or more hits' pixels at this width and height, (rows, columns, 3)."""
+    total, count = np.zeros((size[1], size[0], 3)), 0
+    for hit in hits:
+        total, count = total + np.asarray(facing(hit).resize(size)), count + 1
+    if not count:
+        raise LookalikeError("There are no hits to average.")
+    return np.rint(total / count).astype(np.uint8)
+
+
+class Explanation:
+    """A query's figures. It takes the arguments of `Index.search`, and works out what it needs."""
+
+    def __init__(
+        self,
+        index: Index,
+        query: PictureLike | Query,
+        box: BoxLike | None = None,
+        *,
+        page: int = 1,
+        **options: Unpack[Options],
+    ) -> None:
+        (self.query,) = as_queries(query, box, page)
+        self.examination = index.examine(self.query, **options)
+        self._index, self._options = index, options
+        self._traits = self.examination.feature.traits
+        self._gaussian = self.examination.background.gaussian
+        self._crop = facing(self.query.positives[0])
+
+    @cached_property
+    def hits(self) -> Hits:
+        """The best 100, outside the query's own picture."""
+        options: Options = {"top": 100, "exclude_own": True, **self._options}
+        if hits := self._index.search(self.query, **options):
+            return hits
+        raise LookalikeError("The query has no hits to draw. Index other pictures than its own.")
+
+    @cached_property
+    def eigen(self) -> Spectrum:
+        """That of the background, for windows of the template's shape."""
+        return Spectrum.of(self._gaussian)
+
+    def features(self) -> Figure:
+        """Return the query beside its cells."""
+        figure, (cells,) = self._beside_query("The query as the feature sees it", 1)
+        draw_cells([(cells, self.examination.feature.spec, self._own(self._window))], self._traits)
+        return figure
+
+    def weights(self) -> Figure:
+        """Return what raises the template's response, and what lowers it."""
+        figure, (good, bad) = self._beside_query("The template's weights", 2)
+        weights = self._own(self.examination.template.weights)
+        draw_cells([(good, "positive", weights), (bad, "negative", -weights)], self._traits)
+        return figure
+
+    def whitening(self) -> Figure:
+        """Return the query's cells as they are, less the mean, whitened, and whitened twice."""
+        offset, ridge = self._window - self._gaussian.mean, self.examination.background.ridge
+        steps = {
+            "features, q": self._window,
+            "centred, q − μ": offset,
+            "whitened": self.eigen.whiten(offset, ridge),
+            "whitened twice: the weights": self.eigen.whiten(offset, ridge, 1),
+        }
+        figure, panels = self._beside_query("Before and after whitening (positive parts)", 4)
+        for axes, (title, window) in zip(panels, steps.items(), strict=True):
+            draw_cells([(axes, title, self._own(window))], self._traits)
+        return figure
+
+    def uniqueness(self) -> Figure:
+        """Return how unusual each part of the query's whole picture is."""
+        example = self.query.positives[0]
+        picture = read_picture(example.image, example.page, self._traits.scale)
+        distances = uniqueness(picture.pixels, self.examination)
+        title = "Uniqueness: how unlike pictures in general each part is"
+        figure, (left, right) = _grid(title, 1, 2, picture.size, 5.0)
+        panel(left, "picture").imshow(picture.pixels)
+        x, y, width, height = picture.in_pixels(example.box_within(*picture.size))
+        left.add_patch(Rectangle((x, y), width, height, fill=False, color="#ffc61a", linewidth=2))
+        panel(right, "map").imshow(picture.pixels.mean(axis=2), "gray")
+        heat = right.imshow(distances, "inferno", alpha=0.75)
+        figure.colorbar(heat, ax=right, shrink=0.8, label="Mahalanobis distance")
+        return figure
+
+    def contributions(self, hits: Iterable[Hit] | None = None) -> Figure:
+        """Return which cells made each hit score; by default, the best five."""
+        shown = list(self.hits[:5] if hits is None else hits)
+        gains = [self.examination.contributions(hit) for hit in shown]
+        peak = max(float(np.quantile(abs(each), 0.98)) for each in gains) or 1
+        title = "Which cells made each hit score"
+        figure, panels = _grid(title, 2, len(shown), self._crop.size, 2.6)
+        for rank, (hit, gain) in enumerate(zip(shown, gains, strict=True)):
+            above, below, crop = panels[rank], panels[rank + len(shown)], facing(hit)
+            name = hit.image if len(hit.image) < 20 else f"…{hit.image[-18:]}"
+            self._under_cells(panel(above, f"{name}{', mirrored' * hit.mirrored}"), crop)
+            self._under_cells(
+                panel(below, f"score {hit.score:.2f}"),
+                crop.convert("L").point(lambda grey: 90 + grey * 0.6),
+            )
+            heat = below.imshow(gain, _GAINS, vmin=-peak, vmax=peak, interpolation="nearest")
+        figure.colorbar(heat, ax=panels, shrink=0.7, label="added to the response")
+        return figure
+
+    def mean(self) -> Figure:
+        """Return the mean of the best windows, which is sharp where they agree."""
+        mean = Image.fromarray(mean_window(self.hits, self._crop.size))
+        figure, (left, right) = self._beside_query(
+            f"The mean of the best {len(self.hits)} windows", 2
+        )
+        self._under_cells(panel(left, "mean"), mean)
+        stretched = ImageOps.autocontrast(mean.convert("L"), 0.2)
+        self._under_cells(panel(right, "with its contrast stretched"), stretched)
+        return figure
+
+    def spectrum(self) -> Figure:
+        """Return the covariance's eigenvalues, and their cumulative energy."""
+        values, energy = self.eigen.values, self.eigen.energy
+        ranks, largest = np.arange(1, len(values) + 1), max(float(values[0]), 1e-30)
+        figure = canvas(11, 4.4, self._covariance_title)
+        left, right = figure.subplots(1, 2)
+        chart(left, "rank", "eigenvalue, against the largest")
+        shown = values > 1e-7 * largest  # the rest are rounding errors
+        left.semilogy(ranks[shown], values[shown] / largest, label="eigenvalues")
+        ridge = self.examination.background.ridge / largest
+        left.axhline(ridge, color=CHANCE, linestyle="--", label="ridge: whitening stops below it")
+        left.legend(frameon=False)
+        chart(right, "eigenvectors kept", "cumulative energy").plot(ranks, energy)
+        for share in (0.5, 0.9, 0.99):
+            count = int(np.searchsorted(energy, share)) + 1
+            right.plot(count, share, "o", color="C0")
+            text = f"{share:.0%} in {count:,}"
+            right.annotate(text, (count, share), (6, -14), textcoords="offset points")
+        right.set_ylim(0, 1.02)
+        return figure
+
+    def eigenvectors(self) -> Figure:
+        """Return eigenvectors with large, middling and small eigenvalues."""
+        values = self.eigen.values
+        middling = np.searchsorted(self.eigen.energy, [0.5, 0.8]).tolist()
+        ranks = np.unique(np.minimum([0, 1, 2, *middling, len(values) * 9 // 10], len(values) - 1))
+        title = f"{self._covariance_title}: eigenvectors, positive over negative"
+        figure, panels = _grid(title, 2, len(ranks), self._crop.size, 2.4)
+        for place, rank in enumerate(ranks):
+            vector = self._own(self.eigen.vectors[rank])
+            above = (panels[place], f"no. {rank + 1:,}, variance {values[rank]:.2g}", vector)
+            draw_cells([above, (panels[place + len(ranks)], "", -vector)], self._traits)
+        return figure
+
+    @cached_property
+    def _window(self) -> Floats:
+        return np.asarray(self.examination.view.positives()[0])
+
+    @property
+    def _covariance_title(self) -> str:
+        rows, columns, channels = self._gaussian.mean.shape
+        return f"The covariance of {columns}×{rows} cells of {channels} channels"
+
+    def _own(self, window: Floats) -> Floats:
+        """Return a window in the feature's own channels."""
+        return np.asarray(window @ self.examination.codec.basis.T)
+
+    def _beside_query(self, title: str, others: int) -> tuple[Figure, list[Axes]]:
+        figure, (first, *rest) = _grid(title, 1, 1 + others, self._crop.size, 4 - 0.3 * others)
+        self._under_cells(panel(first, "query"), self._crop)
+        return figure, rest
+
+    def _under_cells(self, axes: Axes, crop: Image.Image) -> None:
+        """Draw a box's pixels where they lie among the template's cells."""
+        (rows, columns), (height, width) = self.examination.view.shape, self.examination.view.extent
+        x, y = (columns - 1) / 2, (rows - 1) / 2
+        extent = (x - width / 2, x + width / 2, y + height / 2, y - height / 2)
+        axes.imshow(crop.convert("RGB"), extent=extent, interpolation="bicubic")
+        axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5))
+
+
+def _grid(
+    title: str, rows: int, columns: int, size: tuple[int, int], inches: float
+) -> tuple[Figure, list[Axes]]:
+    """Return a figure with room for pictures of this shape, each so many inches long."""
+    width, height = (inches * side / max(size) for side in size)
+    figure = canvas(max(columns * max(width, 2.1) + 0.5, 5), rows * (height + 0.35) + 0.45, title)
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
