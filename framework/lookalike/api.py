@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
 from lookalike.feature import Feature
 from lookalike.index import manifest as manifests
-from lookalike.index.snapshot import Snapshot, read_skipped
-from lookalike.index.update import Changes, update, writing
+from lookalike.index.reconciling import Changes
+from lookalike.index.skipped import read_skipped
+from lookalike.index.snapshot import Snapshot
+from lookalike.index.update import update
+from lookalike.index.writer import writing
 from lookalike.progress import Progress, silent, usable_cpus
 from lookalike.registry import Registry
 
@@ -183,23 +186,38 @@ class Index:
         pictures: int | None = None,
         *,
         export: PathLike | None = None,
+        shape: tuple[int, int] | None = None,
+        windows: int | None = None,
         progress: Progress = silent,
     ) -> None:
         """Fit the collection's own statistics, which searches then use by default.
 
         pictures : how many to sample; by default, enough for five million cells
         export : also write them, with the codec, as a file for `Feature.generic_statistics`
+        shape : fit instead the full covariance of these rows and columns, for `background="full"`
+        windows : how many to sample for that; by default, as many as a search would
         """
         from lookalike.background.estimating import store_background
+        from lookalike.background.full import Full
         from lookalike.background.stationary import save_generic
 
+        if shape and (pictures is not None or export):
+            raise LookalikeError("--shape takes --windows, and neither --pictures nor --export.")
+        if shape:
+            self.read(lambda snapshot: Full(snapshot, self.threads, progress).fit(shape, windows))
+            return
+        if windows is not None:
+            raise LookalikeError("--windows needs --shape, such as --shape 10x10.")
         if pictures is not None and pictures < 1:
             raise LookalikeError(f"--pictures is at least 1; got {pictures}.")
         with writing(self.path):
             snapshot = Snapshot(self.path, registry=self.registry, feature=self._feature)
             statistics = store_background(snapshot, pictures, self.threads, progress)
-            if export:
+        if export:
+            try:
                 save_generic(Path(export), snapshot.codec, statistics)
+            except OSError as error:
+                raise LookalikeError(f"Cannot write {export}: {error.strerror}.") from error
 
     def _version(self) -> tuple[int, ...] | None:
         try:

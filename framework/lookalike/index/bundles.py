@@ -18,12 +18,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.errors import DamageError
+from lookalike.errors import DamageError, LookalikeError
 
 Arrays = dict[str, NDArray[Any]]
 
-NAME = re.compile(r"[a-z]+-[0-9a-f]{16}")
-_DAMAGED = "damaged"
+METADATA = "zarr.json"
+ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+_NAME = re.compile(r"(background|cells|codec|files|skipped|partial)-[0-9a-f]{16}")
 
 
 def sync(path: Path) -> None:
@@ -40,13 +42,18 @@ def sync(path: Path) -> None:
             os.fsync(file.fileno())
 
 
+def checksum(body: Mapping[str, Any]) -> int:
+    """Return the CRC-32 of JSON data, however its file is laid out."""
+    return zlib.crc32(json.dumps(body, sort_keys=True).encode())
+
+
 def write_bundle(
     parent: Path, kind: str, arrays: Mapping[str, NDArray[Any]], mapped: Collection[str] = ()
 ) -> str:
     """Write and sync a new bundle, and return its name. `mapped` arrays get no checksum."""
     import zarr
 
-    name = f"{kind}-{secrets.token_hex(8)}"
+    bundle = parent / f"{kind}-{secrets.token_hex(8)}"
     arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
     contents = {
         key: {
@@ -56,21 +63,27 @@ def write_bundle(
         }
         for key, array in arrays.items()
     }
-    group = zarr.create_group(parent / name, attributes={"contents": contents})
-    for key, array in arrays.items():
-        stored = group.create_array(
-            key,
-            shape=array.shape,
-            dtype=array.dtype,
-            chunks=tuple(max(side, 1) for side in array.shape),
-            compressors=None,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-        )
-        stored[...] = array
-    for path in [*(parent / name).rglob("*"), parent / name, parent]:
-        sync(path)
-    return name
+    bundle.mkdir()
+    try:
+        attributes = {"contents": contents, "crc32": checksum(contents)}
+        group = zarr.create_group(bundle, attributes=attributes, zarr_format=3)
+        for key, array in arrays.items():
+            stored = group.create_array(
+                key,
+                shape=array.shape,
+                dtype=array.dtype,
+                chunks=tuple(max(side, 1) for side in array.shape),
+                compressors=None,
+                chunk_key_encoding={"name": "default", "separator": "."},
+                config={"write_empty_chunks": True},
+            )
+            stored[...] = array
+        for path in [*bundle.rglob("*"), bundle, parent]:
+            sync(path)
+    except OSError:
+        shutil.rmtree(bundle, ignore_errors=True)  # a full disk gets its room back
+        raise
+    return bundle.name
 
 
 def _chunk(bundle: Path, key: str, dimensions: int) -> Path:
@@ -79,52 +92,96 @@ def _chunk(bundle: Path, key: str, dimensions: int) -> Path:
 
 def read_bundle(bundle: Path) -> Arrays:
     """Return a bundle's arrays, read-only and checked. Those without a checksum are mapped."""
-    arrays = {}
     try:
-        contents = json.loads((bundle / "zarr.json").read_bytes())["attributes"]["contents"]
-        for key, entry in contents.items():
-            data: bytes | mmap.mmap = b""
-            if all(entry["shape"]):
-                with _chunk(bundle, key, len(entry["shape"])).open("rb") as file:
-                    if entry["crc32"] is None:
-                        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                    elif zlib.crc32(data := file.read()) != entry["crc32"]:
-                        raise ValueError(f"the checksum of {key} differs")
-            arrays[key] = np.frombuffer(data, entry["dtype"]).reshape(entry["shape"])
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+        attributes = json.loads((bundle / METADATA).read_bytes())["attributes"]
+        contents = attributes["contents"]
+        if attributes.get("crc32") not in (None, checksum(contents)):
+            raise ValueError("the checksum of its contents differs")
+        return {key: _read_array(bundle, key, **entry) for key, entry in contents.items()}
+    except ABSENT + MALFORMED as error:
         raise damaged(bundle) from error
-    return arrays
+    except OSError as error:
+        raise unreadable(bundle, error) from error
 
 
-def keep_bundle(bundle: Path, compute: Callable[[], Arrays]) -> Arrays:
+def _read_array(
+    bundle: Path, key: str, dtype: str, shape: list[int], crc32: int | None
+) -> NDArray[Any]:
+    data: bytes | mmap.mmap = b""
+    if all(shape):
+        with _chunk(bundle, key, len(shape)).open("rb") as file:
+            if crc32 is None:
+                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            elif zlib.crc32(data := file.read()) != crc32:
+                raise ValueError(f"the checksum of {key} differs")
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+def place_bundle(bundle: Path, arrays: Arrays, *, replace: bool = False) -> None:
+    """Store a bundle under a name of its own. It appears in one step, so no lock is needed."""
+    partial = bundle.with_name(write_bundle(bundle.parent, "partial", arrays))
+    try:
+        if replace:
+            shutil.rmtree(bundle, ignore_errors=True)
+        partial.rename(bundle)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def keep_bundle(
+    bundle: Path, compute: Callable[[], Arrays], usable: Callable[[Arrays], bool] = bool
+) -> Arrays:
     """Return a bundle that can always be computed again, storing it if the index is writable.
 
-    It needs no lock, since it appears in one step, and every writer would write the same.
+    It lies inside the bundle that it was derived from, and is deleted with that one.
     """
-    with contextlib.suppress(DamageError):
-        return read_bundle(bundle)
-    arrays = compute()
+    with contextlib.suppress(LookalikeError):
+        if usable(arrays := read_bundle(bundle)):
+            return arrays
     shutil.rmtree(bundle, ignore_errors=True)
-    with contextlib.suppress(OSError):
-        if bundle.parent.is_dir():
-            (bundle.parent / write_bundle(bundle.parent, "partial", arrays)).rename(bundle)
+    arrays = compute()
+    with contextlib.suppress(OSError):  # read-only or full, or another process came first
+        place_bundle(bundle, arrays)
     return arrays
+
+
+def sweep(root: Path, live: Collection[str], *, deep: bool = False) -> None:
+    """Delete all bundles but the `live` ones, and if `deep`, what was half written inside those."""
+    for path in [*root.iterdir(), *(root.glob("*-*/partial-*") if deep else ())]:
+        if _NAME.fullmatch(path.name) and path.name not in live:
+            # Windows keeps a file that a search has mapped. A later sweep gets it.
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def damaged(bundle: Path) -> DamageError:
-    """Return the error for a bad bundle, having marked it for the next update to check."""
+    """Return the error for a bad bundle, having changed its stamp so that an update checks it."""
     with contextlib.suppress(OSError):
-        (bundle / _DAMAGED).touch()
+        os.utime(bundle / METADATA)
     return DamageError(
         f"The index {bundle.parent} is damaged: {bundle.name} is missing, cut short or altered."
         " Run `lookalike index` on its folder again to repair it."
     )
 
 
+def unreadable(path: Path, error: OSError) -> LookalikeError:
+    """Return the error for a part of an index that the system will not give, and may be whole."""
+    return LookalikeError(
+        f"Cannot read {path}: {error.strerror or error}. Check its permissions and its drive."
+    )
+
+
+def unwritable(root: Path, error: OSError) -> LookalikeError:
+    """Return the error for an index that is read-only, or on a full disk."""
+    return LookalikeError(
+        f"Cannot write the index {root}: {error.strerror or error}. What it holds is kept, so"
+        " put that right and run the command again."
+    )
+
+
 def stamp(bundle: Path, key: str, dimensions: int) -> list[int]:
     """Return numbers that change when an array's file is touched, or its bundle found damaged."""
     try:
-        status = _chunk(bundle, key, dimensions).stat()
-    except (FileNotFoundError, NotADirectoryError):
+        chunk, metadata = _chunk(bundle, key, dimensions).stat(), (bundle / METADATA).stat()
+    except OSError:
         return []
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, (bundle / _DAMAGED).exists()]
+    return [chunk.st_size, chunk.st_mtime_ns, chunk.st_ctime_ns, metadata.st_mtime_ns]

@@ -1,129 +1,188 @@
 """From files to encoded pictures: the work that indexing does in parallel."""
 
 import threading
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Container, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from lookalike.arrays import Floats
+from lookalike.arrays import Floats, Shape
 from lookalike.errors import LookalikeError, PictureError
 from lookalike.feature import Feature
+from lookalike.index.catalogue import Version
 from lookalike.index.codec import Codec
-from lookalike.index.packing import pack
+from lookalike.index.reconciling import Job, Outcome
 from lookalike.index.segment import Content, Encoded, digest_of
-from lookalike.pictures.listing import File, plain_cause
+from lookalike.pictures.listing import plain_cause
 from lookalike.pictures.reading import Pages, open_pages
+from lookalike.progress import Progress
 
 MAX_CELLS = 4_000_000
 """In a picture's finest level."""
-_SAMPLE_CELLS = 100_000
-
-
-class Job(NamedTuple):
-    """One page to index. The first page's job finds out the rest."""
-
-    file: File
-    page: int = 1
-    digest: tuple[int, int] | None = None
-
-
-class Outcome(NamedTuple):
-    """What became of a job. With no content and no problem, the file is one of our own outputs."""
-
-    job: Job
-    pages: int = 0
-    content: Content | None = None
-    encoded: Encoded | None = None
-    """None if the index has this content already."""
-    problem: str | None = None
+MEMORY_BYTES = 2_000_000_000
+"""For all the pictures in hand. A larger picture is worked on alone."""
 
 
 class _Allowance:
-    """Lets threads hold only so many pixels at once, though always one picture."""
+    """Lets threads hold only so many bytes at once, though always one picture."""
 
-    def __init__(self, pixels: int) -> None:
-        self._whole = self._left = pixels
+    def __init__(self, whole: int) -> None:
+        self._whole = self._left = whole
         self._changed = threading.Condition()
 
     @contextmanager
-    def taking(self, pixels: int) -> Iterator[None]:
-        pixels = min(pixels, self._whole)
+    def taking(self, share: int) -> Iterator[None]:
+        share = min(share, self._whole)
         with self._changed:
-            self._changed.wait_for(lambda: self._left >= pixels)
-            self._left -= pixels
+            self._changed.wait_for(lambda: self._left >= share)
+            self._left -= share
         try:
             yield
         finally:
             with self._changed:
-                self._left += pixels
+                self._left += share
                 self._changed.notify_all()
 
 
-_MEMORY = _Allowance(200_000_000)
-
-
-@dataclass(frozen=True)
 class Encoder:
     """Encodes the files of one folder."""
 
-    folder: Path
-    feature: Feature
-    min_size: int | None
+    def __init__(self, folder: Path, feature: Feature, min_size: int | None) -> None:
+        self.folder, self.feature, self.min_size = folder, feature, min_size
+        self._memory = _Allowance(MEMORY_BYTES)
+        self._open: dict[int, tuple[Version, Pages, ExitStack]] = {}
+        """By thread. Opening a file anew for each page would take the square of its length."""
 
-    def encode(self, job: Job, codec: Codec, known: Container[Content]) -> Outcome:
-        """Return a page's cells, unless they are `known`, or why it cannot be read."""
-        path, pages = self.folder / job.file.name, 0
+    def encode_all(
+        self,
+        jobs: Sequence[Job],
+        codec: Codec,
+        known: Container[Content],
+        record: Callable[[Outcome], None],
+        threads: int,
+        progress: Progress,
+    ) -> None:
+        """Pass each page's outcome to `record`, in this thread. `known` cells are not computed."""
+        waiting, running = deque(jobs), deque[tuple[Job, Future[Outcome]]]()
+        done, total = 0, len(waiting)
+        # Enough in hand to keep the threads busy during a commit, unless pictures are huge.
+        ahead = 2 * threads if self.min_size else 64 + 2 * threads
+        pool = ThreadPoolExecutor(threads)
         try:
-            with open_pages(path) as document:
-                if document.ours:
-                    return Outcome(job)
-                pages = document.count
-                job = job._replace(digest=job.digest or digest_of(path))
-                assert job.digest
-                content = Content(job.digest, job.page, self.min_size or 0)
-                if content in known:
-                    return Outcome(job, pages, content)
-                size, grids = self._pyramid(document, job.page)
-        except PictureError as error:
-            return Outcome(job, pages, problem=error.cause)
-        except OSError as error:
-            return Outcome(job, pages, problem=plain_cause(error))
-        shapes = [(grid.shape[0], grid.shape[1]) for grid in grids]
-        return Outcome(
-            job, pages, content, Encoded(content, pages, size, shapes, pack(codec, grids))
-        )
+            with threadpool_limits(1):
+                while waiting or running:
+                    while waiting and len(running) < ahead:
+                        job = waiting.popleft()
+                        running.append((job, pool.submit(self._attempt, job, codec, known)))
+                    job, future = running.popleft()
+                    record(outcome := future.result())
+                    further = range(0) if job.pages else range(outcome.job.pages, 1, -1)
+                    waiting.extendleft(outcome.job._replace(page=page) for page in further)
+                    done, total = done + 1, total + len(further)
+                    progress("Indexing", done, total)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            for thread in list(self._open):
+                self._close(thread)
 
-    def sample(self, file: File, share: float) -> Floats:
-        """Return a seeded share of the cells to fit a codec on, from a file's first page."""
+    def _attempt(self, job: Job, codec: Codec, known: Container[Content]) -> Outcome:
+        """Encode a page, and make sure that the outcome is that of one version of its file."""
+        outcome = None
+        try:
+            if not job.pages:  # the listing may be hours old
+                job = job._replace(file=Version.of(self.folder, job.file.name))
+            outcome = self._encode(job, codec, known)
+            if Version.of(self.folder, job.file.name) != job.file:
+                outcome = Outcome(job, cause="changed while it was being read", passing=True)
+        except OSError as error:
+            outcome = Outcome(job, cause=plain_cause(error), passing=True)
+        except MemoryError:
+            outcome = Outcome(job, cause="not enough memory", passing=True)
+        finally:
+            if not (outcome and outcome.content and outcome.job.pages > 1):
+                self._close(threading.get_ident())
+        return outcome
+
+    def _encode(self, job: Job, codec: Codec, known: Container[Content]) -> Outcome:
+        path = self.folder / job.file.name
+        try:
+            document = self._document(job.file)
+            if document.ours:
+                return Outcome(job)
+            job = job._replace(pages=document.count)
+            size = document.size(job.page)
+            digest = job.digest or digest_of(path)
+            job = job._replace(digest=digest)
+            content = Content(digest, job.page, self.min_size or 0)
+            if content in known:
+                return Outcome(job, content)
+            from lookalike.index.packing import pack
+
+            with self._room_for(document, job.page) as shapes:
+                words = pack(codec, self._pyramid(document, job.page, shapes))
+        except PictureError as error:
+            passing = isinstance(error.__cause__, MemoryError) or (
+                isinstance(error.__cause__, OSError) and bool(error.__cause__.errno)
+            )
+            unnumbered = job.pages > 1 and not error.cause.startswith("page ")
+            cause = f"page {job.page}: {error.cause}" if unnumbered else error.cause
+            return Outcome(job, cause=cause, passing=passing)
+        return Outcome(job, content, Encoded(content, job.pages, size, shapes, words))
+
+    def _document(self, file: Version) -> Pages:
+        thread = threading.get_ident()
+        if thread not in self._open or self._open[thread][0] != file:
+            self._close(thread)
+            stack = ExitStack()
+            document = stack.enter_context(open_pages(self.folder / file.name))
+            self._open[thread] = file, document, stack
+        return self._open[thread][1]
+
+    def _close(self, thread: int) -> None:
+        if held := self._open.pop(thread, None):
+            held[2].close()
+
+    def sample(self, name: str, page: int, count: int) -> Floats:
+        """Return a seeded sample of a page's cells, (n, channels). An unreadable page has none."""
         channels = self.feature.traits.channels
         try:
-            with open_pages(self.folder / file.name) as document:
-                grids = self._pyramid(document, 1)[1]
+            with (
+                open_pages(self.folder / name) as document,
+                self._room_for(document, page) as shapes,
+            ):
+                grids = self._pyramid(document, page, shapes)
+                cells = np.concatenate([grid.reshape(-1, channels) for grid in grids])
+                return cells[np.random.default_rng(0).permutation(len(cells))[:count]]
         except PictureError:
             return np.empty((0, channels), np.float32)
-        cells = np.concatenate([grid.reshape(-1, channels) for grid in grids])
-        order = np.random.default_rng(0).permutation(len(cells))
-        return cells[order[: int(share * _SAMPLE_CELLS)]]
 
-    def _pyramid(self, document: Pages, page: int) -> tuple[tuple[int, int], Sequence[Floats]]:
-        traits, size = self.feature.traits, document.size(page)
-        shapes = traits.shapes(*size, self.min_size)
-        cells = shapes[0][0] * shapes[0][1]
-        if cells > MAX_CELLS:
+    @contextmanager
+    def _room_for(self, document: Pages, page: int) -> Iterator[list[Shape]]:
+        """Wait until there is memory for a page, and give the shapes of its levels."""
+        traits, (width, height) = self.feature.traits, document.size(page)
+        shapes = traits.shapes(width, height, self.min_size)
+        cells = [rows * columns for rows, columns in shapes]
+        if cells[0] > MAX_CELLS:
             cause = f"too detailed at --min-size {self.min_size} (the limit is {MAX_CELLS:,} cells)"
             raise PictureError(document.name, cause)
-        with _MEMORY.taking(size[0] * size[1] + 4 * cells * traits.cell**2):
-            picture = document.read(page, partial(traits.scale, min_size=self.min_size))
-            grids = self.feature.pyramid(picture.pixels, shapes)
+        # The decoded page twice over, then each level's pixels and its cells in float32.
+        each = 3 * traits.cell**2 + 4 * traits.channels
+        with self._memory.taking(7 * width * height + each * sum(cells)):
+            yield shapes
+
+    def _pyramid(self, document: Pages, page: int, shapes: Sequence[Shape]) -> list[Floats]:
+        traits = self.feature.traits
+        picture = document.read(page, partial(traits.scale, min_size=self.min_size))
+        grids = self.feature.pyramid(picture.pixels, shapes)
         for grid, shape in zip(grids, shapes, strict=True):
             if grid.shape != (*shape, traits.channels):
                 raise LookalikeError(
                     f"The feature {self.feature.name!r} gave cells of shape {grid.shape},"
                     f" where its traits promise {(*shape, traits.channels)}."
                 )
-        return size, grids
+        return grids

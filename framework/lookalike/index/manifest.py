@@ -1,9 +1,9 @@
 """The manifest: the one file of an index that ever changes."""
 
+import contextlib
 import dataclasses
 import json
 import os
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,14 @@ from lookalike.errors import DamageError, LookalikeError
 from lookalike.index import bundles
 
 FORMAT = 1
-FILE = "zarr.json"
-LOCK = ".lock"
-_PARTIAL = ".partial"
-_BYSTANDERS = {LOCK, _PARTIAL, ".DS_Store", "Thumbs.db", "desktop.ini"}
+FILE = bundles.METADATA
+DESK = "lookalike-writer"
+"""The folder of the files that only a writer uses. It also marks an index as ours."""
+SPARE = f"{DESK}/spare.json"
+"""A copy of the manifest, to repair it from."""
+DRAFT = f"{DESK}/draft.json"
+"""The manifest of a fresh start, which searches see only when it is finished."""
+_BYSTANDERS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 @dataclass
@@ -40,18 +44,22 @@ class Manifest:
     options: dict[str, Any]
     identity: str
     folder: str
+    spec: str = ""
+    """The feature as it was asked for, without the options that were left to their defaults."""
     nearby: str | None = None
     """The folder's path from the index, for when the two are moved together."""
     min_size: int | None = None
     resolves: float = 0.0
     """Pixels across the smallest object that can be found in the median picture."""
     codec: str | None = None
-    codec_files: int | None = None
-    """How many files the codec was fitted on. None if it came with the feature."""
+    codec_pages: int | None = None
+    """How many pages the codec was fitted on. None if it came with the feature."""
     background: str | None = None
     background_pages: int = 0
     """The collection's size when its own background was fitted."""
     skipped: str | None = None
+    unfinished: bool = False
+    """Whether an update is under way, or was stopped, with pictures still to add."""
     segments: list[SegmentEntry] = field(default_factory=list)
 
     @property
@@ -76,62 +84,63 @@ class Manifest:
 
 
 def is_vacant(root: Path) -> bool:
-    """Return whether a new index may be made here: it holds nothing that is somebody else's."""
+    """Return whether there is neither an index here, nor anything of somebody else's."""
     if not root.exists():
         return True
-    return root.is_dir() and all(
-        entry.name in _BYSTANDERS or _is_bundle(entry) for entry in root.iterdir()
-    )
+    return root.is_dir() and {entry.name for entry in root.iterdir()} <= {DESK, *_BYSTANDERS}
 
 
-def _is_bundle(path: Path) -> bool:
-    return bool(bundles.NAME.fullmatch(path.name)) and (path / FILE).is_file()
-
-
-def _checksum(body: dict[str, Any]) -> int:
-    return zlib.crc32(json.dumps(body, sort_keys=True).encode())
-
-
-def read_manifest(root: Path) -> Manifest:
+def read_manifest(root: Path, name: str = FILE) -> Manifest:
     """Return an index's manifest, or say why `root` is not an index that we can read."""
-    foreign = LookalikeError(f"{root} is not a lookalike index. Choose another place with --index.")
-    damage = DamageError(
-        f"The index {root} is damaged: its manifest is missing, cut short or altered."
-        " Run `lookalike index` on its folder again to rebuild it."
-    )
     try:
-        text = (root / FILE).read_bytes()
-        body = json.loads(text)["attributes"]["lookalike"]
-        version = body["format"]
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        entries = list(root.iterdir()) if root.is_dir() else []
-        ours = [entry for entry in entries if _is_bundle(entry)]
-        if ours and all(e in ours or e.name in {FILE, *_BYSTANDERS} for e in entries):
-            raise damage from None
-        if is_vacant(root):
-            raise LookalikeError(
-                f"There is no index at {root}. Make one with `lookalike index FOLDER`,"
-                " or name another with --index."
-            ) from None
-        raise foreign from None
+        try:
+            body = json.loads((root / name).read_bytes())["attributes"]["lookalike"]
+            version = body["format"]
+        except bundles.ABSENT + bundles.MALFORMED:
+            raise _no_manifest(root) from None
+    except OSError as error:
+        raise bundles.unreadable(root, error) from error
     if version != FORMAT:
         raise LookalikeError(
             f"The index {root} has format {version}, and this lookalike reads format {FORMAT}."
             " Upgrade lookalike."
         )
-    if body.pop("crc32", None) != _checksum(body):
-        raise damage
-    del body["format"]
+    if body.pop("crc32", None) != bundles.checksum(body):
+        raise _damage(root)
     body["segments"] = [SegmentEntry(**entry) for entry in body["segments"]]
-    return Manifest(**body)
+    known = {field.name for field in dataclasses.fields(Manifest)}
+    return Manifest(**{key: value for key, value in body.items() if key in known})
 
 
-def write_manifest(root: Path, manifest: Manifest) -> None:
+def _no_manifest(root: Path) -> LookalikeError:
+    if is_vacant(root):
+        return LookalikeError(
+            f"There is no index at {root}. Make one with `lookalike index FOLDER`,"
+            " or name another with --index."
+        )
+    if (root / DESK).is_dir():
+        return _damage(root)
+    return LookalikeError(f"{root} is not a lookalike index. Choose another place with --index.")
+
+
+def _damage(root: Path) -> DamageError:
+    return DamageError(
+        f"The index {root} is damaged: its manifest is missing, cut short or altered."
+        " Run `lookalike index` on its folder again to repair it."
+    )
+
+
+def write_manifest(root: Path, manifest: Manifest, *, draft: bool = False) -> None:
     """Replace the manifest in one step. Every bundle that it names must be on the disk."""
     body = {"format": FORMAT, **dataclasses.asdict(manifest)}
-    body["crc32"] = _checksum(body)
+    body["crc32"] = bundles.checksum(body)
     group = {"zarr_format": 3, "node_type": "group", "attributes": {"lookalike": body}}
-    (root / _PARTIAL).write_text(json.dumps(group), encoding="ascii")
-    bundles.sync(root / _PARTIAL)
-    (root / _PARTIAL).replace(root / FILE)
-    bundles.sync(root)
+    text, partial = json.dumps(group).encode(), root / DESK / "partial.json"
+    for path in [root / DRAFT] if draft else [root / FILE, root / SPARE]:
+        with contextlib.suppress(FileNotFoundError):
+            if path.read_bytes() == text:
+                continue
+        partial.write_bytes(text)
+        bundles.sync(partial)
+        partial.replace(path)
+        bundles.sync(path.parent)

@@ -1,11 +1,11 @@
 """An index as it was at one moment, for reading."""
 
 import dataclasses
-import json
 from functools import cached_property
 from pathlib import Path
 
-from lookalike.background.gaussian import Statistics
+from lookalike.arrays import Shape
+from lookalike.background.gaussian import Gaussian, Statistics
 from lookalike.errors import LookalikeError
 from lookalike.feature import Feature
 from lookalike.index import bundles
@@ -46,13 +46,6 @@ def feature_of(
     return feature
 
 
-def read_skipped(root: Path, manifest: Manifest) -> dict[str, str]:
-    """Return the cause, by name, for each file that the last update left out."""
-    if not manifest.skipped:
-        return {}
-    return dict(json.loads(bundles.read_bundle(root / manifest.skipped)["json"].tobytes()))
-
-
 class Snapshot:
     """One manifest and the bundles that it names. Each is read when it is first needed."""
 
@@ -73,6 +66,8 @@ class Snapshot:
         )
         self.statistics: dict[str, Statistics] = {}
         """Those that have been loaded, by kind."""
+        self.gaussians: dict[Shape, tuple[list[int], Gaussian]] = {}
+        """The full covariances last used, oldest first, each with its bundle's stamp."""
         self._catalogues: dict[int, Catalogue] = {}
 
     @property
