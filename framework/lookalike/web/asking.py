@@ -92,8 +92,8 @@ def whole_number(name: str, text: str, low: int, high: int) -> int:
 
 def _place(value: object) -> Place:
     fields = _fields(value, _PLACE | dict.fromkeys(_ECHOED, (str, int)), ["id", "box"])
-    box = Box.of(_numbers(fields["box"]))
-    return Place(**{key: fields[key] for key in _PLACE if key in fields} | {"box": box})
+    fields["box"] = Box.of(_numbers(fields["box"]))
+    return Place(**{key: fields[key] for key in _PLACE if key in fields})
 
 
 def _fields(value: object, kinds: _Fields, required: list[str]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def do_chores(desk: Desk, stop: threading.Event) -> None:
 
 def _rehearse(desk: Desk, stop: threading.Event) -> None:
     def progress(stage: str, done: int, total: int) -> None:
-        if stop.is_set():
+        if stop.is_set() or not desk.is_idle:
             raise CancelledError
 
     desk.collection()

@@ -77,7 +77,7 @@ class Originals:
         example = replace(example, image=checked(entry), page=entry.page)
         if math.prod(entry.size) <= _QUICK:
             return example
-        key = entry.content, example.box, example.mirrored, example.angle, traits
+        key = repr((entry.content, example.box, example.mirrored, example.angle, traits))
         if kept := self._marked.get(key):
             return kept
         patch = Patch.read(example, traits)

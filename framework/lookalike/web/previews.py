@@ -53,7 +53,7 @@ class Previews:
         return made[kind]
 
     def missing(self, entries: Collection[Entry]) -> Iterator[Entry]:
-        """Delete the previews of all other pictures, and yield those to make while there is room."""
+        """Delete all other pictures' previews, and yield those to make while there is room."""
         distinct = {entry.content: entry for entry in entries}
         with suppress(OSError):
             for path in self._folder.glob("*.jpg"):

@@ -1,7 +1,6 @@
 """Keep the things that were used last, up to so many bytes."""
 
 import threading
-from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -12,10 +11,10 @@ class Recent(Generic[Value]):
 
     def __init__(self, limit: int) -> None:
         self._limit, self._held = limit, 0
-        self._values: dict[Hashable, tuple[Value, int]] = {}
+        self._values: dict[str, tuple[Value, int]] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Value | None:
+    def get(self, key: str) -> Value | None:
         """Return a value, which then counts as the newest."""
         with self._lock:
             if key not in self._values:
@@ -23,7 +22,7 @@ class Recent(Generic[Value]):
             self._values[key] = self._values.pop(key)
             return self._values[key][0]
 
-    def put(self, key: Hashable, value: Value, size: int) -> Value:
+    def put(self, key: str, value: Value, size: int) -> Value:
         """Keep a value of this many bytes, and return it."""
         with self._lock:
             self._held += size - self._values.pop(key, (None, 0))[1]

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
@@ -39,7 +39,8 @@ class Workers:
         result = asyncio.wrap_future(self._pool.submit(work))
         hang_up = asyncio.ensure_future(_hang_up(request))
         try:
-            await asyncio.wait([result, hang_up], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [result, hang_up]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not result.done():
                 raise ClientDisconnect
             return result.result()

@@ -18,6 +18,7 @@ export function load(image, url, signal) {
     image.onload = () => finish(true);
     image.onerror = () => finish(false);
     image.src = url;
+    image.decode().catch(() => {}); // as soon as it comes, and not when a frame is waiting
   });
 }
 
@@ -44,5 +45,6 @@ export function successor() {
 
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
+/** Resolves once what is in the page now has had a frame to be drawn in. */
 export const painted = () =>
-  new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, 16)));

@@ -59,7 +59,7 @@ $("stage").addEventListener("pointerup", (event) => {
   const drawn = drag?.begun;
   pointers.delete(event.pointerId);
   drag = null;
-  if (drawn) go({ box: stage.box });
+  if (drawn) go({ box: stage.box }, { later: true });
 });
 
 $("stage").addEventListener("pointercancel", (event) => {

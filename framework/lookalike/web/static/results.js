@@ -6,10 +6,11 @@ import { openDetail } from "./detail.js";
 import { $, element } from "./dom.js";
 import { inTurn, painted, pause } from "./loading.js";
 import { actionsFor, verdictOn } from "./marks.js";
-import { go, state } from "./state.js";
+import { go, settle, state } from "./state.js";
 import { counted, labelOf, nameOf, remarksOn, say, scoreOf } from "./words.js";
 
 const AT_ONCE = 5;
+const BRIEFLY = 40; // milliseconds to wait for the first row's pictures
 const REST = 500; // milliseconds for which matches must stay before originals are decoded
 
 let found = { ask: null, hits: [], cards: [] };
@@ -19,37 +20,58 @@ const passes = (hit) => !(hit.score < (state.lowest ?? -Infinity));
 /** The search that is on the screen, and those of its hits that are. */
 export const shown = () => ({ ...found.ask, hits: found.hits.filter(passes) });
 
-function card(hit) {
-  const crop = new Crop("button", hit, hit.box);
+function card(hit, crop) {
   crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)}`;
   crop.frame.onclick = () => openDetail(shown(), hit);
   if (remarksOn(hit)) crop.frame.append(element("span", { className: "remark" }, remarksOn(hit)));
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
   const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));
   const actions = element("div", { className: "actions" }, ...actionsFor(hit));
-  const node = element("li", { className: "hit", hidden: !passes(hit) }, crop.frame, name, score, actions);
-  return { node, crop };
+  return element("li", { className: "hit" }, crop.frame, name, score, actions);
 }
 
-export async function show(ask, { hits, notes }, signal) {
-  const full = new Set(hits.map((hit) => hit.id)).size >= ask.top;
-  const focused = [...$("hits").querySelectorAll("button")].indexOf(document.activeElement);
-  hits = hits.filter((hit) => verdictOn(hit) !== "wrong");
-  const cards = hits.map(card);
+/** Put the cards made so far over the old ones, and keep the keyboard's place among them. */
+function putCards() {
+  const { cards, hits } = found;
+  const buttons = () => [...$("hits").querySelectorAll("button")];
+  const focused = buttons().indexOf(document.activeElement);
+  const old = [...$("hits").children];
+  cards.forEach((node, at) => {
+    if (!old[at]) $("hits").append(node);
+    else if (old[at] !== node) old[at].replaceWith(node);
+  });
+  for (const node of old.slice(hits.length)) node.remove();
+  buttons()[focused]?.focus({ preventScroll: true });
+  applyLowest();
+}
+
+/** The first row has the machine to itself, and comes in one frame with its pictures. */
+export async function show(ask, answer, signal) {
+  const hits = answer.hits.filter((hit) => verdictOn(hit) !== "wrong");
+  const cropOf = (hit) => new Crop("button", hit, hit.box);
+  const columns = getComputedStyle($("hits")).gridTemplateColumns.split(" ").length;
+  const first = hits.slice(0, columns).map(cropOf);
+  const loaded = inTurn(first, AT_ONCE, signal, (crop) => crop.load(signal));
+  const cards = first.map((crop, at) => card(hits[at], crop));
+  await Promise.race([loaded, pause(BRIEFLY)]);
+  if (signal.aborted) return;
+
+  const full = new Set(answer.hits.map((hit) => hit.id)).size >= ask.top;
   found = { ask, hits, cards, more: full && ask.top < choices.limits.top };
   $("hits").classList.remove("old");
-  $("hits").replaceChildren(...cards.map(({ node }) => node));
-  $("notes").replaceChildren(...notes.map((note) => element("p", { className: "note" }, note)));
-  applyLowest();
-  $("hits").querySelectorAll("button")[focused]?.focus({ preventScroll: true });
-
-  // The first row has the machine to itself until it is on the screen.
-  const crops = cards.map(({ crop }) => crop);
-  await inTurn(crops.slice(0, AT_ONCE), AT_ONCE, signal, (crop) => crop.load(signal));
+  $("notes").replaceChildren(...answer.notes.map((note) => element("p", { className: "note" }, note)));
+  putCards();
+  settle();
   await painted();
-  await inTurn(crops.slice(AT_ONCE), AT_ONCE - 1, signal, (crop) => crop.load(signal));
+  if (found.hits !== hits) return;
+
+  const rest = hits.slice(columns).map(cropOf);
+  cards.push(...rest.map((crop, at) => card(hits[columns + at], crop)));
+  putCards();
+  await loaded;
+  await inTurn(rest, AT_ONCE, signal, (crop) => crop.load(signal));
   await pause(REST);
-  await inTurn(crops, 1, signal, (crop) => crop.sharpen(signal));
+  await inTurn([...first, ...rest], 1, signal, (crop) => crop.sharpen(signal));
 }
 
 export function showMessage(message) {
@@ -71,7 +93,7 @@ export const fade = () => $("hits").classList.add("old");
 export function applyLowest() {
   const { ask, hits, cards, more } = found;
   if (!ask) return;
-  hits.forEach((hit, at) => (cards[at].node.hidden = !passes(hit)));
+  cards.forEach((node, at) => (node.hidden = !passes(hits[at])));
   const count = hits.filter(passes).length;
   const all = counted(hits.length, "match", "matches");
   $("count").textContent = count < hits.length ? `${count} of ${all}` : all;
@@ -80,9 +102,8 @@ export function applyLowest() {
   $("more").hidden = !more || count < hits.length;
   say($("search-message"), count ? {} : nothing(hits.length));
   if (!hits.length) return;
-  const [weakest, best] = [hits.at(-1).score, hits[0].score];
-  const value = state.lowest ?? weakest;
-  const [min, max] = [Math.min(weakest, value), Math.max(best, value)];
+  const [min, max] = [hits.at(-1).score, hits[0].score];
+  const value = state.lowest ?? min;
   Object.assign($("lowest"), { min, max, value });
   $("lowest-value").textContent = scoreOf(value);
 }
@@ -102,7 +123,7 @@ $("lowest").oninput = () => {
   const { min, value } = $("lowest");
   // Scores have seven digits, and the slider's own rounding must not hide the best of them.
   const lowest = Number(Number(value).toPrecision(7));
-  state.lowest = lowest > Number(min) || lowest < found.hits.at(-1).score ? lowest : null;
+  state.lowest = lowest > Number(min) ? lowest : null;
   applyLowest();
 };
 $("lowest").onchange = () => go({}, { replace: true });

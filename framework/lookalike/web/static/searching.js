@@ -45,7 +45,7 @@ async function run() {
   $("results").ariaBusy = "true";
   showProgress(ticket, () => running && !signal.aborted);
   try {
-    results.show(ask, await answer, signal);
+    results.show(ask, await answer, signal); // goes on for as long as pictures are coming
   } catch (error) {
     if (signal.aborted) return;
     const [title, button] = ["That search did not work", ["Try again", retry]];

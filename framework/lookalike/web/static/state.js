@@ -49,14 +49,31 @@ export function addressWith(changes) {
   return `#${String(params).replaceAll("%2C", ",")}`;
 }
 
-/** Change the state, as a step that the back button undoes unless it `replace`s the last. */
-export function go(changes, { replace = false } = {}) {
+function writeAddress(method) {
+  const address = addressWith({});
+  if (address !== (location.hash || "#")) history[method](null, "", address);
+}
+
+let unwritten = null;
+
+/** Write the step that `go` put off, if there is one. */
+export function settle() {
+  if (unwritten === null) return;
+  clearTimeout(unwritten);
+  unwritten = null;
+  writeAddress("pushState");
+}
+
+/**
+ * Change the state, as a step that the back button undoes unless it `replace`s the last.
+ * Writing a step costs a browser a good part of a search's time, so it can be left for `later`.
+ */
+export function go(changes, { replace = false, later = false } = {}) {
+  settle();
   Object.assign(state, changes);
   for (const listener of listeners) listener();
-  const address = addressWith({});
-  if (address !== (location.hash || "#")) {
-    history[replace ? "replaceState" : "pushState"](null, "", address);
-  }
+  if (later) unwritten = setTimeout(settle, 250);
+  else writeAddress(replace ? "replaceState" : "pushState");
 }
 
 export function readAddress() {
