@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from lookalike.api import Index, default_location
@@ -56,9 +56,7 @@ class Indexed:
         for image in self.labelled.images:
             path = self.labelled.folder / image
             if names := alike.get((path.name, path.stat().st_size)):
-                backwards = path.as_posix()[::-1]
-                shared = [len(os.path.commonprefix([backwards, f"/{n}"[::-1]])) for n in names]
-                images[names[shared.index(max(shared))]] = image
+                images[max(names, key=partial(_shared_ending, path))] = image
         return {image: name for name, image in images.items()}
 
     def gaps(self) -> tuple[str, ...]:
@@ -71,6 +69,13 @@ class Indexed:
                 f" {stale[0]}. Update it with `lookalike index`, or leave out --index."
             )
         return shortfall(absent, len(self.labelled.images), "pictures", "cannot be read")
+
+
+def _shared_ending(path: Path, name: str) -> tuple[bool, list[bool]]:
+    """Return a key that is greater the more of a path's last parts a name has."""
+    pairs = zip(path.parts[::-1], name.split("/")[::-1], strict=False)
+    same = [first == second for first, second in pairs]
+    return all(same), same
 
 
 def default_cache() -> Path:
