@@ -13,6 +13,7 @@ from .background.gaussian import Gaussian as Gaussian
 from .boxes import Box as Box
 from .boxes import overlaps as overlaps
 from .boxes import suppress as suppress
+from .compiling import inner_kernel as inner_kernel
 from .compiling import kernel as kernel
 from .errors import LookalikeError as LookalikeError
 from .errors import LookalikeWarning as LookalikeWarning

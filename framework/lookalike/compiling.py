@@ -20,7 +20,20 @@ def kernel(function: Function) -> Function:
 
     Such a function is safe under thread pools, servers and dask workers.
     """
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    return _compile(function, counts_references=True)
+
+
+def inner_kernel(function: Function) -> Function:
+    """Like `kernel`, for one that makes no arrays and is called very often.
+
+    It does not count references to its arguments, which would cost an atomic step for each.
+    """
+    return _compile(function, counts_references=False)
+
+
+def _compile(function: Function, *, counts_references: bool) -> Function:
+    options = {"fastmath": _FAST_MATH, "error_model": "numpy", "_nrt": counts_references}
+    compiled = numba.njit(nogil=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
         compiled.enable_caching()
     return cast(Function, compiled)

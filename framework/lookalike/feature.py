@@ -32,6 +32,8 @@ class Traits:
     picture_cells: int = 2930
     """The most cells in a picture's finest level, unless the user asks for more detail."""
     levels_per_octave: int = 5
+    context: float = 0.0
+    """Cells of the surroundings that a template takes in, on each side of the box."""
     margin: int = 1
     """Cells round a query box that influence the cells inside it."""
     padding: int = 1

@@ -97,8 +97,8 @@ class Searcher(Plugin, ABC):
         """Return what `shortlist` gets: the batch, or something worked out from it once."""
         return batch
 
-    def quota(self, top: int) -> Quota:
-        """Return how many windows to score in full, in order to find the `top` best pictures."""
+    def quota(self, top: int, pictures: int) -> Quota:
+        """Return how many windows to score in full, to find the `top` best of so many pictures."""
         return Quota(4, 8 * top + 100)
 
     @property

@@ -1,7 +1,7 @@
 """Vector values for numba kernels.
 
 A vector has a fixed number of lanes, and LLVM lowers it to whatever registers the CPU has, so
-one kernel serves AVX-512, AVX2 and NEON. Vectors take `+ - * / & | << >>` and comparisons, with
+one kernel serves AVX-512, AVX2 and NEON. Vectors take `+ - * / & | ^ << >>` and comparisons, with
 each other or with scalars, which take the vector's type. These names work only inside a
 `lookalike.kernel`. Offsets count elements from the start of a contiguous array, and nothing is
 bounds-checked: leave room for a whole vector.
@@ -225,6 +225,7 @@ for _operator in (
     (operator.truediv, "fdiv", ""),
     (operator.and_, "", "and_"),
     (operator.or_, "", "or_"),
+    (operator.xor, "", "xor"),
     (operator.lshift, "", "shl"),
     (operator.rshift, "", "lshr"),
     (operator.lt, "<", "<"),
@@ -234,7 +235,7 @@ for _operator in (
 
 
 RUNS = 4
-"""How many runs of cells `load_runs` reads: with two templates, enough to fill the pipelines."""
+"""Runs of cells in a tile. With two sums for each, that is enough to fill the pipelines."""
 
 
 def byte_product_form() -> tuple[str, int]:
@@ -246,7 +247,7 @@ def byte_product_form() -> tuple[str, int]:
     if "+avx2" in features:
         return ("vnni" if "+avxvnni" in features else "madd"), 8
     if "+dotprod" in features or name.startswith("apple-m"):
-        return "sdot", 8
+        return "sdot", 4
     return "generic", 4
 
 
@@ -266,18 +267,26 @@ def no_sums(typing: Any) -> Any:
 
 
 @_instruction
-def load_runs(typing: Any, words: Any, offset: Any, starts: Any) -> Any:
-    """load_runs(words, offset, starts): a run from `offset` plus each of `RUNS` starts."""
-    run = Vector(words.dtype, byte_product_form()[1])
+def load_run(typing: Any, words: Any, offset: Any) -> Any:
+    """load_run(words, offset): one run of words, as int32."""
+    run = Vector(types.int32, byte_product_form()[1])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        parts = []
-        for start in cgutils.unpack_tuple(builder, values[2]):
-            moved = (values[0], builder.add(start, values[1]))
-            parts.append(builder.load(_address(context, builder, signature, moved, run), align=1))
-        return _join(builder, parts)
+        return builder.load(_address(context, builder, signature, values, run), align=1)
 
-    return Vector(words.dtype, RUNS * run.lanes)(words, types.intp, starts), emit
+    return run(words, offset), emit
+
+
+@_instruction
+def slide(typing: Any, runs: Any, run: Any) -> Any:
+    """slide(runs, run): drop the first of `RUNS` runs, and put another after the last."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        starts = range(run.lanes, runs.lanes, run.lanes)
+        kept = [_pick(builder, range(start, start + run.lanes), values[0]) for start in starts]
+        return _join(builder, [*kept, values[1]])
+
+    return runs(runs, run), emit
 
 
 def _add_products(builder: Any, form: str, sums: Any, words: Any, weights: Any) -> Any:
@@ -318,8 +327,7 @@ def add_products(typing: Any, sums: Any, words: Any, weights: Any) -> Any:
     Each word holds four codes from 0 to 127, and the int32 `weights` four from -127 to 127.
     Within those ranges no CPU's instruction saturates, so all give the same integers.
     """
-    form, run = byte_product_form()
-    width = 4 if form == "sdot" else run
+    form, width = byte_product_form()
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         factors = _spread(context, builder, values[2], weights, Vector(types.int32, width))

@@ -34,7 +34,7 @@ class Background:
     def best(self, template: Template, count: int, per_picture: int = 4) -> tuple[Floats, Doubles]:
         """Return the windows that a template scores highest, best first, and their scores."""
         probe = Probe(template, 0, self._shape)
-        searcher = self._scanner.searcher.quota(-(-count // per_picture))
+        searcher = self._scanner.quota(-(-count // per_picture))
         quota = Quota(max(per_picture, searcher.per_picture), max(count, searcher.total))
         windows = self._scanner.best([probe], quota, per_picture)[0][:count]
         return self._scanner.scope.cut(windows, self._shape), windows["score"].astype(np.float64)

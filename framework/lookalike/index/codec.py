@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lookalike.arrays import Floats, Ints
 from lookalike.feature import Traits
@@ -71,7 +73,7 @@ class Codec:
         """How many words a cell takes."""
         return int(self.groups[-1, 0]) + 1
 
-    def grouped(self, values: "Floats | Ints") -> Floats:
+    def grouped(self, values: NDArray[Any]) -> NDArray[Any]:
         """Return (..., channels) as (groups, ..., 4), filled up with zeros."""
         filled = np.zeros((*values.shape[:-1], -(-self.channels // 4) * 4), values.dtype)
         filled[..., : self.channels] = values

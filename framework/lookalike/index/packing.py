@@ -6,7 +6,7 @@ import numpy as np
 
 from lookalike import simd
 from lookalike.arrays import Bytes, Floats, Ints, Words
-from lookalike.compiling import kernel
+from lookalike.compiling import inner_kernel, kernel
 from lookalike.index.codec import Codec
 
 LANES = 16
@@ -48,7 +48,7 @@ def _pack(
             simd.store(words, at, simd.load(words, at, WIDE) | code)
 
 
-@kernel
+@inner_kernel
 def unpack(
     words: Words,
     groups: Ints,

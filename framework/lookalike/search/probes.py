@@ -42,7 +42,7 @@ def fit_probes(
             matrix = snapshot.codec.mirror(order)
             probes += [
                 replace(
-                    probe, template=_mirrored(probe.template, matrix), mirrored=True, angle=angle
+                    probe, template=mirror_image(probe.template, matrix), mirrored=True, angle=angle
                 )
                 for probe in plain(-angle % 360)
             ]
@@ -75,7 +75,7 @@ def _checked(model: Model, view: View, scanner: Scanner) -> Template:
     return replace(template, weights=np.ascontiguousarray(template.weights, dtype=np.float32))
 
 
-def _mirrored(template: Template, matrix: Floats) -> Template:
+def mirror_image(template: Template, matrix: Floats) -> Template:
     """Return the template that scores a window as this one scores the window's mirror image."""
     rescore = template.rescore
     return replace(

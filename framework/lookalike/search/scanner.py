@@ -28,6 +28,10 @@ class Scanner:
     threads: int
     progress: Progress
 
+    def quota(self, top: int) -> Quota:
+        """Return how many windows the searcher wants scored in full, to find the best pictures."""
+        return self.searcher.quota(top, sum(map(len, self.scope.pictures)))
+
     def within(self, rows: Table) -> "Scanner":
         """Return a scanner of only the pictures that these rows name."""
         return replace(self, scope=self.scope.only(rows))

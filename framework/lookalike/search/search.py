@@ -16,7 +16,7 @@ from lookalike.hits import Hit, Hits
 from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Model
-from lookalike.progress import Progress, parallel
+from lookalike.progress import Progress, parallel, serial_blas
 from lookalike.search.advice import advice_on
 from lookalike.search.examining import Examination
 from lookalike.search.matches import boxes_of, every_match, whole_pixels
@@ -80,12 +80,13 @@ class Search:
     def run(self, queries: Sequence[Query], on_error: OnError | None = None) -> Hits:
         """Return the hits of all the queries. With `on_error`, a bad query spoils only itself."""
         hits, names, notes = list[Hit](), list[str](), list[str]()
-        for start in range(0, len(queries), _QUERIES_A_PASS):
-            batch = list(self._fit_each(queries[start : start + _QUERIES_A_PASS], on_error))
-            for fitted, best in zip(batch, self.scan(batch), strict=True):
-                hits += self._hits(fitted, best)
-                names.append(fitted.query.name)
-                notes += fitted.notes
+        with serial_blas:
+            for start in range(0, len(queries), _QUERIES_A_PASS):
+                batch = list(self._fit_each(queries[start : start + _QUERIES_A_PASS], on_error))
+                for fitted, best in zip(batch, self.scan(batch), strict=True):
+                    hits += self._hits(fitted, best)
+                    names.append(fitted.query.name)
+                    notes += fitted.notes
         return Hits(hits, names, notes)
 
     def _fit_each(self, queries: Sequence[Query], on_error: OnError | None) -> Iterator[Fitted]:
@@ -161,7 +162,7 @@ class Search:
             for probe in fitted.probes
         ]
         top = min(self.settings.top, self.snapshot.pages) + max(len(fitted.own) for fitted in batch)
-        ranked = self.scanner.best(probes, self.scanner.searcher.quota(top), per_picture=1)
+        ranked = self.scanner.best(probes, self.scanner.quota(top), per_picture=1)
         first, chosen = 0, []
         for fitted, windows in zip(batch, ranked, strict=True):
             windows = windows[:top]

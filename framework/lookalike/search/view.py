@@ -62,7 +62,7 @@ def cells_per_pixel(width: float, height: float, traits: Traits) -> float:
     """Return the scale at which a box of this size fills a template."""
     return min(
         math.sqrt(traits.template_cells / (width * height)),
-        traits.longest_side / max(width, height),
+        (traits.longest_side - 2 * traits.context) / max(width, height),
     )
 
 
@@ -100,7 +100,9 @@ class View:
     @cached_property
     def shape(self) -> Shape:
         """The template's rows and columns."""
-        rows, columns = (max(round(side), _FEWEST_CELLS) for side in self.extent)
+        traits = self._feature.traits
+        sides = (round(side + 2 * traits.context) for side in self.extent)
+        rows, columns = (min(max(side, _FEWEST_CELLS), traits.longest_side) for side in sides)
         return rows, columns
 
     def positives(self, shift: tuple[float, float] = (0, 0), zoom: float = 1) -> Floats:

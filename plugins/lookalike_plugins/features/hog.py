@@ -29,7 +29,7 @@ class Hog(Feature):
     @property
     def traits(self) -> Traits:
         return Traits(
-            cell=8, channels=31, precise_channels=8, mirror=MIRROR, orientations=ORIENTATIONS
+            cell=8, channels=31, precise_channels=8, ridge=0.1, context=0.5, mirror=MIRROR, orientations=ORIENTATIONS
         )
 
     @property

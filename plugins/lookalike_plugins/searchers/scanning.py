@@ -1,38 +1,20 @@
 """The dense scan in 8-bit integers. One source serves every CPU.
 
-A level is unpacked into a buffer with one plane of words for each group of four channels. A
-window is then a place in that buffer, and a template a list of taps: an offset and four weights.
-One instruction applies a tap to a whole run of neighbouring windows.
+A level is unpacked into one plane of words for each group of four channels, so that a single
+instruction applies four weights to a run of neighbouring windows. A tile is a few such runs, one
+under another, which share their loads. `folding` explains the two sums that a tile keeps.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import Floats, Ints, Words, kernel, simd, unpack
+from lookalike import Doubles, Floats, Ints, Words, inner_kernel, kernel, simd, unpack
+from lookalike_plugins.searchers.folding import TOP_CODES, Filters
 
-_SPARE = 64  # words that vector loads and stores may run past the end of a buffer
-
-
-class Filters(NamedTuple):
-    """Templates as the kernel takes them. Two of one shape are scanned together, as a pair."""
-
-    pairs: Ints
-    """(pairs, 7): rows, columns, levels, first tap, end of taps, and the two probes or -1."""
-    taps: NDArray[np.int32]
-    """(3, taps): group, row and column."""
-    weights: NDArray[np.int32]
-    """(taps, 2): four signed bytes for each of the pair."""
-    forms: Floats
-    """(probes, 5): the scale and bias of the integer sum, the norm, the target or NaN, the luck."""
-    owners: Ints
-    """By probe, its query."""
-    groups: Ints
-    """The rows of `Codec.groups` that are scanned."""
-    low: Floats
-    step: Floats
-    """(groups, 4), for the cells' energies."""
+_SPARE = 64  # words by which vector loads and stores may run past the end of a row
+_LINE = 16  # words in a cache line
 
 
 @kernel
@@ -54,104 +36,118 @@ def scan(
     """
     scores = np.full((len(firsts), len(floors), keep), -np.inf, np.float32)
     places = np.empty((len(firsts), len(floors), keep, 4), np.int64)
-    largest = ((levels[firsts, 1] + 2 * padding) * (levels[firsts, 2] + 2 * padding)).max()
+    largest = 0
+    for level in firsts:
+        largest = max(
+            largest,
+            (levels[level, 1] + 2 * padding + simd.RUNS) * (levels[level, 2] + 2 * padding + 1),
+        )
     cells = np.zeros(len(filters.groups) * largest + _SPARE, np.uint32)
-    has_norm = filters.forms[:, 2].max() > 0
-    energies = np.zeros(2 * largest + 2 if has_norm else 0, np.float64)
-    offsets = np.empty(filters.taps.shape[1], np.int32)
-    starts = np.empty(largest + simd.RUNS, np.int64)
-    sums = np.empty(_SPARE, np.int32)
+    has_norm = False
+    for norm in filters.forms[:, 2]:
+        has_norm |= norm > 0
+    energies = np.zeros(largest if has_norm else 0, np.float64)
+    sums, ahead = np.empty(_SPARE, np.int32), np.empty(1, np.int64)
 
     for picture in range(len(firsts)):
+        best, where = scores[picture], places[picture]
+        ahead[0] = levels[firsts[min(picture + 1, len(firsts) - 1)], 0]
         for depth in range(counts[picture] - 1, -1, -1):  # coarse levels set a high bar cheaply
             level = firsts[picture] + depth
             rows, columns = levels[level, 1] + 2 * padding, levels[level, 2] + 2 * padding
             unpack(words, filters.groups, levels[level], -padding, -padding, rows, columns, cells)
             if has_norm:
                 _integrate_energy(cells, filters.low, filters.step, rows, columns, energies)
-            for pair in range(len(filters.pairs)):
-                height, width = filters.pairs[pair, 0], filters.pairs[pair, 1]
-                if depth < filters.pairs[pair, 2] and height <= rows and width <= columns:
+            for number in range(len(filters.table)):
+                height, width, reach = (
+                    filters.table[number, 0],
+                    filters.table[number, 1],
+                    filters.table[number, 2],
+                )
+                if depth < reach and height <= rows and width <= columns:
                     _scan_level(
-                        cells, energies, rows, columns, level, filters, pair, floors,
-                        offsets, starts, sums, scores[picture], places[picture],
+                        cells, energies, (level, rows, columns), filters, number, floors,
+                        sums, best, where, words, ahead,
                     )  # fmt: skip
     return scores, places
 
 
-@kernel
-def _cover(down: int, across: int, columns: int, starts: Ints) -> int:
-    """List runs that cover every window, and return how many. A run may go on in the next row."""
-    count = y = x = 0
-    while y < down:
-        starts[count] = y * columns + x
-        count += 1
-        x += simd.run_length()
-        while x >= across:
-            y, x = y + 1, max(x - columns, 0)
-    starts[count : count + simd.RUNS] = starts[count - 1]
-    return count
+@inner_kernel
+def _fold(cells: Words, left: int, right: int, odd: int, even: Any, uneven: Any) -> tuple[Any, Any]:
+    """Slide one more row of a tile into the sums and differences of two facing columns."""
+    near, far = simd.load_run(cells, left), simd.load_run(cells, right) ^ odd
+    return simd.slide(even, near + far), simd.slide(uneven, near + (far ^ TOP_CODES))
 
 
-@kernel
+@inner_kernel
 def _scan_level(
-    cells: Words, energies: NDArray[np.float64], rows: int, columns: int, level: int,
-    filters: Filters, pair: int, floors: Floats, offsets: NDArray[np.int32], starts: Ints,
-    sums: NDArray[np.int32], scores: Floats, places: Ints,
+    cells: Words, energies: Doubles, grid: tuple[int, int, int], filters: Filters, number: int,
+    floors: Floats, sums: NDArray[np.int32], scores: Floats, places: Ints,
+    words: Words, ahead: Ints,
 ) -> None:  # fmt: skip
-    pairs, forms, weights = filters.pairs, filters.forms, filters.weights
-    height, width = pairs[pair, 0], pairs[pair, 1]
-    first_tap, end_tap = np.uint64(pairs[pair, 3]), np.uint64(pairs[pair, 4])
-    group, dy, dx = filters.taps[0], filters.taps[1], filters.taps[2]
-    for tap in range(first_tap, end_tap):
-        offsets[tap] = (group[tap] * np.int32(rows) + dy[tap]) * np.int32(columns) + dx[tap]
+    level, rows, columns = grid
+    table, forms, weights = filters.table, filters.forms, filters.weights
+    height, width, groups = table[number, 0], table[number, 1], table[number, 3]
     down, across = rows - height + 1, columns - width + 1
     chance = np.float32(np.sqrt(2 * np.log(down * across)))
-    runs = _cover(down, across, columns, starts)
+    run, planes = simd.run_length(), filters.groups[-1, 0] + 1
 
-    for run in range(0, runs, simd.RUNS):
-        these = (starts[run], starts[run + 1], starts[run + 2], starts[run + 3])
-        first = second = simd.no_sums()
-        for tap in range(first_tap, end_tap):
-            loaded = simd.load_runs(cells, offsets[tap], these)
-            first = simd.add_products(first, loaded, weights[tap, 0])
-            second = simd.add_products(second, loaded, weights[tap, 1])
+    for top in range(0, down, simd.RUNS):
+        for start in range(0, across, run):
+            for _ in range(simd.RUNS * run // _LINE + 1):  # fetch the next picture, bit by bit
+                for plane in range(planes):
+                    simd.prefetch(words, plane * words.shape[1] + ahead[0])
+                ahead[0] += _LINE
 
-        for side in range(2):
-            probe = pairs[pair, 5 + side]
-            if probe < 0:
-                continue
-            scale, bias, norm, target = (
-                forms[probe, 0],
-                forms[probe, 1],
-                forms[probe, 2],
-                forms[probe, 3],
-            )
-            query, handicap = filters.owners[probe], forms[probe, 4] * chance
-            # No form scores above its response less its target, so most runs end here.
-            lift = bias - handicap - (0 if np.isnan(target) else target)
-            bar = max(floors[query], scores[query, 0])
-            needed = (bar - lift) / scale - 2
-            products = second if side else first
-            if simd.largest(products) < needed:
-                continue
-            simd.store(sums, 0, products)
-            for lane in range(min(runs - run, simd.RUNS) * simd.run_length()):
-                if sums[lane] < needed:
+            shared = opposed = even = uneven = simd.no_sums()
+            tap = np.uint64(2 * table[number, 4])
+            for group in range(groups):
+                odd, corner = filters.odd[number, group], (group * rows + top) * columns + start
+                for column in range((width + 1) // 2):
+                    at, gap = corner + column, width - 1 - 2 * column
+                    for _ in range(simd.RUNS - 1):
+                        even, uneven = _fold(cells, at, at + gap, odd, even, uneven)
+                        at += columns
+                    for _ in range(height):
+                        even, uneven = _fold(cells, at, at + gap, odd, even, uneven)
+                        shared = simd.add_products(shared, even, weights[tap])
+                        opposed = simd.add_products(opposed, uneven, weights[tap + np.uint64(1)])
+                        at, tap = at + columns, tap + np.uint64(2)
+
+            for side in range(2):
+                probe = table[number, 5 + side]
+                if probe < 0:
                     continue
-                at = starts[run + lane // simd.run_length()] + lane % simd.run_length()
-                y, x = divmod(at, columns)
-                if y >= down or x >= across:
+                scale, bias, norm, target = (
+                    forms[probe, 0],
+                    forms[probe, 1],
+                    forms[probe, 2],
+                    forms[probe, 3],
+                )
+                query, handicap = filters.owners[probe], forms[probe, 4] * chance
+                # No form scores above its response less its target, so most tiles end here.
+                lift = bias - handicap - (np.float32(0) if np.isnan(target) else target)
+                needed = (max(floors[query], scores[query, 0]) - lift) / scale - np.float32(2)
+                products = shared - opposed if side else shared + opposed
+                if simd.largest(products) < needed:
                     continue
-                score = np.float32(sums[lane]) * scale + bias
-                if norm > 0:
-                    score -= np.float32(norm * _energy(energies, columns + 1, y, x, height, width))
-                score = (score if np.isnan(target) else -abs(score - target)) - handicap
-                if score >= floors[query] and score > scores[query, 0]:
-                    _replace_worst(scores, places, query, score, (probe, level, y, x))
+                simd.store(sums, 0, products)
+                for y in range(top, min(top + simd.RUNS, down)):
+                    for x in range(start, min(start + run, across)):
+                        product = np.float32(sums[np.uint64((y - top) * run + x - start)])
+                        if product < needed:
+                            continue
+                        score = product * scale + bias
+                        if norm > 0:
+                            score -= np.float32(
+                                norm * _energy(energies, columns + 1, y, x, height, width)
+                            )
+                        score = (score if np.isnan(target) else -abs(score - target)) - handicap
+                        if score >= floors[query] and score > scores[query, 0]:
+                            _replace_worst(scores, places, query, score, (probe, level, y, x))
 
 
-@kernel
+@inner_kernel
 def _replace_worst(
     scores: Floats, places: Ints, query: int, score: float, place: tuple[int, int, int, int]
 ) -> None:
@@ -175,7 +171,7 @@ def _replace_worst(
 
 @kernel
 def _integrate_energy(
-    cells: Words, low: Floats, step: Floats, rows: int, columns: int, out: NDArray[np.float64]
+    cells: Words, low: Floats, step: Floats, rows: int, columns: int, out: Doubles
 ) -> None:
     """Write the (rows + 1, columns + 1) integral image of the cells' squared lengths."""
     codes, stride = cells.view(np.uint8), columns + 1
@@ -194,10 +190,8 @@ def _integrate_energy(
             out[(y + 1) * stride + x + 1] = out[y * stride + x + 1] + along
 
 
-@kernel
-def _energy(
-    integral: NDArray[np.float64], stride: int, y: int, x: int, height: int, width: int
-) -> float:
+@inner_kernel
+def _energy(integral: Doubles, stride: int, y: int, x: int, height: int, width: int) -> float:
     top, bottom = y * stride + x, (y + height) * stride + x
     return float(
         integral[bottom + width] - integral[bottom] - integral[top + width] + integral[top]
