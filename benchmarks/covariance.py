@@ -11,7 +11,9 @@ import typer
 from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_limits
 
+from lookalike import Floats
 from lookalike.background.covariance import draw, in_chunks, moments
+from lookalike.background.full import WINDOWS, Full
 from lookalike.index.snapshot import Snapshot
 from lookalike.progress import silent, usable_cpus
 from lookalike.search.scope import Scope
@@ -35,6 +37,15 @@ def syrk_rate(scope: Scope, windows: int, threads: int) -> float:
     return sum(map(len, chunks)) / min(middle - start, time.perf_counter() - middle)
 
 
+def whitened(index: Path) -> Floats:
+    """Return the unit templates that the stored covariance makes of some windows."""
+    snapshot = Snapshot(index)
+    scope, gaussian = Scope(snapshot), Full(snapshot, 1, silent).gaussian(SHAPE)
+    offsets = scope.cut(next(draw(scope, SHAPE, 50, seed=1000)), SHAPE) - gaussian.mean
+    weights = gaussian.solve(offsets, snapshot.feature.traits.ridge).reshape(len(offsets), -1)
+    return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+
 def main(index: Path, windows: int = 1_000_000) -> None:
     """Time whole `lookalike background` commands on a copy of an index."""
     threads, scope = usable_cpus(), Scope(Snapshot(index.resolve()))
@@ -43,13 +54,17 @@ def main(index: Path, windows: int = 1_000_000) -> None:
         copy = shutil.copytree(index, Path(scratch) / "index")
         fit = ("background", "--index", copy, "--shape", f"{SHAPE[0]}x{SHAPE[1]}")
         lookalike(*fit[:-1], "3x3", "--windows", 10)  # compiles, if that is needed
-        runs = {count: lookalike(*fit, "--windows", count) for count in (windows // 10, windows)}
+        runs, templates = {}, {}
+        for count in sorted({WINDOWS, windows // 10, windows}):
+            runs[count], templates[count] = lookalike(*fit, "--windows", count), whitened(copy)
 
     rate = syrk_rate(scope, windows, threads)
     print(f"syrk alone: {rate:,.0f} windows a second")
+    print("   windows seconds of syrk peak MB  cosine")
     for count, run in runs.items():
         share = count / run.seconds / rate
-        print(f"{count:>10,} windows {run.seconds:5.1f} s {share:4.0%} {run.megabytes:6,.0f} MB")
+        cosine = np.sum(templates[count] * templates[windows], axis=1).mean()
+        print(f"{count:10,} {run.seconds:7.1f} {share:7.0%} {run.megabytes:7,.0f} {cosine:7.3f}")
 
     few = 20_000
     rows = scope.cut(next(draw(scope, SHAPE, few)), SHAPE)

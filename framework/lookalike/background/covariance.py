@@ -1,5 +1,6 @@
 """The mean and covariance of sampled windows of one shape, out of core."""
 
+import gc
 import math
 from collections.abc import Iterator
 
@@ -56,6 +57,7 @@ def moments(
         chunks = [(scope, chunk, centre) for chunk in in_chunks(windows)]
         sums += add_up(_scatter, chunks, workers, report, f"Covariance of {shape[0]}x{shape[1]}")
         drawn += len(windows)
+        gc.collect(1)  # a finished graph has cycles, which would keep its windows
     assert centre is not None
     sums /= drawn
     covariance, offset = sums[:-1], sums[-1]
