@@ -31,6 +31,7 @@ from lookalike.web.desk import Desk
 QUERIES = 10
 ROW = 4
 """Crops in the first row, in a window of 1440×900."""
+FRAME = 1000 / 60
 MANY = 100_000
 
 app = typer.Typer(help=__doc__, pretty_exceptions_enable=False)
@@ -173,8 +174,8 @@ def milliseconds(job: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def draw(page: Page, path: Path, box: Box) -> None:
-    """Open a picture, and drag a box on it. The button is let go with no pause."""
+def draw(page: Page, path: Path, box: Box, rest: float = 0) -> None:
+    """Open a picture, drag a box on it, and let go after so many milliseconds."""
     page.set_input_files("#file", path)
     expect(page.locator("#title")).to_have_text(path.name)
     page.wait_for_timeout(700)
@@ -185,23 +186,25 @@ def draw(page: Page, path: Path, box: Box) -> None:
     page.mouse.move(sheet["x"] + left, sheet["y"] + top)
     page.mouse.down()
     page.mouse.move(sheet["x"] + right, sheet["y"] + bottom, steps=5)
+    time.sleep(rest / 1000)
     page.mouse.up()
     time.sleep(0.3)  # leaves the CPUs to the server and the browser
 
 
 @app.command()
-def latency(folder: Path, previews: bool = True) -> None:
+def latency(folder: Path, previews: bool = True, rest: int = 0) -> None:
     """Time from letting go of a box until the first row is on the screen, against Python.
 
-    FOLDER is WORK/small or WORK/large. The browser has seen no preview before.
+    FOLDER is WORK/small or WORK/large. The browser has seen no preview before. By default the
+    box is let go in mid-movement; with --rest, the pointer is first still for that many ms.
     """
     index, queries, rows, large = Index(folder / "index.zarr"), read_queries(folder), [], []
     index.search(*queries[0])
     with serving(folder, previews) as (url, _), browsing(url) as page:
         page.evaluate(WATCH_PAINTS)
-        for path, box in queries:
+        for number, (path, box) in enumerate(queries):
             python = np.median([milliseconds(partial(index.search, path, box)) for _ in range(3)])
-            draw(page, path, box)
+            draw(page, path, box, rest + FRAME * number / len(queries))  # at any time in a frame
             rows.append((python, page.evaluate(AWAIT_PAINTS, ROW)))
             large += [np.prod(hit.size) > 23e6 for hit in index.search(path, box)[:ROW]]
     python, painted = np.array(rows).T

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -137,6 +138,15 @@ def test_a_region_is_the_same_whether_or_not_the_picture_is_held(site, archive):
     after = pixels(site.http.get(f"{at}/region?box=1300,500,1100,1100&side=200"))
     assert before.shape == (200, 200, 3)
     assert np.abs(before - after).mean() < 3
+
+
+def test_kept_previews_come_with_a_search_if_asked_for(site):
+    ask = {"id": site.id("face0.jpg")}
+    answer = site.http.post("/api/search", json=ask).json()
+    assert not answer["previews"]
+    jpegs = {h["id"]: site.http.get(f"/api/pictures/{h['id']}/preview") for h in answer["hits"][:2]}
+    sent = site.http.post("/api/search?previews=2", json=ask).json()["previews"]
+    assert sent == {id: b64encode(jpeg.content).decode() for id, jpeg in jpegs.items()}
 
 
 def test_listing_is_paged_and_filtered(site):

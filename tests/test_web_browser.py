@@ -250,13 +250,31 @@ def test_a_newer_box_cancels_a_slow_search(page, site, archive, gated):
     page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box=200,100,150,150&searcher=gated")
     expect(page.get_by_role("button", name="Stop")).to_be_visible()
     box = archive.truth["face0.jpg"]
-    with page.expect_event("requestfailed", lambda sent: "/api/search" in sent.url) as older:
+    with page.expect_event("requestfailed", lambda sent: "200,100,150" in (sent.post_data or "")):
         drag(page, box.corners[:2], box.corners[2:])
-    assert older.value.post_data_json["box"] == [200, 100, 150, 150]
     gated.gate.set()
     expect(page.locator(".hit").first).to_be_visible()
     assert found(download(page)[:8], archive.truth) == set(archive.truth)
     assert Box.of(parse_qs(page.url)["box"][0]) == drawn(page)
+
+
+def test_a_box_at_rest_is_searched_early_and_used_only_if_it_stays(page, site):
+    choose(page, site, "face0.jpg")
+    boxes = []
+    page.on(
+        "request", lambda sent: "search?" in sent.url and boxes.append(sent.post_data_json["box"])
+    )
+    page.mouse.move(*on_screen(page, 30, 40))
+    page.mouse.down()
+    for corner in ((200, 200), (111, 140)):
+        with page.expect_response("**/api/search?*"):
+            page.mouse.move(*on_screen(page, *corner))
+    expect(page.locator(".hit")).to_have_count(0)
+    page.mouse.up()
+    expect(page.locator(".hit").first).to_be_visible()
+    assert boxes == [[30, 40, 170, 160], [30, 40, 81, 100]]
+    best = site.search("face0.jpg", boxes[1]).json()["hits"][0]["score"]
+    expect(page.locator(".score").first).to_have_text(f"{best:.2f}")
 
 
 def test_notes_and_errors_are_shown(page, site):

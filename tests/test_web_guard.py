@@ -82,6 +82,7 @@ def test_every_answer_forbids_other_hosts_and_inline_script(site):
         rules = dict(rule.strip().split(" ", 1) for rule in policy.split(";"))
         assert rules["default-src"] == rules["frame-ancestors"] == "'none'"
         assert rules.pop("require-trusted-types-for") == "'script'"
+        assert rules.pop("img-src") == "'self' data:"
         assert set(rules.values()) == {"'none'", "'self'"}
 
 

@@ -1,6 +1,7 @@
 """What the JSON API says about pictures, hits and the index."""
 
 import inspect
+from base64 import b64encode
 from typing import Any
 
 from lookalike import export
@@ -22,7 +23,18 @@ def picture(entry: Entry) -> Json:
     return {"id": entry.id, **where, "width": width, "height": height}
 
 
-def hit(entry: Entry, found: Hit) -> Json:
+def results(
+    found: list[tuple[Entry, Hit]], notes: list[str], jpegs: dict[str, bytes | None]
+) -> Json:
+    """Describe a search's outcome. Previews that come with it spare the client a round trip."""
+    return {
+        "hits": [_hit(entry, hit) for entry, hit in found],
+        "notes": list(map(printable, notes)),
+        "previews": {id: b64encode(data).decode() for id, data in jpegs.items() if data},
+    }
+
+
+def _hit(entry: Entry, found: Hit) -> Json:
     """Describe a hit, and the picture that it is in."""
     row = record(found)
     how = {key: row[key] for key in ("score", "mirrored", "angle")}

@@ -14,6 +14,7 @@ from lookalike.boxes import Box
 from lookalike.errors import LookalikeError
 from lookalike.export.names import printable
 from lookalike.export.originals import encoded
+from lookalike.progress import Progress
 from lookalike.web import answers, previews, uploads
 from lookalike.web.asking import MOST_SIDE, read_ask, whole_number
 from lookalike.web.collection import Entry, UnknownError
@@ -22,6 +23,7 @@ from lookalike.web.workers import Workers
 
 _MOST_JSON = 8_000_000
 _MOST_LISTED = 1000
+_MOST_SENT = 20
 
 _STATIC = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _SUFFIXES = {"table": "txt", "coco": "json", "sheet": "png"}
@@ -124,10 +126,15 @@ class _Api:
         return JSONResponse(answers.picture(entry))
 
     async def search(self, request: Request) -> Response:
-        ask = read_ask(await _body(request, _MOST_JSON))
-        found, notes = await self._searches.run(request, lambda step: self._desk.search(ask, step))
-        hits = [answers.hit(entry, hit) for entry, hit in found]
-        return JSONResponse({"hits": hits, "notes": list(map(printable, notes))})
+        desk, ask = self._desk, read_ask(await _body(request, _MOST_JSON))
+        sent = whole_number("previews", request.query_params.get("previews", "0"), 0, _MOST_SENT)
+
+        def find(progress: Progress) -> Response:
+            found, notes = desk.search(ask, progress)
+            kept = {entry.id: desk.previews.kept(entry, "preview") for entry, _ in found[:sent]}
+            return JSONResponse(answers.results(found, notes, kept))
+
+        return await self._searches.run(request, find)
 
     async def progress(self, request: Request) -> Response:
         report = self._searches.progress.get(request.path_params["ticket"], (None, 0, 0))

@@ -17,8 +17,10 @@ export class Crop {
     this.frame = element(tag, { className: "frame" }, this.image, outline);
   }
 
-  async load(signal) {
-    const loaded = await load(this.image, api.previewUrl(this.picture), signal);
+  /** `preview` is the JPEG in Base64, if it is here already. */
+  async load(signal, preview) {
+    const url = preview ? `data:image/jpeg;base64,${preview}` : api.previewUrl(this.picture);
+    const loaded = await load(this.image, url, signal);
     if (!loaded && !signal?.aborted) this.frame.classList.add("missing");
   }
 

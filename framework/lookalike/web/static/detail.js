@@ -59,7 +59,10 @@ export function openDetail(search, hit) {
   showFacts(hit, at + 1, search.hits.length);
   showWhy(search, hit, signal);
   $("detail-actions").replaceChildren(...actionsFor(hit, true));
-  for (const [way, other] of [["previous", search.hits[at - 1]], ["next", search.hits[at + 1]]]) {
+  for (const [way, other] of [
+    ["previous", search.hits[at - 1]],
+    ["next", search.hits[at + 1]],
+  ]) {
     const button = $(`detail-${way}`);
     if (!other && document.activeElement === button) $("detail-close").focus();
     Object.assign(button, { disabled: !other, onclick: () => openDetail(search, other) });

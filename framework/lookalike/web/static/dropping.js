@@ -31,7 +31,10 @@ $("file").onchange = () => {
 addEventListener("paste", ({ clipboardData: { files } }) => files.length && open(files[0]));
 
 let timer;
-addEventListener("dragstart", (event) => event.target.closest?.("a, img") && event.preventDefault());
+addEventListener(
+  "dragstart",
+  (event) => event.target.closest?.("a, img") && event.preventDefault(),
+);
 addEventListener("dragover", (event) => {
   event.preventDefault();
   $("drop").hidden = false;

@@ -45,7 +45,10 @@ export async function refresh() {
   $("filtered").textContent = list.filter && counted(list.total, "picture", "pictures");
   const nothing = list.filter
     ? { title: "No name has those words", advice: "Try fewer words, or a part of one." }
-    : { title: "The index is empty", advice: "Run `lookalike index FOLDER`, and they appear here." };
+    : {
+        title: "The index is empty",
+        advice: "Run `lookalike index FOLDER`, and they appear here.",
+      };
   say($("browse-message"), list.total ? {} : nothing);
   clear();
   draw();
@@ -118,7 +121,12 @@ function draw() {
 }
 
 $("tiles").addEventListener("keydown", (event) => {
-  const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -layout.columns, ArrowDown: layout.columns };
+  const steps = {
+    ArrowLeft: -1,
+    ArrowRight: 1,
+    ArrowUp: -layout.columns,
+    ArrowDown: layout.columns,
+  };
   const next = !event.altKey && tiles.get(Number(event.target.dataset.at) + steps[event.key]);
   if (!next) return;
   event.preventDefault();

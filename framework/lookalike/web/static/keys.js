@@ -23,7 +23,12 @@ function nudged(direction, resize) {
   const { box, picture, scale } = stage;
   const shift = direction.map((sign) => sign * Math.max(STEP / scale, 1));
   if (!resize) return moved(box, shift, picture);
-  return resized(box, "se", shift.map((by, axis) => Math.max(by, 1 - box[axis + 2])), picture);
+  return resized(
+    box,
+    "se",
+    shift.map((by, axis) => Math.max(by, 1 - box[axis + 2])),
+    picture,
+  );
 }
 
 $("stage").addEventListener("keydown", (event) => {

@@ -32,7 +32,11 @@ function toggle(hit, verdict) {
 /** The buttons that go with a hit. */
 export function actionsFor(hit, findLabel) {
   const buttons = Object.entries(VERDICTS).map(([verdict, { label, sign, title }]) => {
-    const properties = { className: verdict, title, ariaPressed: String(verdictOn(hit) === verdict) };
+    const properties = {
+      className: verdict,
+      title,
+      ariaPressed: String(verdictOn(hit) === verdict),
+    };
     const button = element("button", properties, icon(sign), label);
     button.onclick = () => {
       toggle(hit, verdict);
@@ -72,7 +76,9 @@ function chip(mark, verdict) {
 let chips = new Map();
 
 onChange(() => {
-  const marks = Object.keys(VERDICTS).flatMap((verdict) => state[verdict].map((mark) => [mark, verdict]));
+  const marks = Object.keys(VERDICTS).flatMap((verdict) =>
+    state[verdict].map((mark) => [mark, verdict]),
+  );
   if (!marks.length && !chips.size) return;
   const keys = marks.map((pair) => JSON.stringify(pair));
   chips = new Map(keys.map((key, at) => [key, chips.get(key) ?? chip(...marks[at])]));

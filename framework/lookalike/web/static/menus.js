@@ -37,7 +37,9 @@ async function download(format) {
 for (const format of new Set([...Object.keys(FORMATS), ...api.choices.formats])) {
   const [name, about] = FORMATS[format] ?? [format, ""];
   const properties = { className: "quiet", value: format, onclick: () => download(format) };
-  $("formats").append(element("button", properties, name, element("small", { className: "faint" }, about)));
+  $("formats").append(
+    element("button", properties, name, element("small", { className: "faint" }, about)),
+  );
 }
 
 for (const [kind, offers] of Object.entries(PLUGINS)) {

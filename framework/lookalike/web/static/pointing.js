@@ -2,6 +2,7 @@
 
 import { between, clipped, moved, resized } from "./boxes.js";
 import { $ } from "./dom.js";
+import { anticipate } from "./searching.js";
 import { stage } from "./stage.js";
 import { go, state } from "./state.js";
 
@@ -21,13 +22,15 @@ function gesture(event) {
   const [start, grip] = [stage.locate(pointOf(event)), event.target.dataset.grip];
   if (grip) return (now) => resized(box, grip, minus(now, start), picture);
   // A box that fills the picture would leave nowhere to begin another.
-  if (event.target.matches("#box:not(.large)")) return (now) => moved(box, minus(now, start), picture);
+  if (event.target.matches("#box:not(.large)"))
+    return (now) => moved(box, minus(now, start), picture);
   return (now) => between(start, now, picture);
 }
 
 function abandon() {
   if (drag) stage.setBox(state.box && clipped(state.box, stage.picture));
   drag = null;
+  anticipate(null);
 }
 
 function pinch(before, now, other) {
@@ -52,7 +55,10 @@ $("stage").addEventListener("pointermove", (event) => {
   if (other) return pinch(before, now, other);
   if (!drag) return stage.pan(minus(now, before));
   drag.begun ||= Math.hypot(...minus(now, drag.from)) > SLOP;
-  if (drag.begun) stage.setBox(drag.boxAt(stage.locate(now)));
+  const box = drag.boxAt(stage.locate(now));
+  if (!drag.begun || String(box) === String(stage.box)) return;
+  stage.setBox(box);
+  anticipate(box);
 });
 
 $("stage").addEventListener("pointerup", (event) => {
@@ -60,6 +66,7 @@ $("stage").addEventListener("pointerup", (event) => {
   pointers.delete(event.pointerId);
   drag = null;
   if (drawn) go({ box: stage.box }, { later: true });
+  anticipate(null);
 });
 
 $("stage").addEventListener("pointercancel", (event) => {
@@ -67,12 +74,16 @@ $("stage").addEventListener("pointercancel", (event) => {
   abandon();
 });
 
-$("stage").addEventListener("wheel", (event) => {
-  event.preventDefault();
-  // A touchpad's pinch arrives as small steps with Ctrl held.
-  const step = event.deltaY * (event.deltaMode ? 0.06 : event.ctrlKey ? 0.01 : 0.002);
-  stage.zoom(Math.exp(-step), stage.locate(pointOf(event)));
-}, { passive: false });
+$("stage").addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    // A touchpad's pinch arrives as small steps with Ctrl held.
+    const step = event.deltaY * (event.deltaMode ? 0.06 : event.ctrlKey ? 0.01 : 0.002);
+    stage.zoom(Math.exp(-step), stage.locate(pointOf(event)));
+  },
+  { passive: false },
+);
 
 $("stage").addEventListener("contextmenu", (event) => event.preventDefault());
 

@@ -40,7 +40,8 @@ async function open(id) {
     if (!stage.picture) $("stage").classList.add("missing");
     const button = ["Back to the collection", () => $("home").click()];
     const title = "This picture cannot be opened";
-    if (!state.box) say($("search-message"), { title, advice: error.message, button, failed: true });
+    if (!state.box)
+      say($("search-message"), { title, advice: error.message, button, failed: true });
   }
 }
 

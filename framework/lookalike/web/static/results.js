@@ -10,6 +10,7 @@ import { go, settle, state } from "./state.js";
 import { counted, labelOf, nameOf, remarksOn, say, scoreOf } from "./words.js";
 
 const AT_ONCE = 5;
+const LONGEST_ROW = 12;
 const BRIEFLY = 40; // milliseconds to wait for the first row's pictures
 const REST = 500; // milliseconds for which matches must stay before originals are decoded
 
@@ -19,6 +20,13 @@ const passes = (hit) => !(hit.score < (state.lowest ?? -Infinity));
 
 /** The search that is on the screen, and those of its hits that are. */
 export const shown = () => ({ ...found.ask, hits: found.hits.filter(passes) });
+
+/** Cards in a row. It is kept up to date, since asking would delay a search for a layout. */
+export let rowLength = 1;
+new ResizeObserver(() => {
+  const columns = getComputedStyle($("hits")).gridTemplateColumns.split(" ").length;
+  rowLength = Math.min(columns, LONGEST_ROW);
+}).observe($("hits"));
 
 function card(hit, crop) {
   crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)}`;
@@ -49,20 +57,23 @@ function putCards() {
 export async function show(ask, answer, signal) {
   const hits = answer.hits.filter((hit) => verdictOn(hit) !== "wrong");
   const cropOf = (hit) => new Crop("button", hit, hit.box);
-  const columns = getComputedStyle($("hits")).gridTemplateColumns.split(" ").length;
+  const columns = rowLength;
   const first = hits.slice(0, columns).map(cropOf);
-  const loaded = inTurn(first, AT_ONCE, signal, (crop) => crop.load(signal));
+  const sent = (crop) => answer.previews[crop.picture.id];
+  const loaded = inTurn(first, AT_ONCE, signal, (crop) => crop.load(signal, sent(crop)));
   const cards = first.map((crop, at) => card(hits[at], crop));
-  await Promise.race([loaded, pause(BRIEFLY)]);
+  if (!first.every(sent)) await Promise.race([loaded, pause(BRIEFLY)]);
   if (signal.aborted) return;
 
   const full = new Set(answer.hits.map((hit) => hit.id)).size >= ask.top;
   found = { ask, hits, cards, more: full && ask.top < choices.limits.top };
   $("hits").classList.remove("old");
-  $("notes").replaceChildren(...answer.notes.map((note) => element("p", { className: "note" }, note)));
+  $("notes").replaceChildren(
+    ...answer.notes.map((note) => element("p", { className: "note" }, note)),
+  );
   putCards();
-  settle();
   await painted();
+  settle();
   if (found.hits !== hits) return;
 
   const rest = hits.slice(columns).map(cropOf);

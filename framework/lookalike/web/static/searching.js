@@ -8,6 +8,7 @@ import * as results from "./results.js";
 import { asked, onChange, state } from "./state.js";
 
 const PATIENCE = 300; // milliseconds; a quick search needs no sign of work, nor its flicker
+const AT_REST = 40;
 const INVITATION = {
   title: "Draw a box round the thing to find",
   advice: "Drag across the picture, close round its edges. Matches appear as soon as you let go.",
@@ -15,6 +16,31 @@ const INVITATION = {
 
 const nextSearch = successor();
 let current;
+let early = null;
+let resting;
+
+/** Send a search. Its `hangUp` stops it. */
+function send(ask) {
+  const [ticket, controller] = [Math.random().toString(36).slice(2), new AbortController()];
+  const answer = api.search(ask, ticket, results.rowLength, controller.signal);
+  answer.catch(() => {}); // nobody may ever wait for it
+  return { key: JSON.stringify(ask), ticket, answer, hangUp: () => controller.abort() };
+}
+
+/** A hand comes to rest before it lets go, so the search of a box that rests is begun early. */
+export function anticipate(box) {
+  clearTimeout(resting);
+  early?.hangUp();
+  early = null;
+  if (box) resting = setTimeout(() => (early = send({ ...asked(), box })), AT_REST);
+}
+
+function sendUnlessSent(ask) {
+  const sent = early?.key === JSON.stringify(ask) ? early : null;
+  if (sent) early = null;
+  anticipate(null);
+  return sent ?? send(ask);
+}
 
 function begin() {
   $("working").hidden = $("stale").hidden = true;
@@ -38,8 +64,9 @@ async function showProgress(ticket, isRunning) {
 async function run() {
   const signal = begin();
   if (!state.id || !state.box) return results.showMessage(INVITATION);
-  const [ask, ticket] = [asked(), Math.random().toString(36).slice(2)];
-  const answer = api.search(ask, ticket, signal);
+  const ask = asked();
+  const { ticket, answer, hangUp } = sendUnlessSent(ask);
+  signal.addEventListener("abort", hangUp);
   let running = true;
   results.retire(ask);
   $("results").ariaBusy = "true";

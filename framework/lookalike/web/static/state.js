@@ -3,7 +3,11 @@
 import { choices } from "./api.js";
 
 const numbers = (text) => text.split(",").map(Number);
-const plain = (empty, read = String) => ({ empty, read: ([text]) => read(text), write: (value) => [value] });
+const plain = (empty, read = String) => ({
+  empty,
+  read: ([text]) => read(text),
+  write: (value) => [value],
+});
 const marks = {
   empty: [],
   read: (texts) =>

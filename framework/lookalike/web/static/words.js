@@ -4,8 +4,7 @@ import { $, element } from "./dom.js";
 
 const numbers = new Intl.NumberFormat("en");
 
-export const counted = (count, one, many) =>
-  `${numbers.format(count)} ${count === 1 ? one : many}`;
+export const counted = (count, one, many) => `${numbers.format(count)} ${count === 1 ? one : many}`;
 
 export const labelOf = ({ name, page, pages }) => (pages > 1 ? `${name}, page ${page}` : name);
 
