@@ -11,10 +11,10 @@ import typer
 from numpy.typing import NDArray
 from PIL import Image
 
-from lookalike import Bytes, overlaps, read_picture
+from lookalike import Bytes, overlaps, read_picture, suppress
 from lookalike_plugins.searchers.objectness.bayes import shipped
 from lookalike_plugins.searchers.objectness.cues import as_boxes
-from lookalike_plugins.searchers.objectness.proposals import OVERLAP, best_apart, propose
+from lookalike_plugins.searchers.objectness.proposals import OVERLAP, propose
 from lookalike_plugins.searchers.objectness.train import read_objects
 
 COUNTS = (10, 25, 100, 1000)
@@ -31,7 +31,8 @@ def sample(images: Path, pictures: int) -> list[Path]:
 def recall(images: Path, annotations: Path, pictures: int = 2000) -> None:
     """Print the share of objects that one of the best windows overlaps by 0.5 or more."""
     learnt = shipped()
-    fixed = as_boxes(learnt.windows[best_apart(learnt.windows, learnt.prior, max(COUNTS), OVERLAP)])
+    fixed = as_boxes(learnt.windows)
+    fixed = fixed[suppress(fixed, learnt.prior, OVERLAP, max(COUNTS))]
     found: dict[str, list[NDArray[np.bool_]]] = defaultdict(list)
     difficult: list[bool] = []
     for path in sample(images, pictures):

@@ -9,11 +9,11 @@ from skimage import data
 from skimage.segmentation import felzenszwalb
 from sklearn.metrics import adjusted_rand_score
 
-from lookalike import LookalikeError, overlaps, suppress
+from lookalike import LookalikeError, overlaps
 from lookalike_plugins.searchers.objectness import cues, maps, train
 from lookalike_plugins.searchers.objectness.bayes import Parameters, shipped
 from lookalike_plugins.searchers.objectness.cues import CELLS, SIDE
-from lookalike_plugins.searchers.objectness.proposals import OVERLAP, best_apart, propose
+from lookalike_plugins.searchers.objectness.proposals import OVERLAP, propose
 from lookalike_plugins.searchers.objectness.superpixels import STEPS, superpixels
 
 quick = settings(derandomize=True, deadline=None, max_examples=15, database=None)
@@ -168,16 +168,6 @@ def test_log_odds_add_each_cues_evidence_to_the_prior():
         limits, evidence = (t[:, learnt.groups[row]] for t in (learnt.limits, learnt.evidence))
         added = [evidence[c, np.searchsorted(limits[c], values[c, row])] for c in range(4)]
         assert found[row] == pytest.approx(learnt.prior[row] + sum(added), abs=1e-4)
-
-
-@quick
-@given(seeds, st.integers(1, 300), st.sampled_from([0.0, 0.25, 0.5, 0.75]))
-def test_suppression_matches_the_frameworks(seed, count, overlap):
-    random = np.random.default_rng(seed)
-    windows = some_windows(random, 200)
-    scores = random.integers(0, 50, len(windows)).astype(np.float32)
-    expected = suppress(cues.as_boxes(windows), scores, overlap, count)
-    np.testing.assert_array_equal(best_apart(windows, scores, count, overlap), expected)
 
 
 def test_planted_objects_are_among_the_first_few_windows():

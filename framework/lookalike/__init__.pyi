@@ -1,3 +1,5 @@
+from . import evaluation as evaluation
+from . import figures as figures
 from . import simd as simd
 from .api import Index as Index
 from .api import Info as Info
@@ -12,7 +14,6 @@ from .background.background import Background as Background
 from .background.gaussian import Gaussian as Gaussian
 from .boxes import Box as Box
 from .boxes import overlaps as overlaps
-from .boxes import suppress as suppress
 from .compiling import inner_kernel as inner_kernel
 from .compiling import kernel as kernel
 from .errors import LookalikeError as LookalikeError
@@ -29,6 +30,7 @@ from .model import Template as Template
 from .pictures.reading import read_picture as read_picture
 from .plugin import Plugin as Plugin
 from .plugin import option as option
+from .pooling import pool as pool
 from .registry import Registry as Registry
 from .registry import hookimpl as hookimpl
 from .search.examining import Examination as Examination
@@ -41,3 +43,4 @@ from .searcher import Probe as Probe
 from .searcher import Quota as Quota
 from .searcher import Searcher as Searcher
 from .searcher import make_windows as make_windows
+from .suppression import suppress as suppress

@@ -135,6 +135,7 @@ class Index:
         page: int = 1,
         progress: Progress = silent,
         on_error: "OnError | None" = None,
+        negatives_from: "Index | None" = None,
         **options: "Unpack[Options]",
     ) -> "Hits":
         """Return the best matches for a box in a picture, for a `Query`, or for several.
@@ -143,17 +144,19 @@ class Index:
         box : x, y, width, height in the picture's upright pixels; by default all of it
         progress : an exception that it raises stops the search
         on_error : is told of each query that cannot be searched, while the others go on
+        negatives_from : the collection that models learn the background from, if not this one
         """
         from lookalike.search.query import as_queries
         from lookalike.search.search import Search
         from lookalike.search.settings import Settings
 
         queries, settings = as_queries(query, box, page), Settings(**options)
-        hits = self.read(
-            lambda snapshot: Search(snapshot, settings, self.threads, progress).run(
-                queries, on_error
-            )
-        )
+
+        def run(snapshot: Snapshot) -> "Hits":
+            other = negatives_from.read(lambda other: other) if negatives_from is not None else None
+            return Search(snapshot, settings, self.threads, progress, other).run(queries, on_error)
+
+        hits = self.read(run)
         for note in hits.notes:
             warnings.warn(note, LookalikeWarning, stacklevel=2)
         return hits

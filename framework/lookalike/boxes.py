@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lookalike.arrays import Doubles, Ints
+from lookalike.arrays import Doubles
 from lookalike.errors import LookalikeError
 
 
@@ -70,15 +70,3 @@ def overlaps(first: ArrayLike, second: ArrayLike) -> Doubles:
     shared = sides[..., 0] * sides[..., 1]
     union = a[..., 2] * a[..., 3] + b[..., 2] * b[..., 3] - shared
     return np.asarray(shared / np.maximum(union, np.finfo(np.float64).tiny))
-
-
-def suppress(boxes: ArrayLike, scores: ArrayLike, overlap: float, limit: int | None = None) -> Ints:
-    """Return the rows to keep, best first: each overlaps every better kept one by <= `overlap`."""
-    rows = np.asarray(boxes, dtype=np.float64).reshape(-1, 4)
-    waiting = np.argsort(-np.asarray(scores), kind="stable")
-    kept: list[int] = []
-    while len(waiting) and len(kept) != limit:
-        best, rest = waiting[0], waiting[1:]
-        kept.append(best)
-        waiting = rest[overlaps(rows[best], rows[rest])[0] <= overlap]
-    return np.array(kept, dtype=np.int64)

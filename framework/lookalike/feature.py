@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from lookalike.arrays import Bytes, Floats, Shape
 from lookalike.plugin import Plugin
@@ -29,6 +29,8 @@ class Traits:
     """The most cells along a template's side."""
     smallest_object: float = 10
     """Cells along the longer side of the smallest object that can be found."""
+    smaller_template: bool = True
+    """Whether a second template is fitted, for objects too small for the first."""
     picture_cells: int = 2930
     """The most cells in a picture's finest level, unless the user asks for more detail."""
     levels_per_octave: int = 5
@@ -36,6 +38,8 @@ class Traits:
     """Cells of the surroundings that a template takes in, on each side of the box."""
     margin: int = 1
     """Cells round a query box that influence the cells inside it."""
+    detail: int = 1
+    """How many times finer than its template a query is described, before `pyramid` reduces it."""
     padding: int = 1
     """Cells by which a window may overhang a picture's edge."""
     kept_channels: int = 128
@@ -46,6 +50,8 @@ class Traits:
     """The order of channels that mirrors a cell, if there is one. It saves fitting twice."""
     orientations: tuple[float, ...] | None = None
     """For figures: the degrees, y down, of the gradient that each channel counts, or else NaN."""
+    refinement: Literal["none", "texture", "outline"] = "none"
+    """The second look that suits it: 'outline' if a single cell tells what it is a part of."""
     likely_score: float = 4.0
     """A calibrated score that chance seldom reaches in one picture."""
 

@@ -58,6 +58,8 @@ class Model(Plugin, ABC):
     """Turns a query into a template."""
 
     kind: ClassVar[str] = "model"
+    refinable: ClassVar[bool] = False
+    """Whether its hits get the feature's second look. Its scores must be calibrated."""
 
     @abstractmethod
     def fit(self, query: "View", background: "Background") -> Template:

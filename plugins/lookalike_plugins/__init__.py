@@ -1,6 +1,7 @@
 """The built-in features, models and searchers. They arrive as anyone else's do."""
 
 from lookalike import Plugin, hookimpl
+from lookalike_plugins.features.dinov2 import Dinov2
 from lookalike_plugins.features.hog import Hog
 from lookalike_plugins.features.vlfeat import VlfeatHog
 from lookalike_plugins.models.closed_forms import Balanced, Lda
@@ -17,7 +18,7 @@ from lookalike_plugins.searchers.reference import Reference
 def lookalike_plugins() -> list[type[Plugin]]:
     """Return the built-in plugins."""
     return [
-        *(Hog, VlfeatHog),
+        *(Hog, Dinov2, VlfeatHog),
         *(Whitening, Esvm, Balanced, Lda, Efm, Dot, Euclidean, WhitenedCosine, WhitenedEuclidean),
         *(Cascade, Exact, Reference, Objectness),
     ]

@@ -19,7 +19,8 @@ from lookalike.index.snapshot import Snapshot
 from lookalike.progress import Progress
 from lookalike.search.scope import Scope
 
-SAMPLE_CELLS = 5_000_000
+_SAMPLE_CELLS = 5_000_000
+_USUAL_CHANNELS = 32  # the work grows with the square of the channels, so more get fewer cells
 _CHUNK_CELLS = 400_000
 _TILE_SIDES = 5
 """Levels are cut into tiles of at most this many times the reach, so transforms stay small."""
@@ -41,10 +42,11 @@ def store_background(
 def estimate(
     snapshot: Snapshot, pictures: int | None, threads: int, progress: Progress
 ) -> Stationary:
-    """Return the statistics of a seeded sample of pictures: by default, five million cells."""
+    """Return the statistics of a seeded sample of pictures: by default, up to five million cells."""
     scope = Scope(snapshot)
     chosen = scope.shuffled(seed=0)
-    enough = pictures or int(np.searchsorted(np.cumsum(chosen["cells"]), SAMPLE_CELLS)) + 1
+    cells = _SAMPLE_CELLS * min(_USUAL_CHANNELS / snapshot.codec.channels, 1) ** 2
+    enough = pictures or int(np.searchsorted(np.cumsum(chosen["cells"]), cells)) + 1
     chunks = [
         (part.segment, part.pictures) for part in scope.only(chosen[:enough]).parts(_CHUNK_CELLS)
     ]

@@ -60,6 +60,7 @@ def search(
         str, typer.Option(metavar="KIND", help="Statistics: auto, generic, collection or full.")
     ] = "auto",
     mirror: Annotated[bool, typer.Option(help="Look for the mirror image too.")] = True,
+    refine: Annotated[bool, typer.Option(help="Fit the boxes, and re-rank the best hits.")] = True,
     rotate: Annotated[
         str,
         typer.Option(
@@ -130,6 +131,7 @@ def search(
             searcher=searcher,
             background=background,
             mirror=mirror,
+            refine=refine,
             angles=parse_angles(rotate),
             include=include or (),
             exclude=exclude or (),

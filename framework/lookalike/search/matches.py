@@ -1,15 +1,17 @@
 """From scored windows to matches: boxes in pixels, with overlaps suppressed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Table
-from lookalike.boxes import Box, suppress
+from lookalike.arrays import Doubles, Ints, Table
+from lookalike.boxes import Box
 from lookalike.index.snapshot import Snapshot
 from lookalike.search.scanner import Scanner, picture_keys
 from lookalike.search.scope import groups
 from lookalike.searcher import Probe, Quota
+from lookalike.suppression import suppress
 
 OVERLAP = 0.3
 _WINDOWS_A_MATCH = 64  # a strong match is seen from many nearby places and scales
@@ -43,29 +45,57 @@ def whole_pixels(box: Sequence[float], size: tuple[int, int]) -> Box:
     return Box(left, top, max(right - left, 1), max(bottom - top, 1))
 
 
-def every_match(
-    scanner: Scanner, probes: Sequence[Probe], best: Table, limit: int, least: float
-) -> list[Table]:
-    """Return, for each picture's best window, up to `limit` separate matches scoring `least`.
+class Matches(NamedTuple):
+    """Windows with their final scores, and their (n, 4) boxes in their pictures' pixels."""
 
-    A picture is scanned again with a longer shortlist for as long as the end of its shortlist
-    still holds windows that count.
+    windows: Table
+    boxes: Doubles
+
+    def at(self, rows: Ints | slice) -> "Matches":
+        """Return some of them."""
+        return Matches(self.windows[rows], self.boxes[rows])
+
+    def separate(self, limit: int) -> Ints:
+        """Return the rows, best first, of up to `limit` boxes a picture that hardly overlap."""
+        return suppress(
+            self.boxes, self.windows["score"], OVERLAP, limit, picture_keys(self.windows)
+        )
+
+
+def every_match(
+    scanner: Scanner,
+    probes: Sequence[Probe],
+    best: Matches,
+    limit: int,
+    least: float,
+    judge: Callable[[Table], Matches],
+) -> list[Matches]:
+    """Return, for each picture's best match, up to `limit` separate ones that score `least`.
+
+    judge : turns a picture's windows, best first, into matches
+    A picture is scanned again with a longer shortlist for as long as matches come from far down it.
     """
-    snapshot, keys = scanner.scope.snapshot, picture_keys(best).tolist()
-    found = {key: best[at : at + 1] for at, key in enumerate(keys)}
-    keep, open_pictures = _WINDOWS_A_MATCH * min(limit, 4), best[best["score"] >= least]
+    keys = picture_keys(best.windows).tolist()
+    found = {key: best.at(slice(at, at + 1)) for at, key in enumerate(keys)}
+    keep, open_pictures = (
+        _WINDOWS_A_MATCH * min(limit, 4),
+        best.windows[best.windows["score"] >= least],
+    )
     while len(open_pictures) and keep <= _MOST_WINDOWS:
         windows = scanner.within(open_pictures).best(
             probes, Quota(keep, keep * len(open_pictures))
         )[0]
         unfinished = []
         for key, at in groups(picture_keys(windows)):
-            good = windows[at[windows["score"][at] >= least]]
-            if len(good):
-                found[key] = good[
-                    suppress(boxes_of(snapshot, probes, good), good["score"], OVERLAP, limit)
-                ]
-            if len(at) == keep and len(good) > keep // 4 and len(found[key]) < limit:
+            matches = judge(windows[at])
+            good = matches.at(np.flatnonzero(matches.windows["score"] >= least))
+            if len(good.windows):
+                found[key] = good.at(good.separate(limit))
+            crowded = (
+                len(found[key].windows) * _WINDOWS_A_MATCH > 2 * keep
+                or len(good.windows) > len(matches.windows) / 4
+            )
+            if len(at) == keep and crowded and len(found[key].windows) < limit:
                 unfinished.append(at[0])
         keep, open_pictures = 4 * keep, windows[unfinished]
     return [found[key] for key in keys]

@@ -60,7 +60,7 @@ def _sizes(view: View, scanner: Scanner) -> Iterator[tuple[View, int]]:
     traits = scanner.scope.snapshot.feature.traits
     yield view, Probe.levels
     missing = round(traits.levels_per_octave * math.log2(max(view.extent) / traits.smallest_object))
-    if missing > 0:
+    if missing > 0 and traits.smaller_template:
         yield replace(view, size=2 ** (-missing / traits.levels_per_octave)), missing
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Ints, Shape, Table
+from lookalike.arrays import Doubles, Flags, Ints, Shape, Table
 from lookalike.errors import LookalikeError
 from lookalike.index.segment import Segment
 from lookalike.index.windows import positions
@@ -46,7 +46,7 @@ def sample_windows(
 
 def _from_grid(
     segment: Segment, pictures: Ints, draws: Doubles, shape: Shape, padding: int
-) -> tuple["np.typing.NDArray[np.bool_]", Table]:
+) -> tuple[Flags, Table]:
     down, across = positions(segment.levels, shape, padding)
     before = np.concatenate([[0], np.cumsum(down * across)])
     rows = segment.pictures[pictures]

@@ -4,11 +4,12 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Table
+from lookalike.arrays import Table
 from lookalike.background.background import Background
 from lookalike.background.choosing import choose_statistics
 from lookalike.errors import DamageError, LookalikeError
@@ -17,17 +18,18 @@ from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Model
 from lookalike.progress import Progress, parallel, serial_blas
+from lookalike.refining.judging import Judge, refiner_named
 from lookalike.search.advice import advice_on
 from lookalike.search.examining import Examination
-from lookalike.search.matches import boxes_of, every_match, whole_pixels
+from lookalike.search.matches import Matches, every_match, whole_pixels
 from lookalike.search.preparing import prepare
 from lookalike.search.probes import fit_probes
 from lookalike.search.query import Query
-from lookalike.search.scanner import Scanner
+from lookalike.search.scanner import Scanner, picture_keys
 from lookalike.search.scope import Scope
 from lookalike.search.settings import MOST_PER_IMAGE, Settings, as_list
 from lookalike.search.view import Patch, View
-from lookalike.searcher import Probe, Searcher
+from lookalike.searcher import Probe, Quota, Searcher
 
 _QUERIES_A_PASS = 64
 
@@ -70,6 +72,8 @@ class Search:
             negatives or snapshot, settings.background, threads, progress
         )
         self.scanner = Scanner(scope, searcher, statistics, threads, progress)
+        refines = settings.refine and self.model.refinable
+        self.refiner = refiner_named(snapshot.feature.traits.refinement) if refines else None
         # Filters choose among the results, and leave the background as it is.
         unwanted = as_list(settings.negatives_exclude)
         same = not (negatives or unwanted or settings.include or settings.exclude)
@@ -153,7 +157,7 @@ class Search:
         return Examination(fitted.view, template, background, snapshot.feature, snapshot.codec)
 
     def scan(self, batch: Sequence[Fitted]) -> list[Table]:
-        """Return, for each query, the best window of each of its best pictures."""
+        """Return, for each query, the windows that deserve a second look, best first."""
         if not batch:
             return []
         probes = [
@@ -161,59 +165,57 @@ class Search:
             for number, fitted in enumerate(batch)
             for probe in fitted.probes
         ]
-        top = min(self.settings.top, self.snapshot.pages) + max(len(fitted.own) for fitted in batch)
-        ranked = self.scanner.best(probes, self.scanner.quota(top), per_picture=1)
+        top, refiner = min(self.settings.top, self.snapshot.pages), self.refiner
+        spare = max(len(fitted.own) for fitted in batch)
+        wanted, each = (refiner.pictures(top), refiner.windows_a_picture) if refiner else (top, 1)
+        quota = self.scanner.quota(top + spare)
+        quota = Quota(max(quota.per_picture, each), max(quota.total, 4 * (wanted + spare)))
         first, chosen = 0, []
-        for fitted, windows in zip(batch, ranked, strict=True):
-            windows = windows[:top]
+        for fitted, windows in zip(batch, self.scanner.best(probes, quota, each), strict=True):
             windows["probe"] -= first
             first += len(fitted.probes)
+            keys = picture_keys(windows)
+            leaders = windows[np.sort(np.unique(keys, return_index=True)[1])][: wanted + spare]
             if fitted.own:
                 contents = [
-                    self.snapshot.segments[w["segment"]].contents[w["picture"]] for w in windows
+                    self.snapshot.segments[w["segment"]].contents[w["picture"]] for w in leaders
                 ]
-                windows = windows[[content[:2] not in fitted.own for content in contents]]
-            chosen.append(windows[: self.settings.top])
+                leaders = leaders[[content[:2] not in fitted.own for content in contents]]
+            chosen.append(windows[np.isin(keys, picture_keys(leaders[:wanted]))])
         return chosen
 
-    def _hits(self, fitted: Fitted, best: Table) -> list[Hit]:
-        settings, snapshot = self.settings, self.snapshot
+    def _matches(self, fitted: Fitted, windows: Table) -> list[Matches]:
+        """Return the matches of each of the best pictures."""
+        settings = self.settings
+        judge = Judge(fitted.view, fitted.probes, self.scanner, self.refiner)
         least = -math.inf if settings.min_score is None else settings.min_score
-        best = best[best["score"] >= least]
-        boxes: Sequence[Doubles]
+        matches = judge(windows)
+        best = matches.at(matches.separate(1)[: settings.top])
+        best = best.at(np.flatnonzero(best.windows["score"] >= least))
         if settings.per_image == 1:
-            matches = [best[at : at + 1] for at in range(len(best))]
-            boxes = list(boxes_of(snapshot, fitted.probes, best)[:, np.newaxis])
-        else:
-            if settings.per_image == "all" and settings.min_score is None:
-                least = snapshot.feature.traits.likely_score
-            limit = MOST_PER_IMAGE if settings.per_image == "all" else settings.per_image
-            matches = every_match(self.scanner, fitted.probes, best, limit, least)
-            boxes = [boxes_of(snapshot, fitted.probes, windows) for windows in matches]
+            return [best.at(slice(at, at + 1)) for at in range(len(best.windows))]
+        if settings.per_image == "all" and settings.min_score is None:
+            least = self.snapshot.feature.traits.likely_score
+        limit = MOST_PER_IMAGE if settings.per_image == "all" else settings.per_image
+        return every_match(
+            self.scanner, fitted.probes, best, limit, least, partial(judge, apart=True)
+        )
 
-        hits, room = [], settings.top
-        for windows, placed in zip(matches, boxes, strict=True):
-            segment, picture = int(windows["segment"][0]), int(windows["picture"][0])
-            row = snapshot.segments[segment].pictures[picture]
-            size = int(row["width"]), int(row["height"])
+    def _hits(self, fitted: Fitted, windows: Table) -> list[Hit]:
+        """Return a hit for each match in each file, until there are `top` files."""
+        hits, room, fold = [], self.settings.top, self.settings.fold_duplicates
+        for found, boxes in self._matches(fitted, windows):
+            segment, picture = int(found["segment"][0]), int(found["picture"][0])
+            row = self.snapshot.segments[segment].pictures[picture]
+            size, page = (int(row["width"]), int(row["height"])), int(row["page"])
             names = [file.name for file in self.scanner.scope.files(segment, picture)]
-            for name in names[: min(room, 1 if settings.fold_duplicates else room)]:
+            for name in names[: min(room, 1) if fold else room]:
                 room -= 1
-                others = tuple(names[1:]) if settings.fold_duplicates else ()
-                for window, box in zip(windows, placed.tolist(), strict=True):
-                    probe = fitted.probes[window["probe"]]
-                    hits.append(
-                        Hit(
-                            fitted.query.name,
-                            name,
-                            whole_pixels(box, size),
-                            float(window["score"]),
-                            snapshot.folder / name,
-                            size,
-                            int(row["page"]),
-                            probe.mirrored,
-                            probe.angle,
-                            others,
-                        )
-                    )
+                for (number, score), box in zip(
+                    found[["probe", "score"]].tolist(), boxes.tolist(), strict=True
+                ):
+                    probe = fitted.probes[number]
+                    where = whole_pixels(box, size), score, self.snapshot.folder / name, size, page
+                    how = probe.mirrored, probe.angle, tuple(names[1:]) if fold else ()
+                    hits.append(Hit(fitted.query.name, name, *where, *how))
         return sorted(hits, key=lambda hit: -hit.score)

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     exclude: str | Sequence[str]
     exclude_own: bool
     fold_duplicates: bool
+    refine: bool
     negatives_exclude: str | Sequence[str]
 
 
@@ -56,6 +57,8 @@ class Settings:
     """Whether to leave out the pictures that the query's examples are in."""
     fold_duplicates: bool = False
     """Whether identical files give one hit."""
+    refine: bool = True
+    """Whether the best windows get a second look, where the feature and model allow one."""
     negatives_exclude: str | Sequence[str] = ()
     """Paths or globs that models must not draw negative windows from."""
 

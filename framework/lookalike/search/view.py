@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,7 +32,7 @@ class Patch:
 
         def scale(width: int, height: int) -> float:
             box = example.box_within(width, height)
-            return 2 * traits.cell * cells_per_pixel(box.width, box.height, traits)
+            return 2 * traits.cell * traits.detail * cells_per_pixel(box.width, box.height, traits)
 
         picture = read_picture(example.image, example.page, scale)
         return cls(example, picture, example.box_within(*picture.size))
@@ -84,6 +84,8 @@ class View:
     """Degrees anticlockwise, after mirroring."""
     size: float = 1.0
     """The template's side, as a share of the usual."""
+    _encoded: dict[object, list[Floats]] = field(default_factory=dict)
+    """Shared by all the views of a query."""
 
     def _pose(self, patch: Patch) -> tuple[bool, float]:
         own = -patch.example.angle if self.mirrored else patch.example.angle
@@ -122,35 +124,63 @@ class View:
         """Return the window for any other box."""
         return self._encode(Patch.read(example, self._feature.traits), (0, 0), 1)
 
-    def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
-        traits, box = self._feature.traits, patch.box
-        mirrored, angle = self._pose(patch)
-        width, height = _turned_size(box.width, box.height, angle)
-        pixels_per_cell = zoom * math.sqrt(width * height / (self.extent[0] * self.extent[1]))
-        centre = box.x + (0.5 + shift[0]) * box.width, box.y + (0.5 + shift[1]) * box.height
-        rows, columns = (side + 2 * traits.margin for side in self.shape)
-        pixels = _render(
-            patch,
-            centre,
-            pixels_per_cell / traits.cell,
-            (rows * traits.cell, columns * traits.cell),
-            mirrored,
-            angle,
+    def finest(self) -> tuple[list[Floats], list[Floats]]:
+        """Return the positive and the negative windows at `Traits.detail` times their shape."""
+        positives, negatives = (
+            [self._grids(patch, (0, 0), 1)[0] for patch in patches]
+            for patches in (self._positives, self._negatives)
         )
-        cells = self._feature.pyramid(pixels, [(rows, columns)])[0]
-        window = (
-            cells[traits.margin :, traits.margin :][: self.shape[0], : self.shape[1]]
-            @ self._codec.basis
-        )
+        return positives, negatives
 
-        # As in the index, what lies beyond the picture is blank.
+    def _place(
+        self, patch: Patch, shift: tuple[float, float], zoom: float
+    ) -> tuple[tuple[float, float], float]:
+        """Return a window's centre in its picture, and the picture's pixels to a cell."""
+        box = patch.box
+        width, height = _turned_size(box.width, box.height, self._pose(patch)[1])
+        centre = box.x + (0.5 + shift[0]) * box.width, box.y + (0.5 + shift[1]) * box.height
+        return centre, zoom * math.sqrt(width * height / (self.extent[0] * self.extent[1]))
+
+    def _grids(self, patch: Patch, shift: tuple[float, float], zoom: float) -> list[Floats]:
+        """Return a window at the finest detail first, and at the template's last."""
+        key = patch, shift, zoom, self.mirrored, self.angle % 360, self.size
+        if key not in self._encoded:
+            traits, (centre, pixels_per_cell) = (
+                self._feature.traits,
+                self._place(patch, shift, zoom),
+            )
+            details = sorted({traits.detail, 1}, reverse=True)
+            rows, columns = (side + 2 * traits.margin for side in self.shape)
+            cell = traits.cell * traits.detail
+            pixels = _render(
+                patch,
+                centre,
+                pixels_per_cell / cell,
+                (rows * cell, columns * cell),
+                *self._pose(patch),
+            )
+            grids = self._feature.pyramid(pixels, [(rows * n, columns * n) for n in details])
+            self._encoded[key] = [
+                grid[n * traits.margin :, n * traits.margin :][
+                    : n * self.shape[0], : n * self.shape[1]
+                ]
+                @ self._codec.basis
+                for n, grid in zip(details, grids, strict=True)
+            ]
+        return self._encoded[key]
+
+    def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
+        """Return a window in which, as in the index, what lies beyond the picture is blank."""
+        (mirrored, angle), (centre, pixels_per_cell) = (
+            self._pose(patch),
+            self._place(patch, shift, zoom),
+        )
         y, x = np.indices(self.shape) - (np.reshape(self.shape, (2, 1, 1)) - 1) / 2
         offsets = (x + 1j * y) * np.exp(1j * math.radians(angle)) * pixels_per_cell
         x, y = centre[0] + offsets.real * (-1 if mirrored else 1), centre[1] + offsets.imag
-        window[(x < 0) | (y < 0) | (x > patch.picture.size[0]) | (y > patch.picture.size[1])] = (
-            self._codec.mean
-        )
-        return np.asarray(window, dtype=np.float32)
+        outside = (x < 0) | (y < 0) | (x > patch.picture.size[0]) | (y > patch.picture.size[1])
+        window = self._grids(patch, shift, zoom)[-1]
+        return np.where(outside[..., np.newaxis], self._codec.mean, window).astype(np.float32)
 
 
 def _render(

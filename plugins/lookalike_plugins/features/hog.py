@@ -29,7 +29,14 @@ class Hog(Feature):
     @property
     def traits(self) -> Traits:
         return Traits(
-            cell=8, channels=31, precise_channels=8, ridge=0.1, context=0.5, mirror=MIRROR, orientations=ORIENTATIONS
+            cell=8,
+            channels=31,
+            precise_channels=8,
+            ridge=0.1,
+            context=0.5,
+            refinement="texture",
+            mirror=MIRROR,
+            orientations=ORIENTATIONS,
         )
 
     @property

@@ -14,6 +14,7 @@ class Whitening(Model):
     """w = S^-1 (q - mean): what sets the query apart from pictures in general."""
 
     name = "whitening"
+    refinable = True
 
     ridge: float | None = option(
         None, "the regularisation; by default, the feature's", low=1e-4, high=1e6

@@ -1,0 +1,1 @@
+"""A second look at the best windows: better boxes, and a better order."""

@@ -1,0 +1,171 @@
+"""Kernels that fit a box to an object in a grid of cells.
+
+Boxes here are left, top, right and bottom, in cells. A box is described by its layout: the mean
+cell in each of `PARTS` x `PARTS` parts, and in a ring of parts around them.
+"""
+
+import numpy as np
+
+from lookalike import simd
+from lookalike.arrays import Doubles, Floats
+from lookalike.compiling import inner_kernel, kernel
+
+PARTS = 4
+SIDE = PARTS + 2
+LANES = 16
+"""Channels come in multiples of this."""
+MEAN_SHARE = 0.3
+"""How much a layout's mean counts when layouts are compared. The rest is its arrangement."""
+
+_RING = 1 / 6
+_SMALLEST = 1.5
+_STEPS = (0.2, 0.2, 0.1, 0.05)
+_STIFFNESS = 0.02  # against a change of shape, by the squared logarithm of the aspect ratio
+
+
+@kernel
+def integrate(grid: Floats) -> Floats:
+    """Return the (rows + 1, columns + 1, channels) integral image."""
+    rows, columns, channels = grid.shape
+    sums = np.zeros((rows + 1, columns + 1, channels), np.float32)
+    line = (columns + 1) * channels
+    for y in range(rows):
+        for first in range(0, channels, LANES):
+            along = simd.full(LANES, np.float32(0))
+            for x in range(columns):
+                along += simd.load(grid, (y * columns + x) * channels + first, LANES)
+                above = y * line + (x + 1) * channels + first
+                simd.store(sums, above + line, simd.load(sums, above, LANES) + along)
+    return sums
+
+
+@inner_kernel
+def _edge(low: float, high: float, limit: int, number: int) -> float:
+    """Where a line between parts falls. At the grid's edge, the ring is a sliver of that edge."""
+    if number == 0:
+        return max(low - _RING * (high - low), 0.0)
+    if number == SIDE:
+        return min(high + _RING * (high - low), float(limit))
+    return min(max(low + (high - low) * (number - 1) / PARTS, 0.1), limit - 0.1)
+
+
+@inner_kernel
+def _describe(sums: Floats, box: Doubles, corners: Floats, layout: Floats) -> None:
+    rows, columns, channels = sums.shape[0] - 1, sums.shape[1] - 1, sums.shape[2]
+    line = (columns + 1) * channels
+    for i in range(SIDE + 1):
+        y = _edge(box[1], box[3], rows, i)
+        row = min(int(y), rows - 1)
+        for j in range(SIDE + 1):
+            x = _edge(box[0], box[2], columns, j)
+            column = min(int(x), columns - 1)
+            down, right, at = y - row, x - column, row * line + column * channels
+            for first in range(0, channels, LANES):
+                a, b = (
+                    simd.load(sums, at + first, LANES),
+                    simd.load(sums, at + channels + first, LANES),
+                )
+                c = simd.load(sums, at + line + first, LANES)
+                d = simd.load(sums, at + line + channels + first, LANES)
+                upper, lower = a + (b - a) * right, c + (d - c) * right
+                simd.store(
+                    corners, (i * (SIDE + 1) + j) * channels + first, upper + (lower - upper) * down
+                )
+    line = (SIDE + 1) * channels
+    for i in range(SIDE):
+        height = _edge(box[1], box[3], rows, i + 1) - _edge(box[1], box[3], rows, i)
+        for j in range(SIDE):
+            width = _edge(box[0], box[2], columns, j + 1) - _edge(box[0], box[2], columns, j)
+            share, at = 1 / max(height * width, 1e-3), i * line + j * channels
+            for first in range(0, channels, LANES):
+                upper = simd.load(corners, at + channels + first, LANES) - simd.load(
+                    corners, at + first, LANES
+                )
+                lower = simd.load(corners, at + line + channels + first, LANES) - simd.load(
+                    corners, at + line + first, LANES
+                )
+                simd.store(layout, (i * SIDE + j) * channels + first, (lower - upper) * share)
+
+
+@kernel
+def describe(sums: Floats, box: Doubles) -> Floats:
+    """Return a box's layout, (SIDE, SIDE, channels), from a grid's integral image."""
+    layout = np.empty((SIDE, SIDE, sums.shape[2]), np.float32)
+    _describe(sums, box, np.empty((SIDE + 1, SIDE + 1, sums.shape[2]), np.float32), layout)
+    return layout
+
+
+@inner_kernel
+def likeness(layout: Floats, pattern: Floats) -> float:
+    """Return the correlation of a layout with a `pattern_of` another."""
+    channels = layout.shape[2]
+    products = squares = simd.full(LANES, np.float32(0))
+    for first in range(0, channels, LANES):
+        total = simd.full(LANES, np.float32(0))
+        for at in range(first, SIDE * SIDE * channels, channels):
+            part = simd.load(layout, at, LANES)
+            total, squares = total + part, squares + part * part
+            products += part * simd.load(pattern, at, LANES)
+        squares = squares - total * total * ((1 - MEAN_SHARE**2) / SIDE**2)
+    return float(simd.total(products) / np.sqrt(max(simd.total(squares), 1e-12)))
+
+
+def pattern_of(layout: Floats) -> Floats:
+    """Return what `likeness` compares with. A layout's likeness to its own pattern is 1."""
+    mean = layout.mean(axis=(0, 1))
+    length = np.linalg.norm(layout - (1 - MEAN_SHARE) * mean) + 1e-12
+    return np.ascontiguousarray((layout - (1 - MEAN_SHARE**2) * mean) / length, dtype=np.float32)
+
+
+@kernel
+def climb(sums: Floats, starts: Doubles, pattern: Floats, aspect: float) -> Doubles:
+    """Return the box most like a pattern, by moving the edges of the two best starts in turn."""
+    limits = (sums.shape[1] - 1, sums.shape[0] - 1)
+    corners = np.empty((SIDE + 1, SIDE + 1, sums.shape[2]), np.float32)
+    layout = np.empty((SIDE, SIDE, sums.shape[2]), np.float32)
+
+    def merit(box: Doubles) -> float:
+        _describe(sums, box, corners, layout)
+        stretch = np.log((box[2] - box[0]) / (box[3] - box[1]) / aspect)
+        return float(likeness(layout, pattern) - _STIFFNESS * stretch**2)
+
+    boxes, merits = starts.copy(), np.empty(len(starts))
+    for start in range(len(starts)):
+        merits[start] = merit(boxes[start])
+    for start in np.argsort(-merits)[:2]:
+        box = boxes[start]
+        for step in _STEPS:
+            for side in range(4):
+                axis, before = side % 2, box[side]
+                for move in (-step, step):
+                    box[side] = min(
+                        max(before + move * (box[axis + 2] - box[axis]), 0), limits[axis]
+                    )
+                    if box[side] != before and box[axis + 2] - box[axis] >= _SMALLEST:
+                        tried = merit(box)
+                        if tried > merits[start]:
+                            merits[start] = tried
+                            break
+                    box[side] = before
+    return boxes[np.argmax(merits)]  # type: ignore[no-any-return]
+
+
+@kernel
+def best_rectangle(gains: Floats) -> Doubles:
+    """Return the box of whole cells with the largest sum of (rows, columns) gains."""
+    rows, columns = gains.shape
+    best, box = -np.inf, np.zeros(4)
+    strip = np.empty(columns, np.float32)
+    for top in range(rows):
+        strip[:] = 0
+        for bottom in range(top, rows):
+            run, left = 0.0, 0
+            for x in range(columns):
+                strip[x] += gains[bottom, x]
+                if run <= 0:
+                    run, left = 0.0, x
+                run += strip[x]
+                if run > best:
+                    best = run
+                    box[0], box[1], box[2], box[3] = left, top, x + 1, bottom + 1
+    return box

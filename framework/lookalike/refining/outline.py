@@ -1,0 +1,179 @@
+"""Fit boxes to objects, for features in which one cell tells what it is a part of.
+
+Two boxes are found in each picture. One is the rectangle that best covers the cells which
+resemble the query. The other is the box whose layout is most like the query's, so it holds one
+object and not a crowd. The hit's box lies between them, and they must agree for a high score.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lookalike.arrays import Doubles, Floats, Table
+from lookalike.boxes import overlaps
+from lookalike.index.windows import cut
+from lookalike.progress import parallel
+from lookalike.refining import fitting
+from lookalike.refining.refiner import Candidates, Refiner
+from lookalike.searcher import make_windows
+
+_REGION = 32  # cells along the side of the most that is looked at in one picture
+_TEACHERS, _LOOKED_AT = 10, 30
+_COVER = 0.35  # a cell counts for a rectangle above this share of the picture's range
+_SURROUNDINGS = 0.4  # how much it counts against a cell to resemble the ring round the query
+_NEGATIVES = 0.5
+_LAYOUT, _DISAGREEMENT, _STRETCH = 0.2, 0.3, 0.08
+
+
+class _Region(NamedTuple):
+    """The cells round a window, facing like the query."""
+
+    cells: Floats
+    window: Doubles
+    """Its box in these cells, as corners."""
+    origin: Doubles
+    cell: Doubles
+    """The picture's x, y is origin + cell * (x, y). Across, `cell` is negative if mirrored."""
+
+
+def _unit(values: Floats) -> Floats:
+    return np.asarray(values / (np.linalg.norm(values) + np.float32(1e-12)))
+
+
+def _inside(layout: Floats) -> Floats:
+    return _unit(layout[1:-1, 1:-1].mean(axis=(0, 1)))
+
+
+def _ring(layout: Floats) -> Floats:
+    return _unit(layout.sum(axis=(0, 1)) - layout[1:-1, 1:-1].sum(axis=(0, 1)))
+
+
+def _cover(responses: Floats, share: float) -> Doubles:
+    low = np.partition(responses, responses.size // 10, axis=None)[responses.size // 10]
+    return fitting.best_rectangle(responses - (low + np.float32(share) * (responses.max() - low)))
+
+
+def _sized(corners: Doubles) -> Doubles:
+    return np.concatenate([np.minimum(corners[:2], corners[2:]), np.abs(corners[2:] - corners[:2])])
+
+
+class Outline(Refiner):
+    """Scores are a cosine with the query, in standard deviations of a random cell's."""
+
+    windows_a_picture = 1
+
+    @staticmethod
+    def pictures(top: int) -> int:
+        return 3 * top // 2 + 40
+
+    def learn(self, first: Candidates) -> None:
+        # Halfway to white: the commonest directions count less, and noise is not blown up.
+        self._scale = (self.variances + 1e-3 * self.variances.mean()) ** np.float32(-0.25)
+        (height, width), (rows, columns) = self.view.extent, self.view.shape
+        margins = np.array([columns - width, rows - height]).clip(0) / 2
+        box = np.concatenate([margins, [columns, rows] - margins]) * self.traits.detail
+        positives, negatives = (
+            [_unit(fitting.describe(fitting.integrate(self._scaled(grid)), box)) for grid in grids]
+            for grids in self.view.finest()
+        )
+        own = np.sum(positives, axis=0)
+        self._aspect, self._own_pattern = width / height, fitting.pattern_of(own)
+        self._negatives = [_inside(layout) for layout in negatives]
+        self._aim(own)
+
+        # The first hits teach what such things look like, each as far as it is to be believed.
+        taught = []
+        for region in self._regions(first.head(_LOOKED_AT), apart=False):
+            layout = fitting.describe(
+                fitting.integrate(region.cells), _cover(region.cells @ self._finder, _COVER)
+            )
+            cosine = float(_inside(layout) @ self._kind)
+            taught.append(
+                (
+                    cosine + _LAYOUT * fitting.likeness(layout, self._own_pattern),
+                    max(cosine, 0) ** 3 * _unit(layout),
+                )
+            )
+        taught.sort(key=lambda pair: -pair[0])
+        self._aim(own + sum(layout for _, layout in taught[:_TEACHERS]))
+
+    def _aim(self, layout: Floats) -> None:
+        self._kind, self._pattern = _inside(layout), fitting.pattern_of(layout)
+        self._finder = self._kind - np.float32(_SURROUNDINGS) * _ring(layout)
+
+    def _scaled(self, grid: Floats) -> Floats:
+        channels = len(self._scale)
+        cells = np.zeros(
+            (*grid.shape[:2], -(-channels // fitting.LANES) * fitting.LANES), np.float32
+        )
+        np.multiply(grid - self.mean, self._scale, out=cells[..., :channels])
+        return cells
+
+    def _region(self, window: Table, box: Doubles, flip: bool, apart: bool) -> _Region:
+        segment = self.scope.snapshot.segments[int(window["segment"])]
+        size = np.array(segment.pictures[window["picture"]][["width", "height"]].tolist())
+        for level in segment.levels_of(int(window["picture"])):  # the finest that holds the box
+            whole = segment.levels[level, 2:0:-1]
+            cell = size / whole
+            if (box[2:] / cell).max() <= 0.75 * _REGION:
+                break
+        corners = np.concatenate([box[:2], box[:2] + box[2:]]) / np.tile(cell, 2)
+        sides = np.ceil(1.5 * box[2:] / cell) if apart else _REGION
+        sides = np.minimum(sides, whole).astype(int)
+        start = np.clip(np.round((corners[:2] + corners[2:] - sides) / 2), 0, whole - sides)
+        cells = cut(segment, make_windows(0, level, start[1], start[0], [0]), (sides[1], sides[0]))[
+            0
+        ]
+        corners = np.clip(corners - np.tile(start, 2), 0, np.tile(sides, 2))
+        if not flip:
+            return _Region(self._scaled(cells), corners, start * cell, cell)
+        corners[[0, 2]] = sides[0] - corners[[2, 0]]
+        origin = (start + sides * np.array([1, 0])) * cell
+        return _Region(self._scaled(self.flipped(cells)), corners, origin, cell * [-1, 1])
+
+    def _regions(self, candidates: Candidates, apart: bool) -> list[_Region]:
+        return [
+            self._region(window, box, flip, apart)
+            for window, box, flip in zip(*candidates, strict=True)
+        ]
+
+    def _fit(self, region: _Region) -> tuple[Doubles, float]:
+        """Return a box in the picture's pixels, and its score."""
+        cells, sums = region.cells, fitting.integrate(region.cells)
+        responses = cells @ self._finder
+        covered = _cover(responses, _COVER)
+        halves = np.array([covered, covered])
+        halves[0, 2] = halves[1, 0] = (covered[0] + covered[2]) / 2
+        starts = np.array([covered, _cover(responses, 1.5 * _COVER), *halves, region.window])
+        starts = starts[(starts[:, 2:] > starts[:, :2]).all(axis=1)]
+        laid_out = fitting.climb(sums, starts, self._pattern, self._aspect)
+
+        alike = cells @ self._kind
+        seen = _unit(np.maximum(alike - alike.max() / 2, 0).ravel() @ cells.reshape(alike.size, -1))
+        cosine = float(seen @ self._kind)
+        cosine -= _NEGATIVES * max(
+            [0, *(float(seen @ wrong) - cosine for wrong in self._negatives)]
+        )
+        box = _sized(0.3 * covered + 0.7 * laid_out)
+        score = (
+            cosine
+            + _LAYOUT * fitting.likeness(fitting.describe(sums, laid_out), self._own_pattern)
+            - _DISAGREEMENT * (1 - overlaps(_sized(covered), _sized(laid_out))[0, 0])
+            - _STRETCH * abs(np.log(box[2] / box[3] / self._aspect))
+        )
+        corners = np.concatenate([box[:2], box[:2] + box[2:]])
+        return _sized(corners * np.tile(region.cell, 2) + np.tile(region.origin, 2)), score
+
+    def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
+        def one(at: int) -> tuple[Doubles, float]:
+            window, box, flip = (column[at] for column in candidates)
+            return self._fit(self._region(window, box, flip, apart))
+
+        boxes, scores = zip(
+            *parallel(one, range(len(candidates.windows)), self.threads), strict=True
+        )
+        variances = self.variances * self._scale**2
+        deviation = np.sqrt(
+            self._kind[: len(variances)] ** 2 @ variances / max(variances.sum(), 1e-30)
+        )
+        return np.array(boxes), np.array(scores) / max(deviation, 1e-3)
