@@ -188,7 +188,9 @@ def test_similarities_match_their_definitions(index, count):
         "dot:centred=false": x @ (q + mean) / np.sqrt((q + mean) @ gaussian.matrix() @ (q + mean)),
         "euclidean": -np.vecdot(x - q, x - q) / cells,
         "whitened-euclidean": -np.vecdot(x - q, solved[1:] - solved[0]) / cells,
-        "whitened-cosine": x @ solved[0] / np.sqrt(np.vecdot(x, solved[1:]) * (q @ solved[0])),
+        "whitened-cosine": x
+        @ solved[0]
+        / np.sqrt(np.vecdot(x, solved[1:]) * (q @ solved[0]) / cells),
     }
     for model, scores in wanted.items():
         template = index.examine(QUERY, FACE, model=model).template

@@ -89,13 +89,13 @@ class WhitenedEuclidean(Whitened):
         norm = float(white / (np.vdot(sample, sample) + 1e-12))
         normal = gaussian.solve(window - gaussian.mean, ridge)
         bias = -float(np.vdot(normal, window + gaussian.mean))
-        weights = np.asarray(2 * normal / cells)
+        weights = np.asarray(2 * normal / cells, np.float32)
         return Template(weights, bias / cells, norm / cells, rescore=rescore)
 
 
 @dataclass(frozen=True)
 class WhitenedCosine(Whitened):
-    """The cosine of the angle to the query, in whitened space."""
+    """The cosine of the angle to the query in whitened space, times the root of its cells."""
 
     name = "whitened-cosine"
 
@@ -104,12 +104,12 @@ class WhitenedCosine(Whitened):
         offset = query.positives().mean(axis=0) - gaussian.mean
         normal = gaussian.solve(offset, ridge)
         normal /= np.sqrt(np.vdot(normal, offset) + np.float32(1e-12))
+        # Chance gives a smaller template larger cosines, in inverse proportion to this.
+        side = np.float32(np.sqrt(query.shape[0] * query.shape[1]))
 
         def rescore(windows: Floats) -> Floats:
             offsets = windows - gaussian.mean
             lengths = np.sqrt(whitened_energies(offsets, gaussian, ridge) + np.float32(1e-12))
-            return np.asarray(flat(offsets) @ normal.ravel() / lengths)
+            return np.asarray(side * (flat(offsets) @ normal.ravel()) / lengths)
 
-        # For the shortlist, a window's length is taken to grow as the root of its cells.
-        weights = normal / np.float32(np.sqrt(query.shape[0] * query.shape[1]))
-        return Template(weights, -float(np.vdot(weights, gaussian.mean)), rescore=rescore)
+        return Template(normal, -float(np.vdot(normal, gaussian.mean)), rescore=rescore)
