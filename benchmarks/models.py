@@ -50,11 +50,11 @@ def main(
 
     def seconds(spec):
         times = []
-        for each in [labelled.queries[0], *spread(timed)]:
+        for each in 2 * spread(timed):
             start = time.perf_counter()
             collection.search(each.query, model=spec, **options)
             times.append(time.perf_counter() - start)
-        return median(times[1:])  # the first loads libraries
+        return median(times[len(times) // 2 :])  # the first round loads libraries and cells
 
     every = [offer.plugin.name for offer in Registry().offers() if issubclass(offer.plugin, Model)]
     base = seconds("whitening") if timed else None

@@ -39,5 +39,7 @@ def proposed(planted):
 @pytest.mark.parametrize("model", names("model"))
 @pytest.mark.parametrize("feature", names("feature"))
 def test_finds_the_planted_objects(planted, proposed, index_of, feature, model, searcher):
-    hits = index_of(feature).search(QUERY, FACE, top=4, model=model, searcher=searcher)
+    # A quarter of this collection shows the query, and the SVM would mine those as negatives.
+    options = {"negatives_exclude": "face*"} if model == "esvm" else {}
+    hits = index_of(feature).search(QUERY, FACE, top=4, model=model, searcher=searcher, **options)
     assert planted.found(hits) >= (proposed if searcher == "objectness" else set(planted.truth))
