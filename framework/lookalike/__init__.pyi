@@ -31,6 +31,7 @@ from .pictures.reading import read_picture as read_picture
 from .plugin import Plugin as Plugin
 from .plugin import option as option
 from .pooling import pool as pool
+from .queries_file import read_queries as read_queries
 from .registry import Registry as Registry
 from .registry import hookimpl as hookimpl
 from .search.examining import Examination as Examination

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, Unpack
 from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
 from lookalike.feature import Feature
 from lookalike.index import manifest as manifests
+from lookalike.index.bundles import size_of
 from lookalike.index.reconciling import Changes
 from lookalike.index.skipped import read_skipped
 from lookalike.index.snapshot import Snapshot
@@ -120,6 +121,11 @@ class Index:
         if isinstance(feature, Feature):  # it may not be in the registry
             index._feature, index._seen = used, None
         return index
+
+    @property
+    def folder(self) -> Path:
+        """Where the pictures are."""
+        return self.read(lambda snapshot: snapshot.folder)
 
     def __len__(self) -> int:
         return self.read(lambda snapshot: snapshot.pages)
@@ -264,9 +270,7 @@ def _describe(snapshot: Snapshot) -> Info:
         options=manifest.options,
         pictures=snapshot.pages,
         segments=len(manifest.segments),
-        bytes=sum(
-            path.stat().st_size for name in manifest.bundles for path in (root / name).rglob("c.*")
-        ),
+        bytes=sum(size_of(root / name) for name in manifest.bundles),
         min_size=manifest.min_size,
         resolves=round(manifest.resolves, 1),
         background="collection" if manifest.background else "generic",

@@ -81,14 +81,14 @@ def _query_row(row: Row, folder: Path) -> QueryRow:
     positive = _KINDS.get(cells["kind"].lower())
     if positive is None:
         raise LookalikeError(f"kind is {cells['kind']!r}, not positive or negative")
-    image = _find(cells["image"], folder)
+    image = find_file(cells["image"], folder)
     return QueryRow(cells["query"], image, box, int(page), positive, row.line)
 
 
-def _find(name: str, folder: Path) -> Path:
+def find_file(name: str, folder: Path) -> Path:
     """Return the file meant, whichever system's slashes and accents the name was typed with."""
     slashed = name.replace("\\", "/")
     for spelling in (name, slashed, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD"))):
         if os.path.isfile(folder / spelling):  # noqa: PTH113 (Path.is_file raises on a long name)
             return folder / spelling
-    raise LookalikeError(f"no file {str(folder / slashed)!r}; paths are relative to the table")
+    raise LookalikeError(f"no file {str(folder / slashed)!r}; paths are relative to {folder}")

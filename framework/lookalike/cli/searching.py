@@ -1,23 +1,23 @@
 """The `search` command."""
 
-import math
-import re
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lookalike import export
 from lookalike.cli.console import IndexOption, ThreadsOption, note, progress_bar
+from lookalike.cli.parsing import parse_angles, parse_example, parse_per_image, parse_ranks
 from lookalike.errors import LookalikeError
 
 if TYPE_CHECKING:
     from lookalike.hits import Hits
-    from lookalike.search.query import Example, Query
+    from lookalike.search.query import Query
+    from lookalike.search.settings import Options
 
 _EXAMPLE = "[FILE[#PAGE]@]X,Y,W,H"
-_ANGLE_STEP = 10.0
 
 ModelOption = Annotated[
     str, typer.Option(metavar="NAME", help="With any options: whitening:ridge=0.05")
@@ -46,6 +46,20 @@ def search(
         Path | None,
         typer.Option(
             metavar="FILE.csv", help="Many queries: columns query,image,x,y,width,height."
+        ),
+    ] = None,
+    right: Annotated[
+        str,
+        typer.Option(
+            metavar="RANKS", help="Hits of this same search that were right, such as 1,2,5."
+        ),
+    ] = "",
+    wrong: Annotated[str, typer.Option(metavar="RANKS", help="Those that were wrong.")] = "",
+    feedback: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE.csv",
+            help="Results with a `mark` column of right and wrong. May be repeated.",
         ),
     ] = None,
     location: IndexOption = None,
@@ -98,48 +112,60 @@ def search(
     format = export.format_for(output, format)
     if output is None and format in (*export.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
         raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
-    if output and queries and output.exists() and queries.exists() and output.samefile(queries):
-        raise LookalikeError(
-            f"--output would overwrite the queries in {queries}. Choose another name."
-        )
+    for read in filter(None, [queries, *(feedback or ())]):
+        if output and output.exists() and read.exists() and output.samefile(read):
+            raise LookalikeError(
+                f"--output would overwrite {read}, which this search reads. Choose another name."
+            )
 
     from lookalike.api import Index
     from lookalike.queries_file import read_queries
     from lookalike.search.query import Example, Query
 
     index, problems = Index(location, threads=threads), list[str]()
-    if queries and not (image or box or positive or negative):
+    if queries and not (image or box or positive or negative or right or wrong):
         table = read_queries(queries)
         asked, problems = table.queries(), table.problems
     elif image and not queries:
         first = Example(image, box, page)
-        others = [[_example(text, first) for text in texts or ()] for texts in (positive, negative)]
+        others = [
+            [parse_example(text, first) for text in texts or ()] for texts in (positive, negative)
+        ]
         asked = [Query([first, *others[0]], others[1])]
     else:
-        raise LookalikeError("Give a picture, with any boxes, or else --queries FILE.csv.")
+        raise LookalikeError(
+            "Give a picture, with any boxes and ranks, or else --queries FILE.csv."
+        )
 
     def blame(query: "Query", error: LookalikeError) -> None:
         problems.append(f"Query {query.name!r}: {error}")
 
+    for marked in feedback or ():
+        from lookalike.feedback_file import apply_feedback
+
+        asked = apply_feedback(marked, asked, index.folder)
+    options: Options = {
+        "top": top,
+        "per_image": parse_per_image(per_image),
+        "min_score": min_score,
+        "model": model,
+        "searcher": searcher,
+        "background": background,
+        "mirror": mirror,
+        "refine": refine,
+        "angles": parse_angles(rotate),
+        "include": include or (),
+        "exclude": exclude or (),
+        "exclude_own": exclude_own,
+        "fold_duplicates": fold_duplicates,
+    }
     with progress_bar() as progress:
-        hits = index.search(
-            asked,
-            top=top,
-            per_image=_per_image(per_image),
-            min_score=min_score,
-            model=model,
-            searcher=searcher,
-            background=background,
-            mirror=mirror,
-            refine=refine,
-            angles=parse_angles(rotate),
-            include=include or (),
-            exclude=exclude or (),
-            exclude_own=exclude_own,
-            fold_duplicates=fold_duplicates,
-            progress=progress,
-            on_error=blame if queries else None,
+        run = partial(
+            index.search, progress=progress, on_error=blame if queries else None, **options
         )
+        hits = run(asked)
+        if right or wrong:
+            hits = run([asked[0].with_feedback(parse_ranks(right, hits), parse_ranks(wrong, hits))])
     if hits.queries:
         deliver(hits, asked, output, format)
     for name, found in hits.by_query().items():
@@ -169,49 +195,3 @@ def deliver(hits: "Hits", queries: "list[Query]", output: Path | None, format: s
         sys.stdout.buffer.flush()
     for line in (*hits.notes, *notes):
         note(f"Note: {line}")
-
-
-def _example(text: str, first: "Example") -> "Example":
-    """Read 'X,Y,W,H' in the first example's picture, 'FILE', or 'FILE#PAGE@X,Y,W,H'."""
-    from lookalike.search.query import Example
-
-    numbers = r"[-\d.]+(?:[,; ]+[-\d.]+)+"
-    if re.fullmatch(numbers, text):
-        return Example(first.image, text, first.page)
-    parts = re.fullmatch(rf"(.*?)(?:#(\d+))?(?:@({numbers}))?", text, re.DOTALL)
-    assert parts
-    return Example(Path(parts[1]), parts[3], int(parts[2] or 1))
-
-
-def _per_image(text: str) -> int | Literal["all"]:
-    if text.lower() == "all":
-        return "all"
-    if not text.isdecimal():
-        raise LookalikeError(f"--per-image is a number or 'all'; got {text!r}.")
-    return int(text)
-
-
-def parse_angles(text: str) -> list[float]:
-    """Return the degrees that 'quarters', '0,180' or '-20:20:5' stand for. They can be mixed."""
-    from lookalike.search.settings import MOST_ANGLES
-
-    angles = []
-    for part in text.lower().replace("quarters", "0,90,180,270").split(","):
-        try:
-            numbers = [float(number) for number in part.split(":")]
-            first, last, step = (
-                [*numbers, _ANGLE_STEP] if len(numbers) == 2 else numbers * (3 // len(numbers))
-            )
-            gaps = math.ceil(abs((last - first) / step)) if last != first else 0
-        except (ValueError, ArithmeticError):
-            gaps = MOST_ANGLES + 1
-        if gaps > MOST_ANGLES:
-            raise LookalikeError(
-                "--rotate takes quarters, degrees such as 0,180, or a range such as"
-                " -20:20:5, with at"
-                f" most {MOST_ANGLES} angles; got {text!r}."
-            )
-        angles += [first + (last - first) * gap / max(gaps, 1) for gap in range(gaps + 1)]
-        if first * last < 0:
-            angles.append(0.0)  # upright is the likeliest, so a range across it never steps over it
-    return list(dict.fromkeys(angle % 360 for angle in angles))

@@ -4,6 +4,7 @@ Each array is one uncompressed chunk, so that it can be read or mapped without l
 """
 
 import contextlib
+import functools
 import json
 import mmap
 import os
@@ -178,10 +179,23 @@ def unwritable(root: Path, error: OSError) -> LookalikeError:
     )
 
 
+def size_of(bundle: Path) -> int:
+    """Return the bytes in a bundle's arrays."""
+    try:
+        return sum(path.stat().st_size for path in bundle.rglob("c.*"))
+    except FileNotFoundError as error:
+        raise damaged(bundle) from error
+
+
+@functools.lru_cache(4096)  # a search asks often, and joining paths costs more than `stat`
+def _stamped(bundle: Path, key: str, dimensions: int) -> tuple[str, str]:
+    return str(_chunk(bundle, key, dimensions)), str(bundle / METADATA)
+
+
 def stamp(bundle: Path, key: str, dimensions: int) -> list[int]:
     """Return numbers that change when an array's file is touched, or its bundle found damaged."""
     try:
-        chunk, metadata = _chunk(bundle, key, dimensions).stat(), (bundle / METADATA).stat()
+        chunk, metadata = map(os.stat, _stamped(bundle, key, dimensions))
     except OSError:
         return []
     return [chunk.st_size, chunk.st_mtime_ns, chunk.st_ctime_ns, metadata.st_mtime_ns]

@@ -80,6 +80,11 @@ class Codec:
         split = filled.reshape(*values.shape[:-1], -1, 4)
         return np.ascontiguousarray(np.moveaxis(split, -2, 0), dtype=values.dtype)
 
+    @cached_property
+    def quantisers(self) -> tuple[Floats, Floats]:
+        """`low` and `step`, filled up to whole groups."""
+        return self.grouped(self.low).ravel(), self.grouped(self.step).ravel()
+
     def on_codes(self, weights: Floats) -> tuple[Floats, float]:
         """Return (groups, rows, columns, 4) factors and a constant that give weights . x."""
         constant = weights.sum(axis=(0, 1), dtype=np.float64) @ self.low

@@ -22,7 +22,7 @@ def positions(levels: Ints, shape: Shape, padding: int) -> tuple[Ints, Ints]:
 def cut(segment: "Segment", windows: Table, shape: Shape) -> Floats:
     """Return the windows' cells, (n, rows, columns, principal channels)."""
     codec = segment.codec
-    low, step = codec.grouped(codec.low).ravel(), codec.grouped(codec.step).ravel()
+    low, step = codec.quantisers
     out = np.empty((len(windows), *shape, len(low)), np.float32)
     _cut(*_locate(segment, windows, shape), low, step, out)
     return out[..., : codec.channels]
@@ -38,11 +38,23 @@ def products(segment: "Segment", windows: Table, weights: Floats) -> Floats:
 
 def _locate(segment: "Segment", windows: Table, shape: Shape) -> tuple[Words, Ints, Ints, Floats]:
     """Return the checked words, the groups, and each window's level and placement."""
-    levels = segment.levels[windows["level"]]
-    places = np.stack([windows[key] for key in ("y", "x", "y_step", "x_step")], axis=1)
-    edges = [places[:, 0] - 1, places[:, 0] + shape[0] * places[:, 2] + 2]
-    starts, stops = levels[:, 0] + np.clip(edges, 0, levels[:, 1]).astype(np.int64) * levels[:, 2]
-    return segment.words(starts, stops), segment.codec.groups, levels, places
+    places = np.empty((len(windows), 4), np.float32)
+    for column, key in enumerate(("y", "x", "y_step", "x_step")):
+        places[:, column] = windows[key]
+    levels = segment.levels.take(windows["level"], axis=0)
+    return segment.words(*_spans(levels, places, shape[0])), segment.codec.groups, levels, places
+
+
+@kernel
+def _spans(levels: Ints, places: Floats, height: int) -> tuple[Ints, Ints]:
+    """Return where the rows that each window may read start and stop."""
+    starts, stops = np.empty(len(levels), np.int64), np.empty(len(levels), np.int64)
+    for window in range(len(levels)):
+        first, rows, columns = levels[window, 0], levels[window, 1], levels[window, 2]
+        top, bottom = places[window, 0] - 1, places[window, 0] + height * places[window, 2] + 2
+        starts[window] = first + min(max(int(top), 0), rows) * columns
+        stops[window] = first + min(max(int(bottom), 0), rows) * columns
+    return starts, stops
 
 
 @kernel

@@ -18,11 +18,12 @@ from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.searcher import make_windows
 
 _REGION = 32  # cells along the side of the most that is looked at in one picture
-_TEACHERS, _LOOKED_AT = 10, 30
+_TEACHERS, _LOOKED_AT = 12, 24
 _COVER = 0.35  # a cell counts for a rectangle above this share of the picture's range
 _SURROUNDINGS = 0.4  # how much it counts against a cell to resemble the ring round the query
+_COVER_SAY = 0.4  # in the final box
 _NEGATIVES = 0.5
-_LAYOUT, _DISAGREEMENT, _STRETCH = 0.2, 0.3, 0.08
+_LAYOUT, _DISAGREEMENT, _STRETCH = 0.1, 0.3, 0.08
 
 
 class _Region(NamedTuple):
@@ -34,6 +35,14 @@ class _Region(NamedTuple):
     origin: Doubles
     cell: Doubles
     """The picture's x, y is origin + cell * (x, y). Across, `cell` is negative if mirrored."""
+
+
+class _Fit(NamedTuple):
+    box: Doubles
+    """In the picture's pixels."""
+    score: float
+    lesson: Floats
+    """Its layout, weighted by how far it is to be believed."""
 
 
 def _unit(values: Floats) -> Floats:
@@ -64,12 +73,13 @@ class Outline(Refiner):
 
     @staticmethod
     def pictures(top: int) -> int:
-        return 3 * top // 2 + 40
+        return 2 * top + 20
 
     def learn(self, first: Candidates) -> None:
         # Halfway to white: the commonest directions count less, and noise is not blown up.
         self._scale = (self.variances + 1e-3 * self.variances.mean()) ** np.float32(-0.25)
-        (height, width), (rows, columns) = self.view.extent, self.view.shape
+        height, width = self.view.extent
+        rows, columns = np.add(self.view.shape, 2 * self.traits.margin)
         margins = np.array([columns - width, rows - height]).clip(0) / 2
         box = np.concatenate([margins, [columns, rows] - margins]) * self.traits.detail
         positives, negatives = (
@@ -81,21 +91,8 @@ class Outline(Refiner):
         self._negatives = [_inside(layout) for layout in negatives]
         self._aim(own)
 
-        # The first hits teach what such things look like, each as far as it is to be believed.
-        taught = []
-        for region in self._regions(first.head(_LOOKED_AT), apart=False):
-            layout = fitting.describe(
-                fitting.integrate(region.cells), _cover(region.cells @ self._finder, _COVER)
-            )
-            cosine = float(_inside(layout) @ self._kind)
-            taught.append(
-                (
-                    cosine + _LAYOUT * fitting.likeness(layout, self._own_pattern),
-                    max(cosine, 0) ** 3 * _unit(layout),
-                )
-            )
-        taught.sort(key=lambda pair: -pair[0])
-        self._aim(own + sum(layout for _, layout in taught[:_TEACHERS]))
+        fits = sorted(self._fits(first.head(_LOOKED_AT), apart=False), key=lambda fit: -fit.score)
+        self._aim(own + sum(fit.lesson for fit in fits[:_TEACHERS]))
 
     def _aim(self, layout: Floats) -> None:
         self._kind, self._pattern = _inside(layout), fitting.pattern_of(layout)
@@ -131,14 +128,7 @@ class Outline(Refiner):
         origin = (start + sides * np.array([1, 0])) * cell
         return _Region(self._scaled(self.flipped(cells)), corners, origin, cell * [-1, 1])
 
-    def _regions(self, candidates: Candidates, apart: bool) -> list[_Region]:
-        return [
-            self._region(window, box, flip, apart)
-            for window, box, flip in zip(*candidates, strict=True)
-        ]
-
-    def _fit(self, region: _Region) -> tuple[Doubles, float]:
-        """Return a box in the picture's pixels, and its score."""
+    def _fit(self, region: _Region) -> _Fit:
         cells, sums = region.cells, fitting.integrate(region.cells)
         responses = cells @ self._finder
         covered = _cover(responses, _COVER)
@@ -147,31 +137,34 @@ class Outline(Refiner):
         starts = np.array([covered, _cover(responses, 1.5 * _COVER), *halves, region.window])
         starts = starts[(starts[:, 2:] > starts[:, :2]).all(axis=1)]
         laid_out = fitting.climb(sums, starts, self._pattern, self._aspect)
+        layout = fitting.describe(sums, laid_out)
 
+        # What the box holds, and what the most alike cells are, wherever they lie.
         alike = cells @ self._kind
         seen = _unit(np.maximum(alike - alike.max() / 2, 0).ravel() @ cells.reshape(alike.size, -1))
-        cosine = float(seen @ self._kind)
-        cosine -= _NEGATIVES * max(
-            [0, *(float(seen @ wrong) - cosine for wrong in self._negatives)]
-        )
-        box = _sized(0.3 * covered + 0.7 * laid_out)
+        content = (seen + _inside(layout)) / 2
+        cosine = float(content @ self._kind)
+        unwanted = max([0, *(float(content @ wrong) - cosine for wrong in self._negatives)])
+        corners = _COVER_SAY * covered + (1 - _COVER_SAY) * laid_out
+        width, height = corners[2:] - corners[:2]
         score = (
             cosine
-            + _LAYOUT * fitting.likeness(fitting.describe(sums, laid_out), self._own_pattern)
+            - _NEGATIVES * unwanted
+            + _LAYOUT * fitting.likeness(layout, self._own_pattern)
             - _DISAGREEMENT * (1 - overlaps(_sized(covered), _sized(laid_out))[0, 0])
-            - _STRETCH * abs(np.log(box[2] / box[3] / self._aspect))
+            - _STRETCH * abs(np.log(width / height / self._aspect))
         )
-        corners = np.concatenate([box[:2], box[:2] + box[2:]])
-        return _sized(corners * np.tile(region.cell, 2) + np.tile(region.origin, 2)), score
+        box = _sized((corners.reshape(2, 2) * region.cell + region.origin).ravel())
+        return _Fit(box, score, max(cosine, 0) ** 3 * _unit(layout))
+
+    def _fits(self, candidates: Candidates, apart: bool) -> list[_Fit]:
+        def one(row: tuple[Table, Doubles, bool]) -> _Fit:
+            return self._fit(self._region(*row, apart))
+
+        return list(parallel(one, zip(*candidates, strict=True), self.threads))
 
     def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
-        def one(at: int) -> tuple[Doubles, float]:
-            window, box, flip = (column[at] for column in candidates)
-            return self._fit(self._region(window, box, flip, apart))
-
-        boxes, scores = zip(
-            *parallel(one, range(len(candidates.windows)), self.threads), strict=True
-        )
+        boxes, scores, _ = zip(*self._fits(candidates, apart), strict=True)
         variances = self.variances * self._scale**2
         deviation = np.sqrt(
             self._kind[: len(variances)] ** 2 @ variances / max(variances.sum(), 1e-30)

@@ -14,11 +14,11 @@ from lookalike.search.scanner import picture_keys
 from lookalike.suppression import leaders
 
 _SAME_OBJECT = 0.5  # the overlap above which windows pool their evidence
-_SHARPNESS = 2.0  # a window that scores 1 less has e^-2 of the say
-_CHANNELS = 16
-_FLOOR = 0.05  # added to each scaled channel's variance
+_SHARPNESS = 1.0  # a window that scores 1 less has 1 / e of the say
+_CHANNELS = 24
+_FLOOR = 0.1  # added to each scaled channel's variance
 _TEACHERS, _LOOKED_AT = 5, 100
-_OWN_TEXTURE, _TEACHERS_TEXTURE, _TEACHERS_SHAPE = 3.5, 2.0, 0.6
+_OWN_TEXTURE, _TEACHERS_TEXTURE, _TEACHERS_SHAPE = 4.0, 2.0, 0.6
 _SPREAD = 1.0
 _AT_ONCE = 128
 

@@ -17,6 +17,8 @@ def advice_on(name: str, patch: Patch, snapshot: Snapshot) -> Iterator[str]:
     """Yield a line for each thing that is amiss."""
     traits, manifest, box = snapshot.feature.traits, snapshot.manifest, patch.box
     width, height = patch.picture.size
+    if manifest.unfinished:
+        yield f"The index {snapshot.root} is not finished, so some pictures were not searched."
     if patch.example.box is not None:
         drawn = Box.of(patch.example.box)
         if box.width * box.height < 0.8 * drawn.width * drawn.height:

@@ -39,8 +39,14 @@ class Example:
         """Return a hit as an example that faces the way its query did."""
         if isinstance(example, Example):
             return example
-        angle = example.angle if example.mirrored else -example.angle
-        return cls(example.path, example.box, example.page, example.mirrored, angle)
+        return cls.facing(example.path, example.box, example.page, example.mirrored, example.angle)
+
+    @classmethod
+    def facing(
+        cls, image: PictureLike, box: Box, page: int, mirrored: bool, angle: float
+    ) -> "Example":
+        """Return the example for a box that matched the query mirrored and turned like this."""
+        return cls(image, box, page, mirrored, angle if mirrored else -angle)
 
     def box_within(self, width: int, height: int) -> Box:
         """Return the part of the box that is inside its picture, which has this size."""

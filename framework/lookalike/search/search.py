@@ -91,7 +91,7 @@ class Search:
                     hits += self._hits(fitted, best)
                     names.append(fitted.query.name)
                     notes += fitted.notes
-        return Hits(hits, names, notes)
+        return Hits(hits, names, dict.fromkeys(notes))
 
     def _fit_each(self, queries: Sequence[Query], on_error: OnError | None) -> Iterator[Fitted]:
         def attempt(query: Query) -> Fitted | LookalikeError:
@@ -189,13 +189,13 @@ class Search:
         settings = self.settings
         judge = Judge(fitted.view, fitted.probes, self.scanner, self.refiner)
         least = -math.inf if settings.min_score is None else settings.min_score
+        if settings.per_image == "all" and settings.min_score is None:
+            least = self.snapshot.feature.traits.likely_score
         matches = judge(windows)
         best = matches.at(matches.separate(1)[: settings.top])
         best = best.at(np.flatnonzero(best.windows["score"] >= least))
         if settings.per_image == 1:
             return [best.at(slice(at, at + 1)) for at in range(len(best.windows))]
-        if settings.per_image == "all" and settings.min_score is None:
-            least = self.snapshot.feature.traits.likely_score
         limit = MOST_PER_IMAGE if settings.per_image == "all" else settings.per_image
         return every_match(
             self.scanner, fitted.probes, best, limit, least, partial(judge, apart=True)

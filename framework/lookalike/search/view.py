@@ -125,7 +125,7 @@ class View:
         return self._encode(Patch.read(example, self._feature.traits), (0, 0), 1)
 
     def finest(self) -> tuple[list[Floats], list[Floats]]:
-        """Return the positive and the negative windows at `Traits.detail` times their shape."""
+        """Return the positive and the negative windows, with margins, in `Traits.detail`."""
         positives, negatives = (
             [self._grids(patch, (0, 0), 1)[0] for patch in patches]
             for patches in (self._positives, self._negatives)
@@ -142,7 +142,7 @@ class View:
         return centre, zoom * math.sqrt(width * height / (self.extent[0] * self.extent[1]))
 
     def _grids(self, patch: Patch, shift: tuple[float, float], zoom: float) -> list[Floats]:
-        """Return a window at the finest detail first, and at the template's last."""
+        """Return a window and its margin: at the finest detail first, at the template's last."""
         key = patch, shift, zoom, self.mirrored, self.angle % 360, self.size
         if key not in self._encoded:
             traits, (centre, pixels_per_cell) = (
@@ -160,13 +160,7 @@ class View:
                 *self._pose(patch),
             )
             grids = self._feature.pyramid(pixels, [(rows * n, columns * n) for n in details])
-            self._encoded[key] = [
-                grid[n * traits.margin :, n * traits.margin :][
-                    : n * self.shape[0], : n * self.shape[1]
-                ]
-                @ self._codec.basis
-                for n, grid in zip(details, grids, strict=True)
-            ]
+            self._encoded[key] = [grid @ self._codec.basis for grid in grids]
         return self._encoded[key]
 
     def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
@@ -179,7 +173,10 @@ class View:
         offsets = (x + 1j * y) * np.exp(1j * math.radians(angle)) * pixels_per_cell
         x, y = centre[0] + offsets.real * (-1 if mirrored else 1), centre[1] + offsets.imag
         outside = (x < 0) | (y < 0) | (x > patch.picture.size[0]) | (y > patch.picture.size[1])
-        window = self._grids(patch, shift, zoom)[-1]
+        margin = self._feature.traits.margin
+        window = self._grids(patch, shift, zoom)[-1][margin:, margin:][
+            : self.shape[0], : self.shape[1]
+        ]
         return np.where(outside[..., np.newaxis], self._codec.mean, window).astype(np.float32)
 
 

@@ -20,7 +20,7 @@ class Whitening(Model):
         None, "the regularisation; by default, the feature's", low=1e-4, high=1e6
     )
     form: str = option("ridge", "how it is applied", choices=("ridge", "tikhonov"))
-    luck: float = option(1.0, "how much of a level's best by chance is taken off", low=0, high=10)
+    luck: float = option(1.3, "how much of a level's best by chance is taken off", low=0, high=10)
 
     def fit(self, query: View, background: Background) -> Template:
         gaussian, positives = background.gaussian, query.positives()
