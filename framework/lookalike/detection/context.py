@@ -1,0 +1,128 @@
+"""Pool overlapping responses into candidates, and describe each by its context."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lookalike.arrays import Doubles, Floats, Ints
+from lookalike.compiling import kernel
+from lookalike.detection.ensemble import Ensemble
+from lookalike.detection.sweeping import Responses
+from lookalike.search.scanner import picture_keys
+from lookalike.suppression import suppress
+
+_SAME = 0.6
+"""The overlap above which two responses are one candidate."""
+_VOTING = 0.5
+"""The overlap above which a response has a say in a candidate's box."""
+_SHARP = 1.0
+_SUMS = 6
+
+
+class Candidates(NamedTuple):
+    """One class's possible objects. Each array has a row for each."""
+
+    leaders: Responses
+    """The best response to it."""
+    boxes: Doubles
+    """What the overlapping responses agree on."""
+    context: Floats
+    """Numbers for a linear score. The first is the leader's own score."""
+
+    def at(self, rows: Ints) -> "Candidates":
+        """Return some of them."""
+        return Candidates(self.leaders.at(rows), self.boxes[rows], self.context[rows])
+
+
+def candidates(
+    found: Responses, ensemble: Ensemble, floors: Floats, label: int, scenes: Floats
+) -> Candidates:
+    """Return a class's candidates.
+
+    found : that class's responses
+    floors : by class, the score that a response must pass
+    scenes : (responses, classes), what `scenes_of` gives
+    """
+    keys, scores = picture_keys(found.windows), found.windows["score"].astype(np.float64)
+    rows = np.flatnonzero(scores > floors[label])
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    found, keys, scores = found.at(rows), keys[rows], scores[rows]
+    kept = np.sort(suppress(found.boxes, scores, _SAME, groups=keys))
+    voices, count = (
+        ensemble.voices[found.templates],
+        ensemble.voices[ensemble.labels == label].max() + 1,
+    )
+    spans = np.searchsorted(keys, keys[kept]), np.searchsorted(keys, keys[kept], "right")
+    excess = scores - floors[label]
+    boxes, pooled, sums = _pool(
+        found.boxes, excess, voices, int(count), kept, *spans, _VOTING, _SHARP
+    )
+    leaders = found.at(kept)
+    shares = boxes / np.tile(leaders.sizes, 2)
+    place = np.column_stack([np.log(shares[:, 2:]), shares[:, :2] + shares[:, 2:] / 2 - 0.5])
+    columns: list[NDArray[Any]] = [
+        scores[kept],
+        sums,
+        np.sqrt(pooled.sum(axis=1)),
+        place,
+        place**2,
+        place[:, 0] * place[:, 1],
+        scenes[rows[kept]],
+        pooled,
+        voices[kept, np.newaxis] == np.arange(count),
+    ]
+    return Candidates(leaders, boxes, np.column_stack(columns).astype(np.float32))
+
+
+def scenes_of(found: Responses, ensemble: Ensemble, floors: Floats) -> tuple[Floats, Ints]:
+    """Return how far each class passes its floor in each picture, and each response's picture."""
+    keys, pictures = np.unique(picture_keys(found.windows), return_inverse=True)
+    labels = ensemble.labels[found.templates]
+    scenes = np.zeros(len(keys) * len(floors), np.float32)
+    np.maximum.at(scenes, pictures * len(floors) + labels, found.windows["score"] - floors[labels])
+    return scenes.reshape(-1, len(floors)), pictures
+
+
+@kernel
+def _pool(
+    boxes: Doubles, excess: Doubles, voices: Ints, count: int,
+    kept: Ints, starts: Ints, stops: Ints, voting: float, sharp: float,
+) -> tuple[Doubles, Floats, Floats]:  # fmt: skip
+    """Return each kept box as its neighbours vote, each voice's support, and summaries.
+
+    starts, stops : the rows of each kept box's picture
+    The summaries are the best excess that overlaps it, that holds it, that it holds, and that is
+    apart from it; then the logarithms of its support, and of its share of the picture's.
+    """
+    voted = np.zeros((len(kept), 4))
+    pooled, sums = (
+        np.zeros((len(kept), count), np.float32),
+        np.zeros((len(kept), _SUMS), np.float32),
+    )
+    strengths = np.expm1(np.minimum(sharp * excess, 50.0))
+    for at, row in enumerate(kept):
+        x, y, width, height = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
+        votes = support = total = 0.0
+        for other in range(starts[at], stops[at]):
+            box, gain = boxes[other], excess[other]
+            across = min(x + width, box[0] + box[2]) - max(x, box[0])
+            down = min(y + height, box[1] + box[3]) - max(y, box[1])
+            shared, area = max(across, 0.0) * max(down, 0.0), box[2] * box[3]
+            overlap = shared / (width * height + area - shared)
+            pooled[at, voices[other]] = max(pooled[at, voices[other]], overlap * gain)
+            support += overlap * gain
+            total += gain
+            if overlap > voting:
+                kind = 0
+                votes += strengths[other]
+                for side in range(4):
+                    voted[at, side] += strengths[other] * box[side]
+            elif shared > 0.7 * min(width * height, area):
+                kind = 1 if area > width * height else 2
+            else:
+                kind = 3
+            sums[at, kind] = max(sums[at, kind], gain)
+        voted[at] /= votes
+        sums[at, 4], sums[at, 5] = np.log1p(support), support / total
+    return voted, pooled, sums

@@ -1,0 +1,106 @@
+"""Detections, and the forms in which they are written."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from lookalike import export
+from lookalike.evaluation.sets import LabelledBox
+from lookalike.export import tables, writing
+from lookalike.export.labels import coco
+from lookalike.export.names import printable
+from lookalike.hits import Hit, Hits
+
+_PLACE = ("image", "x", "y", "width", "height", "score", "page", "path", "mirrored")
+_EXEMPLAR = ("exemplar", "exemplar_x", "exemplar_y", "exemplar_width", "exemplar_height")
+COLUMNS = ("label", *_PLACE, *_EXEMPLAR)
+
+
+@dataclass(frozen=True)
+class Detection(Hit):
+    """A hit whose query is a class, and whose score is the estimated chance that it is right."""
+
+    exemplar: LabelledBox = field(kw_only=True)
+    """The labelled box that it resembles: mirrored, if `mirrored`."""
+
+    @property
+    def label(self) -> str:
+        """Its class."""
+        return self.query
+
+
+def _resemblance(found: Detection) -> dict[str, Any]:
+    return dict(zip(_EXEMPLAR, (found.exemplar.image, *found.exemplar.box), strict=True))
+
+
+def records(detections: Iterable[Detection]) -> list[dict[str, Any]]:
+    """Return each detection as plain values, keyed by COLUMNS."""
+    rows = ((found, tables.record(found)) for found in detections)
+    return [
+        {"label": found.label, **{key: row[key] for key in _PLACE}, **_resemblance(found)}
+        for found, row in rows
+    ]
+
+
+def _table(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
+    """Return the table of a search, with each exemplar after its picture's name."""
+    hits = Hits(detections, labels)
+    ordered = (cast(Detection, hit) for found in hits.by_query().values() for hit in found)
+    sections = []
+    for section, found in zip(
+        tables.table(hits).decode().split("\n\n"), hits.by_query().values(), strict=False
+    ):
+        lines = section.splitlines()
+        for number, each in zip(range(2, len(found) + 2), ordered, strict=False):
+            lines[number] += f"  like {printable(each.exemplar.image)}@{each.exemplar.box}"
+        sections.append("\n".join(lines) + "\n")
+    return ("\n".join(sections) or "no match\n").encode()
+
+
+def _coco(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
+    ordered = sorted(detections, key=lambda found: (found.image, found.page))
+    dataset = json.loads(coco(Hits(ordered, labels)))
+    for annotation, found in zip(dataset["annotations"], ordered, strict=True):
+        annotation["exemplar"] = {"file_name": found.exemplar.image, "bbox": found.exemplar.box}
+    return f"{json.dumps(dataset)}\n".encode()
+
+
+def _csv(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
+    # A label is guarded from spreadsheets as a query's name is, and not as a path.
+    rows = ({"query": row["label"], **row} for row in records(detections))
+    return b"label" + tables.csv_rows(("query", *COLUMNS[1:]), rows).removeprefix(b"query")
+
+
+def _json(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
+    lines = ",".join(f"\n  {json.dumps(row)}" for row in records(detections))
+    return f"[{lines}\n]\n".encode()
+
+
+_NAMING_EXEMPLARS = {"table": _table, "csv": _csv, "json": _json, "coco": _coco}
+
+
+def render(detections: Sequence[Detection], format: str, labels: Sequence[str] = ()) -> bytes:
+    """Return any of a search's formats. The table, CSV, JSON and COCO name the exemplars.
+
+    labels : every class, so that their numbers do not depend on which were found
+    """
+    write = _NAMING_EXEMPLARS.get(export.format_for(None, format))
+    return write(detections, labels) if write else export.render(Hits(detections, labels), format)
+
+
+def save(
+    detections: Sequence[Detection],
+    output: Path | str,
+    format: str | None = None,
+    labels: Sequence[str] = (),
+) -> list[str]:
+    """Write what `render` gives, and return a note on each thing left out."""
+    output = Path(output)
+    format = export.format_for(output, format)
+    if format not in _NAMING_EXEMPLARS:
+        return export.save(Hits(detections, labels), output, format)
+    with writing.explaining(output):
+        writing.write_file(output, render(detections, format, labels))
+    return []

@@ -1,0 +1,258 @@
+"""The way in from Python."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lookalike.api import Index, PathLike
+from lookalike.background.choosing import choose_statistics
+from lookalike.detection import storing
+from lookalike.detection.building import fit_ensemble, held_out
+from lookalike.detection.detections import Detection
+from lookalike.detection.exemplars import Truth
+from lookalike.detection.rescoring import learn
+from lookalike.detection.sweeping import Journal, Responses, Sweep
+from lookalike.errors import LookalikeError
+from lookalike.evaluation.indexes import Indexed
+from lookalike.evaluation.metrics import ScoredBox, average_precisions
+from lookalike.evaluation.sets import LabelledSet
+from lookalike.index.snapshot import Snapshot
+from lookalike.progress import Progress, parallel, serial_blas, silent
+from lookalike.search.matches import whole_pixels
+from lookalike.search.scanner import Scanner
+from lookalike.search.scope import Part, Scope
+from lookalike.search.settings import as_list
+from lookalike.searcher import Searcher
+
+CLUSTERS = 16
+_FAINTEST = 0.002
+"""The least score that average precision counts."""
+
+
+class Scores(NamedTuple):
+    """How well a detector does on a labelled set."""
+
+    by_label: dict[str, float]
+    """Average precision, from 0 to 1."""
+    gaps: tuple[str, ...]
+    """A line on each way in which the set is partial."""
+    seen: int
+    """How many of its pictures gave the detector a box."""
+
+    @property
+    def mean(self) -> float:
+        """Over the classes."""
+        return float(np.mean(list(self.by_label.values())))
+
+
+class Detector:
+    """An ensemble of exemplars. Get one from `build` or `load`.
+
+    Long methods take `progress`, and `resume`: a folder in which finished parts are kept until
+    the call ends, so that the same call goes on from where an interrupted one stopped.
+    """
+
+    def __init__(self, contents: storing.Contents) -> None:
+        self._contents = contents
+
+    @classmethod
+    def build(
+        cls,
+        labelled: LabelledSet,
+        index: Index,
+        *,
+        labels: str | Sequence[str] = (),
+        clusters: int | None = CLUSTERS,
+        searcher: str = "cascade",
+        resume: PathLike | None = None,
+        progress: Progress = silent,
+    ) -> "Detector":
+        """Learn the classes of a set, from an index that holds its pictures.
+
+        labels : by default, all
+        clusters : about how many to make of each class; None gives each exemplar a template
+        """
+        if clusters is not None and clusters < 1:
+            raise LookalikeError(f"--clusters is 'all' or at least 1; got {clusters}.")
+        indexed, journal = Indexed(index, labelled), _journal(resume)
+        indexed.gaps()  # raises if the index is not of this set
+
+        def build(snapshot: Snapshot) -> storing.Contents:
+            truth = Truth.of(labelled, indexed.names, snapshot)
+            classes = truth.classes(as_list(labels))
+            scanner = _scanner(truth.scope, searcher, index, progress)
+            ensemble = fit_ensemble(truth, classes, clusters, scanner)
+            found = held_out(ensemble, truth, scanner, journal)
+            rescoring = learn(found, ensemble, truth, classes, progress)
+            feature, objects = snapshot.feature, list(truth.objects)
+            return storing.Contents(
+                feature.spec, feature.identity, searcher, classes, objects, ensemble, rescoring
+            )
+
+        with serial_blas:
+            contents = index.read(build)
+        journal.clear()
+        return cls(contents)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Detector":
+        """Return the detector that `save` wrote."""
+        return cls(storing.read(Path(path).expanduser()))
+
+    def save(self, path: PathLike) -> None:
+        """Write one .npz file, which needs neither the set nor the index again."""
+        storing.write(Path(path).expanduser(), self._contents)
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes, sorted."""
+        return list(self._contents.labels)
+
+    @property
+    def feature(self) -> str:
+        """The feature, with any options, that an index must have."""
+        return self._contents.feature
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Return each class's label, exemplars, templates, threshold, and if context was learnt."""
+        ensemble, rescoring = self._contents.ensemble, self._contents.rescoring
+        return [
+            {
+                "label": label,
+                "exemplars": len(
+                    {
+                        row
+                        for each in ensemble.families
+                        if each.label == at
+                        for row in each.exemplars
+                    }
+                ),
+                "templates": int(np.count_nonzero(ensemble.labels == at)),
+                "threshold": float(rescoring.thresholds[at]),
+                "context": len(rescoring.weights[at]) > 2,
+            }
+            for at, label in enumerate(self.labels)
+        ]
+
+    def detect(
+        self,
+        index: Index,
+        *,
+        min_score: float | None = None,
+        include: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        resume: PathLike | None = None,
+        progress: Progress = silent,
+    ) -> list[Detection]:
+        """Return the objects in any index of the same feature: class by class, best first.
+
+        min_score : from 0 to 1, in place of each class's own threshold
+        include, exclude : as for `Index.search`
+        """
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise LookalikeError(f"--min-score is from 0 to 1; got {min_score}.")
+
+        def run(snapshot: Snapshot) -> list[Detection]:
+            scope = Scope(snapshot, as_list(include), as_list(exclude))
+            return self._run(scope, index, min_score, resume, progress)
+
+        return index.read(run)
+
+    def score(
+        self,
+        labelled: LabelledSet,
+        index: Index,
+        *,
+        resume: PathLike | None = None,
+        progress: Progress = silent,
+    ) -> Scores:
+        """Return VOC 2007's AP for each of its classes that a set has, given an index of that."""
+        boxes = [each for each in labelled.boxes if each.label in self._contents.labels]
+        if all(each.difficult for each in boxes):
+            raise LookalikeError(
+                f"{labelled.path} has no box of the detector's classes: {', '.join(self.labels)}."
+                " Name another set."
+            )
+        indexed = Indexed(index, labelled)
+        gaps, names = (*labelled.gaps, *indexed.gaps()), indexed.names
+        images = {name: image for image, name in names.items()}
+
+        def run(snapshot: Snapshot) -> list[Detection]:
+            scope = Truth.of(labelled, names, snapshot).scope
+            return self._run(scope, index, _FAINTEST, resume, progress)
+
+        found = (
+            ScoredBox(images[each.image], each.box, each.score, each.label)
+            for each in index.read(run)
+            if each.image in images
+        )
+        seen = {each.image for each in set(boxes).intersection(self._contents.objects)}
+        return Scores(average_precisions(found, boxes), gaps, len(seen))
+
+    def _run(
+        self,
+        scope: Scope,
+        index: Index,
+        least: float | None,
+        resume: PathLike | None,
+        progress: Progress,
+    ) -> list[Detection]:
+        contents, journal, feature = self._contents, _journal(resume), scope.snapshot.feature
+        if feature.spec != contents.feature:
+            raise LookalikeError(
+                f"The detector needs the feature {contents.feature!r}, and {index.path} was made"
+                f" with {feature.spec!r}. Make another index with --feature."
+            )
+        if feature.identity != contents.identity:
+            raise LookalikeError(
+                f"The feature {feature.name!r} has changed since the detector was built (from"
+                f" {contents.identity!r} to {feature.identity!r}). Build it again."
+            )
+        with serial_blas:
+            scanner = _scanner(scope, contents.searcher, index, progress)
+            sweep = Sweep(contents.ensemble, scanner, journal)
+
+            def detect(part: Part) -> list[Detection]:
+                return list(self._detections(sweep.responses(part), scope, least))
+
+            parts = parallel(detect, sweep.parts(), index.threads, progress, "Detecting")
+            found = [each for part in parts for each in part]
+        journal.clear()
+        return sorted(found, key=lambda each: (each.label, -each.score, each.image, each.page))
+
+    def _detections(
+        self, found: Responses, scope: Scope, least: float | None
+    ) -> Iterator[Detection]:
+        contents, snapshot = self._contents, scope.snapshot
+        for label, pooled, chances in contents.rescoring.apply(found, contents.ensemble, least):
+            windows, sizes = pooled.leaders.windows, pooled.leaders.sizes
+            rows, mirrored = contents.ensemble.nearest(scope, windows, pooled.leaders.templates)
+            exemplars = [contents.objects[row] for row in rows]
+            boxes = pooled.boxes
+            for at, (segment, picture) in enumerate(windows[["segment", "picture"]].tolist()):
+                size = int(sizes[at, 0]), int(sizes[at, 1])
+                page = int(snapshot.segments[segment].pictures["page"][picture])
+                for file in scope.files(segment, picture):
+                    yield Detection(
+                        contents.labels[label],
+                        file.name,
+                        whole_pixels(boxes[at].tolist(), size),
+                        float(chances[at]),
+                        snapshot.folder / file.name,
+                        size,
+                        page,
+                        bool(mirrored[at]),
+                        exemplar=exemplars[at],
+                    )
+
+
+def _journal(folder: PathLike | None) -> Journal:
+    return Journal(None if folder is None else Path(folder).expanduser())
+
+
+def _scanner(scope: Scope, searcher: str, index: Index, progress: Progress) -> Scanner:
+    chosen = index.registry.resolve(Searcher, searcher)
+    statistics = choose_statistics(scope.snapshot, "auto", index.threads, progress)
+    return Scanner(scope, chosen, statistics, index.threads, progress)

@@ -1,0 +1,131 @@
+"""All of a detector's templates, and what they are in the channels of any index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lookalike.arrays import Flags, Floats, Ints, Table
+from lookalike.background.background import Background
+from lookalike.detection.families import Family
+from lookalike.index.codec import Codec
+from lookalike.index.snapshot import Snapshot
+from lookalike.model import Template
+from lookalike.pictures.reading import read_picture
+from lookalike.progress import parallel
+from lookalike.search.probes import mirror_image
+from lookalike.search.scanner import Scanner
+from lookalike.search.scope import Scope, groups
+from lookalike.searcher import Probe
+
+_LUCK = 1.0
+_OWN_VOICE = 3
+"""Clusters with fewer members than this share one weight in their family's pooling."""
+_PICTURES_FOR_MEAN = 16
+
+
+def mirror_of(snapshot: Snapshot) -> Floats | None:
+    """Return the matrix that mirrors an index's cells, if its feature has one."""
+    order = snapshot.feature.traits.mirror
+    return snapshot.codec.mirror(order) if order else None
+
+
+def mean_cell(scanner: Scanner) -> Floats:
+    """Return the background's mean cell in the feature's own channels.
+
+    What an index does not store hardly varies, so a few pictures give its mean. Another index
+    stores other channels, and needs it.
+    """
+    scope, snapshot = scanner.scope, scanner.scope.snapshot
+    basis, feature = snapshot.codec.basis, snapshot.feature
+    stored = basis @ scanner.statistics.gaussian((1, 1)).mean[0, 0]
+    if basis.shape[0] == basis.shape[1]:
+        return np.asarray(stored)
+    means = []
+    for row in scope.shuffled(seed=0)[:_PICTURES_FOR_MEAN]:
+        path = snapshot.folder / scope.files(row["segment"], row["picture"])[0].name
+        picture = read_picture(path, int(row["page"]), feature.traits.scale)
+        (cells,) = feature.pyramid(picture.pixels, feature.traits.shapes(*picture.size)[:1])
+        means.append(cells.mean(axis=(0, 1)))
+    mean = np.mean(means, axis=0)
+    return np.asarray(stored + mean - basis @ (mean @ basis), np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Families of templates, which are numbered straight through."""
+
+    families: Sequence[Family]
+    basis: Floats
+    """(feature's channels, families' channels)."""
+    mean: Floats
+    """The background's mean cell, in the feature's channels."""
+
+    @cached_property
+    def templates(self) -> list[tuple[Family, int]]:
+        """Each template's family, and its place there."""
+        return [(each, at) for each in self.families for at in range(len(each.weights))]
+
+    @cached_property
+    def labels(self) -> Ints:
+        """Each template's class."""
+        return np.array([family.label for family, _ in self.templates])
+
+    @cached_property
+    def voices(self) -> Ints:
+        """Each template's column, counted within its class, among the pooled responses."""
+        columns: dict[int, dict[object, int]] = {}
+        voices = []
+        for family, at in self.templates:
+            taken = columns.setdefault(family.label, {})
+            key = family, at if np.count_nonzero(family.members[at]) >= _OWN_VOICE else None
+            voices.append(taken.setdefault(key, len(taken)))
+        return np.array(voices)
+
+    def without(self, unwanted: Flags, scanner: Scanner) -> "Ensemble":
+        """Return the same clusters' templates, had some exemplars been left out."""
+        mirror = mirror_of(scanner.scope.snapshot)
+
+        def average(family: Family) -> Family:
+            background = Background(scanner, family.shape)
+            return family.averaged(~unwanted[family.exemplars], background, mirror)
+
+        return replace(self, families=list(parallel(average, self.families, scanner.threads)))
+
+    def probes(self, snapshot: Snapshot) -> tuple[list[Probe], Ints]:
+        """Return probes for an index, each followed by any mirror image, and their templates.
+
+        A class has a query for each size of template, so small objects keep a shortlist.
+        """
+        turn, mean = self._towards(snapshot.codec)
+        mirror, probes, numbers = mirror_of(snapshot), list[Probe](), list[int]()
+        for number, (family, at) in enumerate(self.templates):
+            if family.weights[at].any():
+                weights = family.weights[at] @ turn
+                query = 2 * family.label + (family.levels < Probe.levels)
+                plain = Template(weights, luck=_LUCK)
+                for side in [plain] if mirror is None else [plain, mirror_image(plain, mirror)]:
+                    centred = replace(side, bias=-float(side.weights.sum(axis=(0, 1)) @ mean))
+                    probes.append(
+                        Probe(centred, query, family.extent, side is not plain, 0, family.levels)
+                    )
+                    numbers.append(number)
+        return probes, np.array(numbers, np.int64)
+
+    def nearest(self, scope: Scope, windows: Table, templates: Ints) -> tuple[Ints, Flags]:
+        """Return the exemplar in its template that each window resembles, and if mirrored."""
+        snapshot = scope.snapshot
+        (turn, mean), order = self._towards(snapshot.codec), snapshot.feature.traits.mirror
+        mirror = self.basis[list(order)].T @ self.basis if order else None
+        exemplars, mirrored = np.empty(len(windows), np.int64), np.empty(len(windows), bool)
+        for number, rows in groups(templates):
+            family, at = self.templates[number]
+            cells = scope.cut(windows[rows], family.shape) - mean
+            offsets = (cells.reshape(-1, len(mean)) @ turn.T).reshape(*cells.shape[:3], -1)
+            exemplars[rows], mirrored[rows] = family.nearest(at, offsets, mirror)
+        return exemplars, mirrored
+
+    def _towards(self, codec: Codec) -> tuple[Floats, Floats]:
+        """Return the matrix from the families' channels to a codec's, and the mean in those."""
+        return self.basis.T @ codec.basis, self.mean @ codec.basis

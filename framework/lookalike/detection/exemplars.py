@@ -1,0 +1,121 @@
+"""A labelled set's boxes, and their cells in an index."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lookalike.arrays import Doubles, Floats, Ints, Shape, Table
+from lookalike.errors import LookalikeError
+from lookalike.evaluation.sets import LabelledBox, LabelledSet
+from lookalike.index.snapshot import Snapshot
+from lookalike.search.query import SMALLEST_BOX
+from lookalike.search.scanner import picture_keys
+from lookalike.search.scope import Scope, groups
+from lookalike.searcher import WINDOW, make_windows
+
+MOST_A_CLASS = 5000
+
+
+def sizes_of(snapshot: Snapshot, windows: Table) -> Doubles:
+    """Return the (n, 2) width and height of the pictures that these rows name."""
+    sizes = np.empty((len(windows), 2))
+    for number, at in groups(windows["segment"]):
+        pictures = snapshot.segments[number].pictures
+        for axis, key in enumerate(("width", "height")):
+            sizes[at, axis] = pictures[key][windows["picture"][at]]
+    return sizes
+
+
+def clipped(boxes: Doubles, sizes: Doubles) -> Doubles:
+    """Return the parts of (n, 4) boxes that are inside pictures of these (n, 2) sizes."""
+    starts = np.clip(boxes[:, :2], 0, sizes)
+    return np.hstack([starts, np.clip(boxes[:, :2] + boxes[:, 2:], 0, sizes) - starts])
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """A set's boxes, placed in an index. Each array has a row for each of `objects`."""
+
+    scope: Scope
+    """The set's pictures, with those that show nothing."""
+    objects: Sequence[LabelledBox]
+    places: Table
+    """The segment and picture."""
+    boxes: Doubles
+    """Clipped to the picture."""
+
+    @classmethod
+    def of(cls, labelled: LabelledSet, names: Mapping[str, str], snapshot: Snapshot) -> "Truth":
+        """names : the index's name for each of the set's pictures that it holds"""
+        found: dict[str, tuple[int, int]] = {}
+        for number, segment in enumerate(snapshot.segments):
+            for file, picture in snapshot.catalogue(number):
+                if segment.pictures["page"][picture] == 1:
+                    found[file.name] = number, picture
+
+        def placed(images: Sequence[str]) -> Table:
+            rows = np.zeros(len(images), WINDOW)
+            pairs = np.array([found[names[image]] for image in images]).reshape(-1, 2)
+            rows["segment"], rows["picture"] = pairs.T
+            return rows
+
+        held = [image for image, name in names.items() if name in found]
+        objects = [each for each in labelled.boxes if names.get(each.image) in found]
+        places = placed([each.image for each in objects])
+        boxes = np.array([each.box for each in objects], np.float64).reshape(-1, 4)
+        boxes = clipped(boxes, sizes_of(snapshot, places))
+        return cls(Scope(snapshot).only(placed(held)), objects, places, boxes)
+
+    @property
+    def keys(self) -> Ints:
+        """A number for each object that is the same within a picture."""
+        return picture_keys(self.places)
+
+    def exemplars(self, label: str) -> Ints:
+        """Return the rows of a class's plain objects: all, or a seeded sample of very many."""
+        plain = np.array([each.label == label and not each.difficult for each in self.objects])
+        sides = np.sort(self.boxes[:, 2:], axis=1)
+        rows = np.flatnonzero(plain & (sides[:, 0] >= 1) & (sides[:, 1] >= SMALLEST_BOX))
+        return np.sort(np.random.default_rng(0).permutation(rows)[:MOST_A_CLASS])
+
+    def classes(self, wanted: Sequence[str]) -> list[str]:
+        """Return the labels that have an exemplar, sorted: all of them, or those wanted."""
+        labels = sorted({each.label for each in self.objects})
+        usable = [label for label in labels if len(self.exemplars(label))]
+        if not usable:
+            raise LookalikeError(
+                f"The set has no box to learn from. One must be inside its picture, at least"
+                f" {SMALLEST_BOX} pixels long, and not marked difficult."
+            )
+        if unknown := [label for label in wanted if label not in usable]:
+            raise LookalikeError(
+                f"The set has no usable box of {unknown[0]!r}. Choose from {', '.join(usable)}."
+            )
+        return sorted(set(wanted)) or usable
+
+    def _levels(self, row: int) -> tuple[range, Doubles]:
+        """Return the levels of an object's picture, and its x, y, width and height in each."""
+        segment = self.scope.snapshot.segments[self.places["segment"][row]]
+        picture = segment.pictures[self.places["picture"][row]]
+        levels = segment.levels_of(self.places["picture"][row])
+        scales = segment.levels[levels, 2:0:-1] / (picture["width"], picture["height"])
+        return levels, self.boxes[row] * np.tile(scales, 2)
+
+    def cells_covered(self, rows: Ints) -> Doubles:
+        """Return how many cells of its finest level each object covers."""
+        return np.array([self._levels(row)[1][0, 2:].prod() for row in rows])
+
+    def cut(self, rows: Ints, shape: Shape, extent: tuple[float, float]) -> Floats:
+        """Return windows in the middle of which each object is stretched to `extent` cells."""
+        windows = []
+        for row in rows:
+            levels, boxes = self._levels(row)
+            steps = boxes[:, :1:-1] / extent
+            depth = np.abs(np.log(steps).sum(axis=1)).argmin()
+            corner = boxes[depth, 1::-1] - steps[depth] * np.subtract(shape, extent) / 2
+            windows.append((levels[depth], *corner, *steps[depth]))
+        level, y, x, down, across = np.transpose(windows)
+        table = make_windows(0, level, y, x, np.zeros(len(rows)), (down, across))
+        table["segment"] = self.places["segment"][rows]
+        return self.scope.cut(table, shape)

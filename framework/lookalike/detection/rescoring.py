@@ -1,0 +1,124 @@
+"""Learn what a candidate's context is worth, from templates that have not seen its picture."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lookalike.arrays import Doubles, Flags, Floats, Ints
+from lookalike.boxes import overlaps
+from lookalike.detection.context import Candidates, candidates, scenes_of
+from lookalike.detection.ensemble import Ensemble
+from lookalike.detection.exemplars import Truth
+from lookalike.detection.sweeping import Responses
+from lookalike.evaluation.metrics import OVERLAP
+from lookalike.progress import Progress
+from lookalike.search.matches import OVERLAP as SEPARATE
+from lookalike.search.scanner import picture_keys
+from lookalike.search.scope import groups
+from lookalike.suppression import suppress
+
+_FEWEST = 20
+"""Objects found again, and wrong candidates, without which a class learns nothing."""
+_DROPPED = 0.5
+"""The share of a class's shortlisted windows that are under its floor."""
+_CAP = 0.25
+_STRENGTH = 0.1
+_EASY = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rescoring:
+    """For each class, a logistic regression from context to the chance of being right."""
+
+    floors: Floats
+    """The normalised score under which a response is dropped."""
+    weights: Sequence[Floats]
+    """A bias, and then weights for the first columns of the context."""
+    thresholds: Floats
+    """The chance from which a detection is reported, unless the user says."""
+
+    def apply(
+        self, found: Responses, ensemble: Ensemble, least: float | None
+    ) -> Iterator[tuple[int, Candidates, Doubles]]:
+        """Yield each class, its separate candidates that reach `least`, and their chances."""
+        for label, pooled in _each_class(found, ensemble, self.floors):
+            kept, chances = _separate(pooled, self.weights[label])
+            likely = chances >= (self.thresholds[label] if least is None else least)
+            yield label, pooled.at(kept[likely]), chances[likely]
+
+
+def _each_class(
+    found: Responses, ensemble: Ensemble, floors: Floats
+) -> Iterator[tuple[int, Candidates]]:
+    scenes, pictures = scenes_of(found, ensemble, floors)
+    for label, rows in groups(ensemble.labels[found.templates]):
+        yield label, candidates(found.at(rows), ensemble, floors, label, scenes[pictures[rows]])
+
+
+def _separate(pooled: Candidates, weights: Floats) -> tuple[Ints, Doubles]:
+    """Return the rows that suppression keeps, best first, and their chances."""
+    odds = pooled.context[:, : len(weights) - 1] @ weights[1:].astype(np.float64) + weights[0]
+    kept = suppress(pooled.boxes, odds, SEPARATE, groups=picture_keys(pooled.leaders.windows))
+    return kept, np.exp(-np.logaddexp(0, -odds[kept]))
+
+
+def learn(
+    found: Responses, ensemble: Ensemble, truth: Truth, labels: Sequence[str], progress: Progress
+) -> Rescoring:
+    """Fit each class that has examples enough. The rest go by their normalised scores alone."""
+    likely = truth.scope.snapshot.feature.traits.likely_score
+    floors = np.zeros(len(labels), np.float32)
+    for label, rows in groups(ensemble.labels[found.templates]):
+        floors[label] = min(np.quantile(found.windows["score"][rows], _DROPPED), _CAP * likely)
+    weights = [np.array([-likely, 1], np.float32) for _ in labels]
+    thresholds = np.full(len(labels), 0.5, np.float32)
+    for label, pooled in _each_class(found, ensemble, floors):
+        claims, counted = _claims(pooled, truth, labels[label])
+        right = claims >= 0
+        wanted = sum(each.label == labels[label] and not each.difficult for each in truth.objects)
+        if min(len(np.unique(claims[right & counted])), int(np.sum(~right))) >= _FEWEST:
+            weights[label] = _regress(pooled.context[counted], right[counted])
+            kept, chances = _separate(pooled, weights[label])
+            judged = counted[kept]
+            thresholds[label] = best_threshold(chances[judged], claims[kept][judged], wanted)
+        else:  # an even chance is what allows one false alarm to every four objects
+            kept, _ = _separate(pooled, weights[label])
+            alarms = pooled.context[kept[~right[kept]], 0]
+            weights[label][0] = -alarms[wanted // 4 :].max(initial=likely)
+        progress("Learning context", label + 1, len(labels))
+    return Rescoring(floors, weights, thresholds)
+
+
+def _claims(pooled: Candidates, truth: Truth, label: str) -> tuple[Ints, Flags]:
+    """Return the object that each candidate is on, or -1, and whether that is not difficult."""
+    claims, keys = np.full(len(pooled.boxes), -1), picture_keys(pooled.leaders.windows)
+    objects = np.flatnonzero([each.label == label for each in truth.objects])
+    for key, at in groups(truth.keys[objects]):
+        rows = slice(*np.searchsorted(keys, [key, key + 1]))
+        shared = overlaps(pooled.boxes[rows], truth.boxes[objects[at]])
+        claims[rows] = np.where(
+            shared.max(axis=1) >= OVERLAP, objects[at][shared.argmax(axis=1)], -1
+        )
+    difficult = np.array([each.difficult for each in truth.objects])
+    return claims, (claims < 0) | ~difficult[claims]
+
+
+def _regress(context: Floats, right: Flags) -> Floats:
+    """Return a bias and weights. Weak wrong candidates are many, so a sample stands for them."""
+    from sklearn.linear_model import LogisticRegression
+
+    easy = ~right & (context[:, 0] < np.quantile(context[:, 0], 0.9))
+    share = min(_EASY / max(int(easy.sum()), 1), 1)
+    rows = ~easy | (np.random.default_rng(0).random(len(easy)) < share)
+    model = LogisticRegression(C=_STRENGTH, solver="newton-cholesky")
+    model.fit(context[rows].astype(np.float64), right[rows], np.where(easy, 1 / share, 1)[rows])
+    return np.concatenate([model.intercept_, model.coef_[0]], dtype=np.float32)
+
+
+def best_threshold(chances: Doubles, claims: Ints, wanted: int) -> float:
+    """Return the cut with the best F1, given falling chances and the objects claimed, or -1."""
+    first = np.zeros(len(claims), bool)
+    first[np.unique(claims, return_index=True)[1]] = True
+    right = np.cumsum(first & (claims >= 0))
+    return float(chances[np.argmax(right / (np.arange(1, len(right) + 1) + wanted))])
