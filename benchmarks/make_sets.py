@@ -105,7 +105,7 @@ def paste(arguments, random, longest, tilt):
             copy = copy.convert("RGBA").rotate(
                 random.uniform(-tilt, tilt), Image.Resampling.BICUBIC, expand=True
             )
-            corner = random.integers(0, np.subtract(host.size, copy.size) + 1).tolist()
+            corner = tuple(random.integers(0, np.subtract(host.size, copy.size) + 1).tolist())
             host.paste(copy, corner, copy)
             host.save(out / "gallery" / path.name, quality=85)
             truth.append((path.name, *corner, *copy.size, row["query"], 0))

@@ -52,7 +52,7 @@ class Traits:
     """For figures: the degrees, y down, of the gradient that each channel counts, or else NaN."""
     refinement: Literal["none", "texture", "outline"] = "none"
     """The second look that suits it: 'outline' if a single cell tells what it is a part of."""
-    likely_score: float = 4.0
+    likely_score: float = 5.0
     """A calibrated score that chance seldom reaches in one picture."""
 
     def scale(self, width: int, height: int, min_size: int | None = None) -> float:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +94,8 @@ class Toeplitz(Gaussian):
         dy, dx = np.arange(1 - rows, rows), np.arange(1 - columns, columns)
 
         def spectrum(values: Floats) -> Spectrum:
-            partial = _waves(columns, -dx, width) @ values.reshape(height, width, -1)
-            whole = _waves(height, -dy, height) @ partial.reshape(height, -1)
+            across = _waves(columns, -dx, width) @ values.reshape(height, width, -1)
+            whole = _waves(height, -dy, height) @ across.reshape(height, -1)
             return whole.reshape(height, columns, *values.shape[2:])
 
         self._spectrum = spectrum(table)
@@ -134,7 +134,9 @@ class Toeplitz(Gaussian):
             return self._filter(stack, lambda spectra: spectra * inverse)
 
         wanted = self.dot(windows) if tikhonov else windows
-        return self._each(wanted, lambda stack: _conjugate_gradients(system, precondition, stack))
+        # Squaring the covariance squares its condition number.
+        tolerance = _TOLERANCE / 10 if tikhonov else _TOLERANCE
+        return self._each(wanted, partial(_conjugate_gradients, system, precondition, tolerance))
 
     def matrix(self) -> Floats:
         rows, columns, _ = self.mean.shape
@@ -144,7 +146,10 @@ class Toeplitz(Gaussian):
 
 
 def _conjugate_gradients(
-    system: Callable[[Floats], Floats], precondition: Callable[[Floats], Floats], wanted: Floats
+    system: Callable[[Floats], Floats],
+    precondition: Callable[[Floats], Floats],
+    tolerance: float,
+    wanted: Floats,
 ) -> Floats:
     """Solve for each of the right-hand sides, which lie along the last axis."""
 
@@ -154,7 +159,7 @@ def _conjugate_gradients(
     solution, residual = np.zeros_like(wanted), wanted.copy()
     direction = precondition(residual)
     size = inner(residual, direction)
-    enough = _TOLERANCE**2 * size + np.float32(1e-30)
+    enough = tolerance**2 * size + np.float32(1e-30)
     for _ in range(_MOST_STEPS):
         if np.all(size <= enough):
             break

@@ -18,12 +18,13 @@ from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.searcher import make_windows
 
 _REGION = 32  # cells along the side of the most that is looked at in one picture
-_TEACHERS, _LOOKED_AT = 12, 24
+_TEACHERS, _LOOKED_AT = 15, 60
 _COVER = 0.35  # a cell counts for a rectangle above this share of the picture's range
 _SURROUNDINGS = 0.4  # how much it counts against a cell to resemble the ring round the query
 _COVER_SAY = 0.4  # in the final box
 _NEGATIVES = 0.5
-_LAYOUT, _DISAGREEMENT, _STRETCH = 0.1, 0.3, 0.08
+_DISAGREEMENT, _STRETCH, _BLENDING = 0.3, 0.08, 0.15
+_SCAN = 0.025  # what a unit of the scan's own score is worth, as a cosine
 
 
 class _Region(NamedTuple):
@@ -41,8 +42,7 @@ class _Fit(NamedTuple):
     box: Doubles
     """In the picture's pixels."""
     score: float
-    lesson: Floats
-    """Its layout, weighted by how far it is to be believed."""
+    layout: Floats
 
 
 def _unit(values: Floats) -> Floats:
@@ -73,7 +73,7 @@ class Outline(Refiner):
 
     @staticmethod
     def pictures(top: int) -> int:
-        return 2 * top + 20
+        return 2 * top + 40
 
     def learn(self, first: Candidates) -> None:
         # Halfway to white: the commonest directions count less, and noise is not blown up.
@@ -87,12 +87,27 @@ class Outline(Refiner):
             for grids in self.view.finest()
         )
         own = np.sum(positives, axis=0)
-        self._aspect, self._own_pattern = width / height, fitting.pattern_of(own)
+        self._aspect = width / height
         self._negatives = [_inside(layout) for layout in negatives]
         self._aim(own)
 
-        fits = sorted(self._fits(first.head(_LOOKED_AT), apart=False), key=lambda fit: -fit.score)
-        self._aim(own + sum(fit.lesson for fit in fits[:_TEACHERS]))
+        # The first hits teach what such things look like, each as far as it is to be believed.
+        regions = [
+            self._region(*row, apart=False) for row in zip(*first.head(_LOOKED_AT), strict=True)
+        ]
+        seen = np.array([self._seen(region.cells) for region in regions])
+        teachers = np.argsort(-seen @ self._kind, kind="stable")[:_TEACHERS]
+        beliefs = np.maximum(seen[teachers] @ self._kind, 0) ** 3
+        layouts = [_unit(self._fit(regions[teacher]).layout) for teacher in teachers]
+        kind = len(positives) * self._kind + beliefs @ seen[teachers]
+        self._aim(own + np.tensordot(beliefs, layouts, 1))
+        self._kind = _unit(kind)
+
+    def _seen(self, cells: Floats) -> Floats:
+        """Return the direction of the cells that are most like the query, wherever they lie."""
+        flat = cells.reshape(-1, cells.shape[2])
+        alike = flat @ self._kind
+        return _unit(np.maximum(alike - alike.max() / 2, 0) @ flat)
 
     def _aim(self, layout: Floats) -> None:
         self._kind, self._pattern = _inside(layout), fitting.pattern_of(layout)
@@ -139,34 +154,33 @@ class Outline(Refiner):
         laid_out = fitting.climb(sums, starts, self._pattern, self._aspect)
         layout = fitting.describe(sums, laid_out)
 
-        # What the box holds, and what the most alike cells are, wherever they lie.
-        alike = cells @ self._kind
-        seen = _unit(np.maximum(alike - alike.max() / 2, 0).ravel() @ cells.reshape(alike.size, -1))
-        content = (seen + _inside(layout)) / 2
+        content = (self._seen(cells) + _inside(layout)) / 2
         cosine = float(content @ self._kind)
         unwanted = max([0, *(float(content @ wrong) - cosine for wrong in self._negatives)])
-        corners = _COVER_SAY * covered + (1 - _COVER_SAY) * laid_out
+        agreement = overlaps(_sized(covered), _sized(laid_out))[0, 0]
+        corners = laid_out + _COVER_SAY * (covered - laid_out)
         width, height = corners[2:] - corners[:2]
         score = (
             cosine
             - _NEGATIVES * unwanted
-            + _LAYOUT * fitting.likeness(layout, self._own_pattern)
-            - _DISAGREEMENT * (1 - overlaps(_sized(covered), _sized(laid_out))[0, 0])
+            - _DISAGREEMENT * (1 - agreement)
             - _STRETCH * abs(np.log(width / height / self._aspect))
+            - _BLENDING * float(_inside(layout) @ _ring(layout))
         )
         box = _sized((corners.reshape(2, 2) * region.cell + region.origin).ravel())
-        return _Fit(box, score, max(cosine, 0) ** 3 * _unit(layout))
+        return _Fit(box, score, layout)
 
-    def _fits(self, candidates: Candidates, apart: bool) -> list[_Fit]:
+    def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
         def one(row: tuple[Table, Doubles, bool]) -> _Fit:
             return self._fit(self._region(*row, apart))
 
-        return list(parallel(one, zip(*candidates, strict=True), self.threads))
-
-    def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
-        boxes, scores, _ = zip(*self._fits(candidates, apart), strict=True)
+        boxes, scores, _ = zip(
+            *parallel(one, zip(*candidates, strict=True), self.threads), strict=True
+        )
         variances = self.variances * self._scale**2
         deviation = np.sqrt(
             self._kind[: len(variances)] ** 2 @ variances / max(variances.sum(), 1e-30)
         )
-        return np.array(boxes), np.array(scores) / max(deviation, 1e-3)
+        return np.array(boxes), (scores + _SCAN * candidates.windows["score"]) / max(
+            deviation, 1e-3
+        )

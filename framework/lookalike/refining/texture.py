@@ -19,7 +19,6 @@ _CHANNELS = 24
 _FLOOR = 0.1  # added to each scaled channel's variance
 _TEACHERS, _LOOKED_AT = 5, 100
 _OWN_TEXTURE, _TEACHERS_TEXTURE, _TEACHERS_SHAPE = 4.0, 2.0, 0.6
-_SPREAD = 1.0
 _AT_ONCE = 128
 
 
@@ -50,7 +49,7 @@ def texture_distance(textures: Floats, own: Floats, other: Floats) -> Floats:
 
 
 class Texture(Refiner):
-    """Scores stay in the units of the scan's: they are a weighted mean of such scores."""
+    """Scores stay in the scan's units: they are a weighted mean of such scores."""
 
     windows_a_picture = 6
 
@@ -108,9 +107,8 @@ class Texture(Refiner):
         others = picture_keys(windows)[:, np.newaxis] != self._teachers
         responses = cells.reshape(len(cells), -1) @ self._templates.T
         taught = (responses * others).sum(axis=1) / np.maximum(others.sum(axis=1), 1)
-        return np.asarray(
-            (scores + distances[-1] - distances[:-1] + _TEACHERS_SHAPE * taught) / _SPREAD
-        )
+        total = scores + distances[-1] - distances[:-1] + _TEACHERS_SHAPE * taught
+        return np.asarray(total / (1 + _TEACHERS_SHAPE))
 
     def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
         boxes, scores = pool_neighbours(candidates)

@@ -1,5 +1,6 @@
 """Fit a query's templates: each size, turn and mirror image that the search asks for."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +14,8 @@ from lookalike.model import Model, Template
 from lookalike.search.scanner import Scanner
 from lookalike.search.view import View
 from lookalike.searcher import Probe
+
+_LEVELS_A_SIZE = 3
 
 
 def fit_probes(
@@ -52,16 +55,18 @@ def fit_probes(
 
 
 def _sizes(view: View, scanner: Scanner) -> Iterator[tuple[View, int]]:
-    """Yield the usual template, and a smaller one for objects that are too small for it.
+    """Yield the usual template, and smaller ones for objects that are too small for it.
 
-    An elongated template is longer than the smallest object in the finest level. One that is
-    n levels smaller, tried on the n finest levels, carries the range of scales on downwards.
+    A template that is n levels smaller than the last, tried on the n finest levels, carries the
+    range of scales on downwards, as far as the smallest object that the index resolves.
     """
     traits = scanner.scope.snapshot.feature.traits
     yield view, Probe.levels
     missing = round(traits.levels_per_octave * math.log2(max(view.extent) / traits.smallest_object))
     if missing > 0 and traits.smaller_template:
-        yield replace(view, size=2 ** (-missing / traits.levels_per_octave)), missing
+        depths = np.linspace(0, missing, math.ceil(missing / _LEVELS_A_SIZE) + 1).round().tolist()
+        for above, depth in itertools.pairwise(depths):
+            yield replace(view, size=2 ** (-depth / traits.levels_per_octave)), int(depth - above)
 
 
 def _checked(model: Model, view: View, scanner: Scanner) -> Template:

@@ -103,7 +103,8 @@ class View:
     def shape(self) -> Shape:
         """The template's rows and columns."""
         traits = self._feature.traits
-        sides = (round(side + 2 * traits.context) for side in self.extent)
+        context = traits.context if self.size == 1 else 0  # it would swamp a small object
+        sides = (round(side + 2 * context) for side in self.extent)
         rows, columns = (min(max(side, _FEWEST_CELLS), traits.longest_side) for side in sides)
         return rows, columns
 

@@ -45,7 +45,6 @@ class Dinov2(Feature):
         return Traits(
             cell=cell,
             channels=channels,
-            ridge=0.03,
             template_cells=25,
             longest_side=8,
             smallest_object=4,
@@ -56,6 +55,7 @@ class Dinov2(Feature):
             kept_channels=128,
             precise_channels=80,
             mirror=tuple(range(channels)),
+            likely_score=6,
             refinement="outline",
         )
 
@@ -66,7 +66,7 @@ class Dinov2(Feature):
     def cells(self, pixels: Bytes) -> Floats:
         from lookalike_plugins.features.network import load_network
 
-        network, cell = load_network(_locate(self.model), self.precision), self.traits.cell
+        network, cell = load_network(locate(self.model), self.precision), self.traits.cell
         rows, columns = pixels.shape[0] // cell, pixels.shape[1] // cell
         if rows * columns <= 1.1 * _TILE**2:
             return network.tokens(pixels)
@@ -91,7 +91,7 @@ class Dinov2(Feature):
 
 
 @cache
-def _locate(model: str) -> Path:
+def locate(model: str) -> Path:
     """Return the model's folder, downloading it only if it is not on this computer."""
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
         raise LookalikeError(
@@ -122,7 +122,7 @@ def _locate(model: str) -> Path:
 def _sizes(model: str) -> tuple[int, int]:
     """Return the pixels along a patch's side, and the numbers in a token."""
     try:
-        config = json.loads((_locate(model) / "config.json").read_bytes())
+        config = json.loads((locate(model) / "config.json").read_bytes())
         if config["model_type"].startswith("dinov"):
             return int(config["patch_size"]), int(config["hidden_size"])
     except (ValueError, KeyError, TypeError):
@@ -133,7 +133,7 @@ def _sizes(model: str) -> tuple[int, int]:
 @cache
 def _fingerprint(model: str) -> str:
     digest = hashlib.sha256()
-    for path in sorted(_locate(model).glob("*.safetensors")):
+    for path in sorted(locate(model).glob("*.safetensors")):
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return f"weights {digest.hexdigest()[:16]}"

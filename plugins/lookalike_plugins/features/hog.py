@@ -32,7 +32,7 @@ class Hog(Feature):
             cell=8,
             channels=31,
             precise_channels=8,
-            ridge=0.1,
+            template_cells=144,
             context=0.5,
             refinement="texture",
             mirror=MIRROR,

@@ -1,0 +1,125 @@
+"""The real network, which the first run downloads."""
+
+import importlib.util
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from lookalike import Box, Example, Index, LookalikeError, Query, overlaps
+from lookalike_plugins.features import dinov2
+from lookalike_plugins.features.dinov2 import Dinov2
+from support import FACE, QUERY, photo
+
+needs_deep = pytest.mark.skipif(
+    not importlib.util.find_spec("transformers") and os.environ.get("CI") != "true",
+    reason="needs the extra `deep`",
+)
+
+
+@pytest.fixture(scope="module")
+def deep(planted, tmp_path_factory):
+    return Index.build(
+        planted.folder, tmp_path_factory.mktemp("deep") / "index.zarr", feature="dinov2"
+    )
+
+
+def pixels(name, rows, columns):
+    return np.asarray(photo(name).resize((14 * columns, 14 * rows)))
+
+
+def test_without_the_extra_the_message_names_it(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(LookalikeError, match=r"pip install .*\[deep\]"):
+        Dinov2(model="some/other").traits  # noqa: B018
+
+
+@needs_deep
+def test_tokens_match_transformers_own_pipeline():
+    import torch
+    import transformers
+
+    image = pixels("chelsea.png", 9, 13)
+    model = transformers.AutoModel.from_pretrained(dinov2.locate(Dinov2().model))
+    values = (image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    with torch.no_grad():
+        expected = model(torch.tensor(values).permute(2, 0, 1)[None].float()).last_hidden_state[
+            0, 1:
+        ]
+    expected = (expected / expected.norm(dim=1, keepdim=True)).numpy().reshape(9, 13, -1)
+    np.testing.assert_allclose(Dinov2(precision="float32").cells(image), expected, atol=1e-3)
+    assert np.sum(Dinov2().cells(image) * expected, axis=2).mean() > 0.97
+
+
+@needs_deep
+def test_pictures_that_are_batched_get_their_own_tokens():
+    feature = Dinov2(precision="float32")
+    images = [
+        pixels(name, 4, 5 + n % 2)
+        for n, name in enumerate(["coffee.png", "rocket.jpg", "moon.png"] * 3)
+    ]
+    with ThreadPoolExecutor(9) as pool:
+        for image, cells in zip(images, pool.map(feature.cells, images), strict=True):
+            np.testing.assert_allclose(cells, feature.cells(image), atol=1e-3)
+
+
+@needs_deep
+def test_a_large_grid_is_tiled_without_gaps(monkeypatch):
+    image = pixels("astronaut.png", 15, 21)
+    whole = Dinov2().cells(image)
+    monkeypatch.setattr(dinov2, "_TILE", 14)
+    tiled = Dinov2().cells(image)
+    np.testing.assert_allclose(np.linalg.norm(tiled, axis=2), 1, atol=1e-3)
+    assert (
+        np.sum(tiled * whole, axis=2).mean() > np.sum(np.roll(tiled, 1, 1) * whole, axis=2).mean()
+    )
+
+
+@needs_deep
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"searcher": "exact", "refine": False}, {"searcher": "reference"}, {"per_image": 2}],
+)
+def test_it_finds_planted_objects(deep, planted, options):
+    hits = deep.search(QUERY, FACE, top=4, **options)
+    assert {hit.image for hit in hits} == set(planted.truth)
+    assert len(planted.found(hits)) >= (4 if options.get("refine", True) else 3)
+
+
+@needs_deep
+def test_it_finds_another_of_the_same_kind_and_fits_the_box(tmp_path):
+    (tmp_path / "pictures").mkdir()
+    for name in ("camera.png", "coffee.png", "rocket.jpg", "chelsea.png", "coins.png"):
+        photo(name).save(tmp_path / "pictures" / name)
+    photo("motorcycle_right.png").resize((400, 500)).save(tmp_path / "pictures/squeezed.png")
+    index = Index.build(tmp_path / "pictures", tmp_path / "index.zarr", feature="dinov2")
+    assert index.search(QUERY, FACE)[0].image == "camera.png"
+
+    query = Query([Example(QUERY.with_name("motorcycle_left.png"), (115, 75, 575, 380))])
+    truth = Box(70, 75, 575, 380).scaled(400 / 741, 1)
+    plain, fitted = (index.search(query, refine=refine)[0] for refine in (False, True))
+    assert fitted.image == "squeezed.png"
+    assert overlaps(fitted.box, truth) > max(overlaps(plain.box, truth), 0.7)
+
+
+@needs_deep
+def test_the_index_knows_its_model(deep, planted, tmp_path):
+    folder = shutil.copytree(dinov2.locate(Dinov2().model), tmp_path / "model")
+    assert Dinov2(model=str(folder)).identity == Dinov2().identity
+    with pytest.raises(LookalikeError, match="was made with the feature 'dinov2'"):
+        Index.build(planted.folder, deep.path, feature="hog")
+
+    other = shutil.copytree(folder, tmp_path / "other")
+    with (other / "model.safetensors").open("r+b") as file:
+        file.seek(-4, os.SEEK_END)
+        file.write(b"else")
+    assert Dinov2(model=str(other)).identity != Dinov2().identity
+
+
+@needs_deep
+def test_a_missing_model_is_explained(planted, tmp_path):
+    for model in (tmp_path, tmp_path / "nowhere"):
+        with pytest.raises(LookalikeError, match="dinov2:model=FOLDER"):
+            Index.build(planted.folder, tmp_path / "index.zarr", feature=f"dinov2:model={model}")

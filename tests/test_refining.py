@@ -1,0 +1,79 @@
+"""The second look's kernels, against plain NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.linalg
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lookalike import make_windows, overlaps, pool
+from lookalike.refining import fitting, texture
+from lookalike.refining.refiner import Candidates
+
+seeds = st.integers(0, 9999)
+
+
+def random_grid(seed, rows, columns, channels=16):
+    return np.random.default_rng(seed).normal(size=(rows, columns, channels)).astype(np.float32)
+
+
+@given(
+    before=st.tuples(st.integers(1, 9), st.integers(1, 9)),
+    after=st.tuples(st.integers(1, 9), st.integers(1, 9)),
+)
+def test_pooling_averages_over_areas(before, after):
+    grid = random_grid(0, *before)
+    fine = np.repeat(np.repeat(grid, after[0], 0), after[1], 1)
+    expected = fine.reshape(after[0], before[0], after[1], before[1], -1).mean(axis=(1, 3))
+    np.testing.assert_allclose(pool(grid, after), expected, atol=1e-5)
+
+
+@given(seed=seeds, rows=st.integers(1, 6), columns=st.integers(1, 6))
+def test_the_best_rectangle_beats_every_other(seed, rows, columns):
+    gains = random_grid(seed, rows, columns)[..., 0].copy()
+    left, top, right, bottom = fitting.best_rectangle(gains).astype(int)
+    spans = (itertools.combinations(range(side + 1), 2) for side in gains.shape)
+    best = max(gains[a:b, c:d].sum() for (a, b), (c, d) in itertools.product(*spans))
+    assert gains[top:bottom, left:right].sum() == pytest.approx(best, abs=1e-5)
+
+
+def test_a_layout_is_the_mean_of_each_part():
+    grid = random_grid(0, 12, 16, 32)
+    layout = fitting.describe(fitting.integrate(grid), np.array([2.0, 3, 14, 9]))
+    np.testing.assert_allclose(layout[1:-1, 1:-1], pool(grid[3:9, 2:14], (4, 4)), atol=1e-5)
+    np.testing.assert_allclose(layout[0, 0], grid[2:3, 0:2].mean(axis=(0, 1)), atol=1e-5)
+    assert fitting.likeness(3 * layout, fitting.pattern_of(layout)) == pytest.approx(1, abs=1e-4)
+
+
+@given(seeds)
+def test_climbing_finds_an_object_of_another_shape(seed):
+    thing = random_grid(seed, 3, 3) + 2 * random_grid(seed + 1, 1, 1)
+
+    def picture(box):
+        grid = 0.2 * random_grid(box[0], 20, 24)
+        grid[box[1] : box[3], box[0] : box[2]] += pool(thing, (box[3] - box[1], box[2] - box[0]))
+        return fitting.integrate(grid)
+
+    pattern = fitting.pattern_of(
+        fitting.describe(picture((4, 4, 13, 13)), np.array([4.0, 4, 13, 13]))
+    )
+    found = fitting.climb(picture((6, 5, 20, 14)), np.array([[8.0, 4, 18, 15]]), pattern, 1.0)
+    assert overlaps([*found[:2], *(found[2:] - found[:2])], (6, 5, 14, 9)) > 0.8
+
+
+def test_neighbours_pool_their_boxes_and_scores_within_a_picture():
+    windows = make_windows(0, 0, 0, 0, [5, 5, 4, 3])
+    windows["picture"] = [0, 0, 1, 0]
+    boxes = np.array([[0.0, 0, 10, 10], [2, 0, 10, 10], [0, 0, 10, 10], [50, 0, 10, 10]])
+    pooled, scores = texture.pool_neighbours(Candidates(windows, boxes, np.zeros(4, bool)))
+    np.testing.assert_allclose(scores, [5 + np.log(2), -np.inf, 4, 3])
+    np.testing.assert_allclose(pooled[[0, 2, 3]], [[1, 0, 10, 10], boxes[2], boxes[3]])
+
+
+def test_the_texture_distance_is_steins():
+    first, second = (np.cov(random_grid(seed, 1, 40, 6)[0].T) for seed in (0, 1))
+    ratios = scipy.linalg.eigvalsh(first, second)
+    distance = texture.texture_distance(first[np.newaxis], np.linalg.slogdet(first)[1], second)
+    assert distance**2 == pytest.approx(np.sum(np.log((1 + ratios) / 2 / np.sqrt(ratios))))
