@@ -26,12 +26,16 @@ def main(
     """Print a row for each model, by default all of them. The index is built if need be.
 
     Accuracy is the mean over `scored` queries, and time the median over `timed` queries for the
-    top 20. Either may be 0.
+    top 20. Either may be 0. No model gets the second look.
     """
     warnings.simplefilter("ignore", LookalikeWarning)
     labelled = read_set(folder)
     truth, collection = truth_by_label(labelled.boxes), Index.build(labelled.folder, index)
-    options = {"searcher": searcher, "negatives_from": negatives_from and Index(negatives_from)}
+    options = {
+        "searcher": searcher,
+        "refine": False,
+        "negatives_from": negatives_from and Index(negatives_from),
+    }
 
     def spread(count):
         total = len(labelled.queries)

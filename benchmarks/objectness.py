@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lookalike import Bytes, overlaps, read_picture, suppress
+from lookalike.evaluation import read_set
 from lookalike_plugins.searchers.objectness.bayes import shipped
 from lookalike_plugins.searchers.objectness.cues import as_boxes
 from lookalike_plugins.searchers.objectness.proposals import OVERLAP, propose
-from lookalike_plugins.searchers.objectness.train import read_objects
 
 COUNTS = (10, 25, 100, 1000)
 
@@ -28,17 +28,22 @@ def sample(images: Path, pictures: int) -> list[Path]:
 
 
 @app.command()
-def recall(images: Path, annotations: Path, pictures: int = 2000) -> None:
+def recall(images: Path, devkit: Path, pictures: int = 2000) -> None:
     """Print the share of objects that one of the best windows overlaps by 0.5 or more."""
     learnt = shipped()
     fixed = as_boxes(learnt.windows)
     fixed = fixed[suppress(fixed, learnt.prior, OVERLAP, max(COUNTS))]
     found: dict[str, list[NDArray[np.bool_]]] = defaultdict(list)
     difficult: list[bool] = []
+    labelled = read_set(devkit, "test", images).boxes
     for path in sample(images, pictures):
-        truth, flags = read_objects(annotations / f"{path.stem}.xml")
-        difficult.extend(flags)
-        proposed, _ = propose(read_picture(path).pixels, max(COUNTS))
+        picture, objects = (
+            read_picture(path),
+            [each for each in labelled if each.image == path.name],
+        )
+        truth = np.array([each.box for each in objects]) / np.tile(picture.size, 2)
+        difficult += [each.difficult for each in objects]
+        proposed, _ = propose(picture.pixels, max(COUNTS))
         for name, boxes in (("objectness", proposed), ("fixed boxes", fixed)):
             hits = overlaps(truth, boxes) >= 0.5
             found[name].extend(np.column_stack([hits[:, :count].any(axis=1) for count in COUNTS]))

@@ -50,7 +50,11 @@ def test_tokens_match_transformers_own_pipeline():
         ]
     expected = (expected / expected.norm(dim=1, keepdim=True)).numpy().reshape(9, 13, -1)
     np.testing.assert_allclose(Dinov2(precision="float32").cells(image), expected, atol=1e-3)
-    assert np.sum(Dinov2().cells(image) * expected, axis=2).mean() > 0.97
+    for precision, least in (("bfloat16", 0.995), ("int8", 0.95)):
+        if precision == "bfloat16" or "x86" in torch.backends.quantized.supported_engines:
+            assert (
+                np.sum(Dinov2(precision=precision).cells(image) * expected, axis=2).mean() > least
+            )
 
 
 @needs_deep
@@ -60,8 +64,11 @@ def test_pictures_that_are_batched_get_their_own_tokens():
         pixels(name, 4, 5 + n % 2)
         for n, name in enumerate(["coffee.png", "rocket.jpg", "moon.png"] * 3)
     ]
+    from lookalike_plugins.features.network import load_network
+
+    network = load_network(dinov2.locate(feature.model), "float32")
     with ThreadPoolExecutor(9) as pool:
-        for image, cells in zip(images, pool.map(feature.cells, images), strict=True):
+        for image, cells in zip(images, pool.map(network._batched, images), strict=True):
             np.testing.assert_allclose(cells, feature.cells(image), atol=1e-3)
 
 

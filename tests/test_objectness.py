@@ -218,18 +218,18 @@ def write_example(folder, seed):
     x, y, width, height = box * (300, 200, 300, 200)
     Image.fromarray(pixels).save(folder / f"{seed}.jpg")
     (folder / f"{seed}.xml").write_text(
-        "<annotation><size><width>300</width><height>200</height></size><object><bndbox>"
+        "<annotation><size><width>300</width><height>200</height></size>"
+        "<object><name>thing</name><bndbox>"
         f"<xmin>{x + 1}</xmin><ymin>{y + 1}</ymin><xmax>{x + width}</xmax><ymax>{y + height}</ymax>"
         "</bndbox></object></annotation>"
     )
-    return box
 
 
 def test_training_is_repeatable_and_learns_to_find_objects(tmp_path):
-    boxes = [write_example(tmp_path, seed) for seed in range(40)]
-    np.testing.assert_allclose(train.read_objects(tmp_path / "0.xml")[0], boxes[:1])
+    for seed in range(40):
+        write_example(tmp_path, seed)
     for name in ("first.npz", "second.npz"):
-        train.main(tmp_path, tmp_path, tmp_path / name)
+        train.main(tmp_path, tmp_path / name)
     learnt = Parameters.load(tmp_path / "first.npz")
     np.testing.assert_equal(tuple(learnt), tuple(Parameters.load(tmp_path / "second.npz")))
 
@@ -243,11 +243,11 @@ def test_training_is_repeatable_and_learns_to_find_objects(tmp_path):
 
 
 def test_training_names_what_is_missing_or_broken(tmp_path):
-    with pytest.raises(SystemExit, match="None of 0 pictures"):
-        train.main(tmp_path, tmp_path, tmp_path / "out.npz")
+    with pytest.raises(SystemExit, match="not a labelled set"):
+        train.main(tmp_path, tmp_path / "out.npz")
     write_example(tmp_path, 0)
     with pytest.raises(SystemExit, match=r"\.npz file"):
-        train.main(tmp_path, tmp_path, tmp_path / "0.jpg")
+        train.main(tmp_path, tmp_path / "0.jpg")
     (tmp_path / "0.xml").write_text("<annotation>")
     with pytest.raises(SystemExit, match=r"0\.xml"):
-        train.main(tmp_path, tmp_path, tmp_path / "out.npz")
+        train.main(tmp_path, tmp_path / "out.npz")

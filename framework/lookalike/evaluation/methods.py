@@ -12,7 +12,8 @@ from lookalike.search.settings import Settings
 from lookalike.searcher import Searcher
 
 NEGATIVES = ("training", "other-classes", "gallery")
-_KEYS = ("feature", "model", "searcher", "background", "mirror", "negatives", "name")
+_SWITCHES = ("mirror", "refine")
+_KEYS = ("feature", "model", "searcher", "background", *_SWITCHES, "negatives", "name")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Method:
     searcher: str | Searcher = Settings.searcher
     background: str = Settings.background
     mirror: bool = Settings.mirror
+    refine: bool = Settings.refine
     negatives: str = "training"
     """Where a model learns the background: the training split if the protocol has one, the same
     without pictures of the query's class, or the gallery."""
@@ -55,10 +57,10 @@ class Method:
                     f"The method {words!r} has two values for {key}. Give each its own --method."
                 )
             changes[key] = value
-        if "mirror" in changes:
-            if changes["mirror"] not in ("yes", "no"):
-                raise LookalikeError(f"mirror is yes or no; got {changes['mirror']!r}.")
-            changes["mirror"] = changes["mirror"] == "yes"
+        for key in changes.keys() & _SWITCHES:
+            if changes[key] not in ("yes", "no"):
+                raise LookalikeError(f"{key} is yes or no; got {changes[key]!r}.")
+            changes[key] = changes[key] == "yes"
         return replace(self, **changes)
 
     def title(self, feature: Feature, registry: Registry) -> str:
@@ -66,7 +68,7 @@ class Method:
         model = registry.resolve(Model, self.model)
         searcher = registry.resolve(Searcher, self.searcher)
         words = [feature.spec, model.spec, searcher.spec]
-        words += [] if self.mirror else ["mirror=no"]
+        words += [f"{key}=no" for key in _SWITCHES if not getattr(self, key)]
         for key in ("background", "negatives"):
             if getattr(self, key) != getattr(Method, key):
                 words.append(f"{key}={getattr(self, key)}")

@@ -50,6 +50,7 @@ def searched(
                 searcher=method.searcher,
                 background=method.background,
                 mirror=method.mirror,
+                refine=method.refine,
                 exclude=_left_out(gallery, withheld),
                 negatives_from=None if negatives.index is gallery.index else negatives.index,
                 negatives_exclude=_left_out(negatives, unlearnt),

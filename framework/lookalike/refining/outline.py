@@ -19,8 +19,8 @@ from lookalike.searcher import make_windows
 
 _REGION = 32  # cells along the side of the most that is looked at in one picture
 _TEACHERS, _LOOKED_AT = 15, 60
-_COVER = 0.35  # a cell counts for a rectangle above this share of the picture's range
-_SURROUNDINGS = 0.4  # how much it counts against a cell to resemble the ring round the query
+_COVER = 0.32  # a cell counts for a rectangle above this share of the picture's range
+_SURROUNDINGS = 0.55  # how much it counts against a cell to resemble the ring round the query
 _COVER_SAY = 0.4  # in the final box
 _NEGATIVES = 0.5
 _DISAGREEMENT, _STRETCH, _BLENDING = 0.3, 0.08, 0.15

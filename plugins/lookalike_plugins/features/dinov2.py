@@ -30,7 +30,7 @@ class Dinov2(Feature):
     precision: str = option(
         "auto",
         "by default, the fastest that the hardware has",
-        choices=("auto", "float32", "bfloat16", "float16"),
+        choices=("auto", "float32", "bfloat16", "float16", "int8"),
     )
 
     def __post_init__(self) -> None:

@@ -1,9 +1,11 @@
 """Run a vision transformer on the best hardware at hand, for many threads at once."""
 
 import threading
+import warnings
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,21 +24,31 @@ def best_device() -> torch.device:
 
 
 def fastest_precision(device: torch.device) -> str:
-    """Return a 16-bit type if the hardware multiplies in it. Emulating one is slower than 32."""
+    """Return the narrowest type that the hardware multiplies in. Emulating one is slower."""
     if device.type != "cpu":
         return "float16"
     has = torch.cpu.get_capabilities()
-    return "bfloat16" if any(map(has.get, ("avx512_bf16", "amx_bf16", "bf16"))) else "float32"
+    if any(map(has.get, ("avx512_bf16", "amx_bf16", "bf16"))):
+        return "bfloat16"
+    return "int8" if has.get("avx2") else "float32"
+
+
+def _in_bytes(model: Any) -> Any:
+    """Return the model with 8-bit weights, and activations that are rounded as they come."""
+    quantization: Any = torch.ao.quantization
+    with warnings.catch_warnings(action="ignore"):  # of its move to torchao, which needs a compiler
+        return quantization.quantize_dynamic(
+            model, {torch.nn.Linear: quantization.per_channel_dynamic_qconfig}
+        )
 
 
 class Network:
-    """A model whose callers' pictures are run in batches: all that wait and are of one size."""
+    """A model that threads share. On a GPU their pictures are batched; on a CPU they split it."""
 
     def __init__(self, folder: Path, precision: str) -> None:
-        self._device = best_device()
-        self._dtype = getattr(
-            torch, fastest_precision(self._device) if precision == "auto" else precision
-        )
+        self._device = torch.device("cpu") if precision == "int8" else best_device()
+        precision = fastest_precision(self._device) if precision == "auto" else precision
+        self._dtype = torch.float32 if precision == "int8" else getattr(torch, precision)
         transformers.logging.disable_progress_bar()
         try:
             self._model = transformers.AutoModel.from_pretrained(folder, dtype=self._dtype)
@@ -44,12 +56,29 @@ class Network:
             cause = str(error).strip().partition("\n")[0]
             raise LookalikeError(f"Cannot load the model in {folder}: {cause}") from error
         self._model.to(self._device).eval()
+        if precision == "int8":
+            self._model = _in_bytes(self._model)
+        self._cores, self._callers = torch.get_num_threads(), list[None]()
         self._mean, self._deviation = 255 * torch.tensor([_MEAN, _DEVIATION], device=self._device)
         self._waiting: list[tuple[Bytes, Future[Floats]]] = []
         self._running = threading.Lock()
 
     def tokens(self, pixels: Bytes) -> Floats:
         """Return (rows, columns, channels) patch tokens of unit length."""
+        return self._alone(pixels) if self._device.type == "cpu" else self._batched(pixels)
+
+    def _alone(self, pixels: Bytes) -> Floats:
+        """A picture to each core is quicker than all the cores on each picture."""
+        self._callers.append(None)
+        try:
+            torch.set_num_threads(max(self._cores // len(self._callers), 1))
+            return np.asarray(self._run(np.stack([pixels]))[0])
+        finally:
+            self._callers.pop()
+            torch.set_num_threads(self._cores)
+
+    def _batched(self, pixels: Bytes) -> Floats:
+        """Whoever gets the GPU next also runs all the waiting pictures of the same size."""
         mine: Future[Floats] = Future()
         self._waiting.append((pixels, mine))
         with self._running:

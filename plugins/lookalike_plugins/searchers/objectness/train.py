@@ -1,16 +1,15 @@
-"""Learn the objectness parameters from pictures whose objects are boxed in PASCAL VOC's XML."""
+"""Learn the objectness parameters from pictures whose objects are boxed."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
-from xml.etree import ElementTree
 
 import numpy as np
 import typer
-from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
-from lookalike import Bytes, Doubles, Floats, LookalikeError, overlaps, read_picture
+from lookalike import Bytes, Doubles, Floats, LookalikeError, evaluation, overlaps, read_picture
 
 from . import cues
 from .bayes import Parameters, binned
@@ -25,21 +24,6 @@ POSITIVE = 0.7
 """The least overlap with an object that makes a window an example of one."""
 TRUST = 0.7
 """The weight of the cues' evidence. They are not independent, so their sum overstates it."""
-
-
-def read_objects(path: Path) -> tuple[Doubles, NDArray[np.bool_]]:
-    """Return a VOC file's (n, 4) boxes as fractions of the picture, and which are difficult."""
-    tags = ("xmin", "ymin", "xmax", "ymax")
-    try:
-        root = ElementTree.parse(path).getroot()
-        size = [float(root.findtext(f"size/{side}", "")) for side in ("width", "height")]
-        objects = root.findall("object")
-        numbers = [float(each.findtext(f"bndbox/{tag}", "")) for each in objects for tag in tags]
-    except (OSError, ValueError, ElementTree.ParseError) as error:
-        raise LookalikeError(f"Cannot read {path} as a VOC annotation: {error}.") from None
-    ends = np.reshape(numbers, (-1, 4))
-    boxes = np.hstack([ends[:, :2] - 1, ends[:, 2:] - ends[:, :2] + 1]) / np.tile(size, 2)
-    return boxes, np.array([each.findtext("difficult") == "1" for each in objects], bool)
 
 
 def train(objects: Mapping[Path, Doubles], seed: int = 0) -> Parameters:
@@ -108,17 +92,25 @@ def _limits(paths: list[Path], windows: Bytes, groups: Bytes) -> Floats:
 
 
 def main(
-    images: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="JPEG pictures.")],
-    annotations: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="Their XML.")],
+    labelled: Annotated[Path, typer.Argument(metavar="SET", help="A VOC, COCO or objects set.")],
     output: Annotated[Path, typer.Argument(dir_okay=False, help="The .npz file to write.")],
+    split: str | None = None,
+    images: Path | None = None,
     seed: int = 0,
 ) -> None:
-    """Train on every NAME.jpg in IMAGES, with its boxes from NAME.xml in ANNOTATIONS."""
+    """Train on a labelled set, which is named as for `lookalike evaluate`."""
     try:
         if output.suffix != ".npz" or not output.parent.is_dir():
             raise LookalikeError(f"OUTPUT must be an .npz file in an existing folder: {output}.")
-        paths = sorted(images.glob("*.jpg"))
-        objects = {path: read_objects(annotations / f"{path.stem}.xml")[0] for path in paths}
+        source = evaluation.read_set(labelled, split, images)
+        boxes = defaultdict(list)
+        for each in source.boxes:
+            boxes[each.image].append(each.box)
+        objects = {
+            source.folder / name: np.reshape(boxes[name], (-1, 4))
+            / np.tile(read_picture(source.folder / name).size, 2)
+            for name in sorted(source.images)
+        }
         train(objects, seed).save(output)
     except LookalikeError as error:
         raise SystemExit(str(error)) from None
