@@ -10,7 +10,7 @@ from support import FACE, QUERY
 
 
 def names(kind):
-    offered = [offer.plugin for offer in Registry().offers()]
+    offered = [offer.plugin for offer in Registry().offers() if offer.package == "lookalike"]
     return [plugin.name for plugin in offered if plugin.kind == kind and plugin.name != "dinov2"]
 
 

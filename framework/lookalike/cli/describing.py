@@ -1,7 +1,6 @@
 """The commands that describe an index, and what is installed."""
 
 import dataclasses
-import inspect
 import json
 from typing import Annotated
 
@@ -45,19 +44,20 @@ def info(
 
 def plugins() -> None:
     """List the installed features, models and searchers, with their options."""
+    from lookalike.plugin import allowed
     from lookalike.registry import Registry
 
     registry = Registry()
     for kind in ("feature", "model", "searcher"):
         print(f"{kind.capitalize()}s")
-        for plugin, package in registry.offers():
-            if plugin.kind == kind:
-                summary = (inspect.getdoc(plugin) or "").partition("\n")[0]
-                print(f"  {plugin.name} ({package}): {summary}")
-                for field in dataclasses.fields(plugin):
-                    choices = " or ".join(field.metadata.get("choices", ()))
-                    about = ": ".join(filter(None, [field.metadata.get("summary"), choices]))
-                    print(f"      {f'{field.name}={field.default}':<22} {about}".rstrip())
+        for offer in registry.offers():
+            if offer.plugin.kind == kind:
+                heading = f"  {offer.plugin.name} ({offer.package}): {offer.summary}"
+                print(printable(heading.removesuffix(": ")))
+                for field in dataclasses.fields(offer.plugin):
+                    setting, limits = f"{field.name}={field.default}", allowed(field)
+                    about = f"{field.metadata.get('summary', '')} {limits and f'({limits})'}"
+                    print(printable(f"      {setting:<22} {about.strip()}".rstrip()))
         print()
     for problem in registry.problems():
         note(problem)
