@@ -1,14 +1,21 @@
 """The one result type."""
 
+import html
+import os
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
 from lookalike.arrays import Doubles
 from lookalike.boxes import Box
+from lookalike.errors import LookalikeWarning
+
+_HITS_SHOWN = 24
+_QUERIES_SHOWN = 6
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,23 @@ class Hits(Sequence[Hit]):
         return isinstance(other, Hits) and self._hits == other._hits
 
     def __repr__(self) -> str:
-        return f"Hits({list(self._hits)!r})"
+        more = f" and {len(self) - _HITS_SHOWN:,} more" if len(self) > _HITS_SHOWN else ""
+        return f"Hits({list(self._hits[:_HITS_SHOWN])!r}{more})"
+
+    def _repr_html_(self) -> str:
+        """Return the best few as pictures, for a notebook."""
+        from lookalike.export import render
+
+        groups = sorted(self.by_query().values(), key=lambda group: not group)[:_QUERIES_SHOWN]
+        best = [hit for group in groups for hit in group[: _HITS_SHOWN // len(groups)]]
+        few = Hits(best, [group.queries[0] for group in groups])
+        # A frame keeps the page's styles from the notebook's, and the base its links within it.
+        page = html.escape('<base href="about:srcdoc">' + render(few, "html").decode())
+        style = "width: 100%; height: 560px; border: 0; resize: vertical"
+        frame = f'<iframe sandbox title="Hits" style="{style}" srcdoc="{page}"></iframe>'
+        if len(few) == len(self):
+            return frame
+        return f"{frame}<p>{len(few)} of {len(self):,} hits. Slice them to see others.</p>"
 
     @property
     def boxes(self) -> Doubles:
@@ -83,3 +106,19 @@ class Hits(Sequence[Hit]):
         for hit in self._hits:
             groups[hit.query].append(hit)
         return {query: Hits(hits, [query]) for query, hits in groups.items()}
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return each hit as plain values, ready for `json.dumps` or `pandas.DataFrame`."""
+        from lookalike.export import records
+
+        return records(self)
+
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write the hits in any format of `lookalike search`: by default, the one the name implies.
+
+        It warns of each thing left out, such as the crop of a picture that has gone.
+        """
+        from lookalike.export import save
+
+        for note in save(self, Path(path).expanduser(), format):
+            warnings.warn(note, LookalikeWarning, stacklevel=2)
