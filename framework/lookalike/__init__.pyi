@@ -1,6 +1,7 @@
 from . import evaluation as evaluation
 from . import figures as figures
 from . import simd as simd
+from . import testing as testing
 from .api import Index as Index
 from .api import Info as Info
 from .arrays import Bytes as Bytes

@@ -1,0 +1,65 @@
+"""A small indexed collection that plugins are tried on."""
+
+import shutil
+import tempfile
+import weakref
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+
+from lookalike.api import Index
+from lookalike.arrays import Bytes, Floats
+from lookalike.feature import Feature, Traits
+from lookalike.progress import silent
+from lookalike.search.query import Example, Query
+from lookalike.search.search import Search
+from lookalike.search.settings import Options, Settings
+from lookalike.testing.pictures import FACE, QUERY, Planted, scene
+from lookalike.testing.promises import require
+
+QUERIES = (
+    Query([Example(QUERY, FACE)], name="tall"),
+    Query([Example(QUERY, (20, 330, 300, 110))], name="wide"),
+)
+
+
+class Trial:
+    """Planted pictures, with a thumbnail and a strip among them, in a temporary folder."""
+
+    def __init__(self, feature: Feature | None = None) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="lookalike-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.planted = Planted.make(folder / "pictures", plain=6)
+        scene(7, (20, 16)).save(self.planted.folder / "thumbnail.png")
+        scene(8, (500, 12)).save(self.planted.folder / "strip.png")
+        self.index = Index.build(self.planted.folder, folder / "index", feature=feature)
+
+    def start(self, **options: Unpack[Options]) -> Search:
+        """Return a search in which no model takes a planted object for a negative."""
+        settings = replace(
+            Settings(**options), top=len(self.planted.truth), negatives_exclude="face*"
+        )
+        return self.index.read(lambda now: Search(now, settings, self.index.threads, silent))
+
+    def require_finds(self, share: float, **options: Unpack[Options]) -> None:
+        """Require that the first hits box this share of the planted objects."""
+        found = len(self.planted.found(self.start(**options).run(QUERIES[:1])))
+        every = len(self.planted.truth)
+        require(found >= share * every, f"it found {found} of {every}")
+
+
+@dataclass(frozen=True)
+class Tints(Feature):
+    """A cell's mean colour: unlike HOG in every size."""
+
+    name = "tints"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(5, 3, template_cells=30, smallest_object=5, picture_cells=600, padding=0)
+
+    def cells(self, pixels: Bytes) -> Floats:
+        blocks = pixels.reshape(len(pixels) // 5, 5, -1, 5, 3)
+        return np.asarray(blocks.mean(axis=(1, 3)) / 255, np.float32)
