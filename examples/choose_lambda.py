@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from lookalike import Index
-from lookalike.queries_file import read_queries
+from lookalike import Index, read_queries
 
 LAMBDAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
 

@@ -1,0 +1,142 @@
+"""The packages and the script in examples/, and the snippets in docs/plugins.md."""
+
+import csv
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from lookalike import Box, Hit, Index, Registry, testing
+from plugin_support import record_package
+from support import FACE, QUERY, run
+from web_support import serving
+
+ROOT = Path(__file__).parents[1]
+KINDS = {"colour": "feature", "logistic": "model", "faiss": "searcher"}
+CHOICES = {"model": "logistic", "searcher": "faiss"}
+INSTALLED = {offer.package for offer in Registry().offers()}
+
+needs_examples = pytest.mark.skipif(
+    not {f"lookalike-{name}" for name in KINDS} <= INSTALLED and os.environ.get("CI") != "true",
+    reason="needs the packages in examples/",
+)
+
+
+def output(done):
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def python(*words, **options):
+    command = [sys.executable, *map(str, words)]
+    return output(subprocess.run(command, capture_output=True, text=True, check=False, **options))
+
+
+def found(planted, places):
+    """The planted pictures that these names and boxes are right about."""
+    return planted.found(Hit("", name, Box(*box), 0, Path(), (0, 0)) for name, box in places)
+
+
+def write_queries(folder):
+    shutil.copy(QUERY, folder / "query.png")
+    file = folder / "queries.csv"
+    file.write_text(f"query,image,x,y,width,height,label\nface,query.png,{FACE},face\n")
+    return file
+
+
+@pytest.fixture(scope="module")
+def labelled(planted, tmp_path_factory):
+    """The planted pictures as a set in the objects layout, indexed with the example feature."""
+    folder = tmp_path_factory.mktemp("labelled")
+    shutil.copytree(planted.folder, folder / "gallery")
+    write_queries(folder)
+    rows = [f"{name},{box},face\n" for name, box in planted.truth.items()]
+    (folder / "truth.csv").write_text("image,x,y,width,height,label\n" + "".join(rows))
+    output(run("index", "gallery", "--index=index.zarr", "--feature=colour:hues=9", cwd=folder))
+    return folder
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_an_example_imports_only_public_names(name):
+    source = ROOT / "examples" / f"lookalike-{name}" / f"lookalike_{name}.py"
+    assert set(re.findall(r"(?:from|import) (lookalike\S*)", source.read_text())) == {"lookalike"}
+
+
+@needs_examples
+@pytest.mark.parametrize("name", KINDS)
+def test_an_example_conforms(name):
+    getattr(testing, f"check_{KINDS[name]}")(name)
+
+
+@needs_examples
+def test_a_new_feature_gets_statistics_and_the_fast_searchers(planted, labelled):
+    index = Index(labelled / "index.zarr")
+    assert (index.info().options, index.info().background) == ({"hues": 9}, "collection")
+    fast, plain = (index.search(QUERY, FACE, top=4, searcher=s) for s in ("cascade", "reference"))
+    assert planted.found(fast) == set(planted.truth)
+    assert fast.scores == pytest.approx(plain.scores, rel=0.02)
+
+
+@needs_examples
+def test_the_three_search_together(planted, labelled):
+    words = ["--index=index.zarr", "--model=logistic:cost=0.1", "--searcher=faiss", "--top=4"]
+    text = output(run("search", QUERY, "--box", FACE, *words, "--format=csv", cwd=labelled))
+    rows = csv.DictReader(text.splitlines())
+    places = [(row["image"], [int(row[side]) for side in Box._fields]) for row in rows]
+    assert found(planted, places) == set(planted.truth)
+
+
+@needs_examples
+def test_the_three_are_evaluated(labelled):
+    words = ["--index=index.zarr", "--method=logistic faiss", "--format=json"]
+    report = json.loads(output(run("evaluate", ".", *words, cwd=labelled)))
+    (row,) = (row for row in report["methods"] if row["name"] == "colour:hues=9 logistic faiss")
+    assert row["figures"]["box_ap100"]["value"] > 0.9
+
+
+@needs_examples
+def test_the_web_page_offers_and_runs_them(planted, labelled):
+    with serving(labelled / "gallery") as site:
+        offered = site.http.get("/api/choices").json()
+        answer = site.search("face2.jpg", planted.truth["face2.jpg"], top=4, **CHOICES)
+        assert site.index.info().feature == "colour"
+    for kind, name in CHOICES.items():
+        assert f"lookalike-{name}" in {plugin["package"] for plugin in offered[f"{kind}s"]}
+    places = [(hit["name"], hit["box"]) for hit in answer.raise_for_status().json()["hits"]]
+    assert found(planted, places) == set(planted.truth)
+
+
+def test_choose_lambda_recommends_the_best_that_it_lists(index, tmp_path):
+    script = ROOT / "examples" / "choose_lambda.py"
+    *lines, advice = python(script, index.path, write_queries(tmp_path)).splitlines()
+    cosines = {words[1]: float(words[3]) for words in map(str.split, lines)}
+    assert cosines[advice.rpartition("=")[2]] == max(cosines.values()) > 0.5
+
+
+def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
+    text = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"(?:`(\S+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL)
+    for name, _, code in blocks:
+        if name:
+            (tmp_path / name).write_text(code, encoding="utf-8")
+    # What `pip install -e .` would record, without its download of a build backend.
+    project = tomllib.loads((tmp_path / "pyproject.toml").read_text())["project"]
+    (module,) = project["entry-points"]["lookalike"].values()
+    record_package(tmp_path, project["name"], module)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+
+    (commands,) = (code for _, language, code in blocks if language == "sh")
+    listed, _, hits = (output(run(*shlex.split(line)[1:])) for line in commands.splitlines())
+    assert "middle (lookalike-middle)" in listed
+    assert hits.splitlines()[2].endswith("coins.png")
+    script = [code for name, language, code in blocks if language == "python" and not name]
+    python("-c", "\n".join(script))
+    assert len(json.loads(Path("coins.json").read_text())["annotations"]) == 8
