@@ -5,6 +5,7 @@ resemble the query. The other is the box whose layout is most like the query's, 
 object and not a crowd. The hit's box lies between them, and they must agree for a high score.
 """
 
+import statistics
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from lookalike.index.windows import cut
 from lookalike.progress import parallel
 from lookalike.refining import fitting
 from lookalike.refining.refiner import Candidates, Refiner
+from lookalike.search.view import Framed
 from lookalike.searcher import make_windows
 
 _REGION = 32  # cells along the side of the most that is looked at in one picture
@@ -22,7 +24,7 @@ _TEACHERS, _LOOKED_AT = 15, 60
 _COVER = 0.32  # a cell counts for a rectangle above this share of the picture's range
 _SURROUNDINGS = 0.55  # how much it counts against a cell to resemble the ring round the query
 _COVER_SAY = 0.4  # in the final box
-_NEGATIVES = 0.5
+_NEGATIVES = 1.0
 _DISAGREEMENT, _STRETCH, _BLENDING = 0.3, 0.08, 0.15
 _SCAN = 0.025  # what a unit of the scan's own score is worth, as a cosine
 
@@ -78,17 +80,10 @@ class Outline(Refiner):
     def learn(self, first: Candidates) -> None:
         # Halfway to white: the commonest directions count less, and noise is not blown up.
         self._scale = (self.variances + 1e-3 * self.variances.mean()) ** np.float32(-0.25)
-        height, width = self.view.extent
-        rows, columns = np.add(self.view.shape, 2 * self.traits.margin)
-        margins = np.array([columns - width, rows - height]).clip(0) / 2
-        box = np.concatenate([margins, [columns, rows] - margins]) * self.traits.detail
-        positives, negatives = (
-            [_unit(fitting.describe(fitting.integrate(self._scaled(grid)), box)) for grid in grids]
-            for grids in self.view.finest()
-        )
-        own = np.sum(positives, axis=0)
-        self._aspect = width / height
-        self._negatives = [_inside(layout) for layout in negatives]
+        positives, negatives = self.view.finest()
+        own = np.sum(list(map(self._layout, positives)), axis=0)
+        self._aspect = statistics.geometric_mean(each.width / each.height for each in positives)
+        self._negatives = [_inside(self._layout(each)) for each in negatives]
         self._aim(own)
 
         # The first hits teach what such things look like, each as far as it is to be believed.
@@ -102,6 +97,12 @@ class Outline(Refiner):
         kind = len(positives) * self._kind + beliefs @ seen[teachers]
         self._aim(own + np.tensordot(beliefs, layouts, 1))
         self._kind = _unit(kind)
+
+    def _layout(self, example: Framed) -> Floats:
+        sides = np.array(example.cells.shape[1::-1])
+        margins = np.maximum(sides - np.array([example.width, example.height]), 0) / 2
+        sums = fitting.integrate(self._scaled(example.cells))
+        return _unit(fitting.describe(sums, np.concatenate([margins, sides - margins])))
 
     def _seen(self, cells: Floats) -> Floats:
         """Return the direction of the cells that are most like the query, wherever they lie."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -71,6 +72,14 @@ def _turned_size(width: float, height: float, angle: float) -> tuple[float, floa
     return width * cosine + height * sine, width * sine + height * cosine
 
 
+class Framed(NamedTuple):
+    """Cells with an object at their centre, and its size in cells."""
+
+    cells: Floats
+    width: float
+    height: float
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """The query as one template sees it. Windows are (rows, columns, principal channels)."""
@@ -125,13 +134,15 @@ class View:
         """Return the window for any other box."""
         return self._encode(Patch.read(example, self._feature.traits), (0, 0), 1)
 
-    def finest(self) -> tuple[list[Floats], list[Floats]]:
-        """Return the positive and the negative windows, with margins, in `Traits.detail`."""
-        positives, negatives = (
-            [self._grids(patch, (0, 0), 1)[0] for patch in patches]
-            for patches in (self._positives, self._negatives)
-        )
-        return positives, negatives
+    def finest(self) -> tuple[list[Framed], list[Framed]]:
+        """Return the positive and the negative examples, with margins, in `Traits.detail`."""
+
+        def framed(patch: Patch) -> Framed:
+            sides = _turned_size(patch.box.width, patch.box.height, self._pose(patch)[1])
+            scale = self._feature.traits.detail / self._place(patch, (0, 0), 1)[1]
+            return Framed(self._grids(patch, (0, 0), 1)[0], sides[0] * scale, sides[1] * scale)
+
+        return list(map(framed, self._positives)), list(map(framed, self._negatives))
 
     def _place(
         self, patch: Patch, shift: tuple[float, float], zoom: float
