@@ -228,10 +228,10 @@ def test_each_text_format_names_the_exemplar(detector, found):
     labels = ["absent", *detector.labels]
     text = {name: render(found, name, labels).decode() for name in ("table", "csv", "json", "coco")}
     assert json.loads(text["json"]) == records(found)
-    lines = [line for line in text["table"].splitlines() if " like " in line]
+    lines = text["table"].splitlines()[1:]
     for each, line, row in zip(found, lines, csv.DictReader(io.StringIO(text["csv"])), strict=True):
         assert f"  {each.image}  " in line
-        assert line.endswith(f"like {each.exemplar.image}@{each.exemplar.box}")
+        assert f"  {each.exemplar.image}@{each.exemplar.box}" in line
         assert row["label"] == each.label.replace("=", "'=")
         assert (row["exemplar"], float(row["exemplar_y"])) == (
             each.exemplar.image,

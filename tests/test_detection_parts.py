@@ -48,7 +48,7 @@ def test_pooling_is_the_plain_formula(seed, count):
     excess, voices = random.uniform(0.1, 5, count), random.integers(3, size=count)
     pictures, rows = np.sort(random.integers(2, size=count)), np.arange(count)
     spans = np.searchsorted(pictures, pictures), np.searchsorted(pictures, pictures, "right")
-    voted, pooled, _ = _pool(boxes, excess, voices, 3, rows, *spans, 0.5, 1.0)
+    voted, pooled, _ = _pool(boxes, excess, voices, 3, rows, *spans)
     shared = overlaps(boxes, boxes) * (pictures == pictures[:, np.newaxis])
     votes = (shared > 0.5) * np.expm1(excess)
     assert voted == pytest.approx(votes @ boxes / votes.sum(axis=1, keepdims=True))

@@ -24,12 +24,12 @@ def cluster(normals: Floats, offsets: Floats, count: int) -> Members:
     normals : the same times the inverse covariance. Both are scaled so that their product is 1.
     """
     sides, exemplars, _ = normals.shape
-    members = np.eye(exemplars, dtype=np.int8) if count >= exemplars else None
-    if members is not None:
-        return members
+    if count >= exemplars:
+        return np.eye(exemplars, dtype=np.int8)
     every, random = np.arange(exemplars), np.random.default_rng(0)
     members = np.zeros((count, exemplars), np.int8)
     members[np.arange(count), random.choice(exemplars, count, replace=False)] = 1
+    across = np.einsum("nd,nd->n", normals[0], offsets[-1])  # with its own mirror image
     for step in range(_MOST_ROUNDS):
         products = summed(members, normals) @ offsets.reshape(sides * exemplars, -1).T
         products = products.reshape(len(members), sides, exemplars)
@@ -40,7 +40,6 @@ def cluster(normals: Floats, offsets: Floats, count: int) -> Members:
         inside = (members != 0) & (np.count_nonzero(members, axis=1) > 1)[:, np.newaxis]
         own = np.sum(products * chosen, axis=1, keepdims=True)
         squares = squares - inside[:, np.newaxis] * (2 * own - 1)
-        across = np.einsum("nd,nd->n", normals[0], offsets[-1])
         products -= inside[:, np.newaxis] * np.where(chosen, 1, across)
         cosines = products / np.sqrt(np.maximum(squares, 1e-6))
         nearest, side = np.divmod(cosines.reshape(-1, exemplars).argmax(axis=0), sides)

@@ -16,7 +16,10 @@ _SAME = 0.6
 """The overlap above which two responses are one candidate."""
 _VOTING = 0.5
 """The overlap above which a response has a say in a candidate's box."""
-_SHARP = 1.0
+_INSIDE = 0.7
+"""The share of a box that lies in another which holds it."""
+_LEAST_SHARE = 0.1
+"""Of a picture's side. An index with more detail than the set's finds smaller objects."""
 _SUMS = 6
 
 
@@ -49,25 +52,20 @@ def candidates(
     rows = rows[np.argsort(keys[rows], kind="stable")]
     found, keys, scores = found.at(rows), keys[rows], scores[rows]
     kept = np.sort(suppress(found.boxes, scores, _SAME, groups=keys))
-    voices, count = (
-        ensemble.voices[found.templates],
-        ensemble.voices[ensemble.labels == label].max() + 1,
-    )
+    voices = ensemble.voices[found.templates]
+    count = int(ensemble.voices[ensemble.labels == label].max()) + 1
     spans = np.searchsorted(keys, keys[kept]), np.searchsorted(keys, keys[kept], "right")
     excess = scores - floors[label]
-    boxes, pooled, sums = _pool(
-        found.boxes, excess, voices, int(count), kept, *spans, _VOTING, _SHARP
-    )
+    boxes, pooled, sums = _pool(found.boxes, excess, voices, count, kept, *spans)
     leaders = found.at(kept)
-    shares = boxes / np.tile(leaders.sizes, 2)
-    place = np.column_stack([np.log(shares[:, 2:]), shares[:, :2] + shares[:, 2:] / 2 - 0.5])
+    size = np.log(np.maximum(boxes[:, 2:] / leaders.sizes, _LEAST_SHARE))
     columns: list[NDArray[Any]] = [
         scores[kept],
         sums,
         np.sqrt(pooled.sum(axis=1)),
-        place,
-        place**2,
-        place[:, 0] * place[:, 1],
+        size,
+        size**2,
+        size[:, 0] * size[:, 1],
         scenes[rows[kept]],
         pooled,
         voices[kept, np.newaxis] == np.arange(count),
@@ -84,23 +82,28 @@ def scenes_of(found: Responses, ensemble: Ensemble, floors: Floats) -> tuple[Flo
     return scenes.reshape(-1, len(floors)), pictures
 
 
+def shaped_like(boxes: Doubles, exemplars: Doubles) -> Doubles:
+    """Return boxes of the same centres and areas, with proportions halfway to the exemplars'."""
+    ratios = (exemplars[:, 2:] / boxes[:, 2:]) ** (1 / 4)
+    sides = boxes[:, 2:] * ratios / ratios[:, ::-1]
+    return np.hstack([boxes[:, :2] + (boxes[:, 2:] - sides) / 2, sides])
+
+
 @kernel
 def _pool(
     boxes: Doubles, excess: Doubles, voices: Ints, count: int,
-    kept: Ints, starts: Ints, stops: Ints, voting: float, sharp: float,
+    kept: Ints, starts: Ints, stops: Ints,
 ) -> tuple[Doubles, Floats, Floats]:  # fmt: skip
     """Return each kept box as its neighbours vote, each voice's support, and summaries.
 
     starts, stops : the rows of each kept box's picture
     The summaries are the best excess that overlaps it, that holds it, that it holds, and that is
-    apart from it; then the logarithms of its support, and of its share of the picture's.
+    apart from it; then the logarithm of its support, and its share of the picture's.
     """
     voted = np.zeros((len(kept), 4))
-    pooled, sums = (
-        np.zeros((len(kept), count), np.float32),
-        np.zeros((len(kept), _SUMS), np.float32),
-    )
-    strengths = np.expm1(np.minimum(sharp * excess, 50.0))
+    pooled = np.zeros((len(kept), count), np.float32)
+    sums = np.zeros((len(kept), _SUMS), np.float32)
+    strengths = np.expm1(np.minimum(excess, 50.0))
     for at, row in enumerate(kept):
         x, y, width, height = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
         votes = support = total = 0.0
@@ -113,12 +116,12 @@ def _pool(
             pooled[at, voices[other]] = max(pooled[at, voices[other]], overlap * gain)
             support += overlap * gain
             total += gain
-            if overlap > voting:
+            if overlap > _VOTING:
                 kind = 0
                 votes += strengths[other]
                 for side in range(4):
                     voted[at, side] += strengths[other] * box[side]
-            elif shared > 0.7 * min(width * height, area):
+            elif shared > _INSIDE * min(width * height, area):
                 kind = 1 if area > width * height else 2
             else:
                 kind = 3

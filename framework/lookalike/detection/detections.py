@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from lookalike import export
 from lookalike.evaluation.sets import LabelledBox
@@ -45,18 +45,14 @@ def records(detections: Iterable[Detection]) -> list[dict[str, Any]]:
 
 
 def _table(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
-    """Return the table of a search, with each exemplar after its picture's name."""
-    hits = Hits(detections, labels)
-    ordered = (cast(Detection, hit) for found in hits.by_query().values() for hit in found)
-    sections = []
-    for section, found in zip(
-        tables.table(hits).decode().split("\n\n"), hits.by_query().values(), strict=False
-    ):
-        lines = section.splitlines()
-        for number, each in zip(range(2, len(found) + 2), ordered, strict=False):
-            lines[number] += f"  like {printable(each.exemplar.image)}@{each.exemplar.box}"
-        sections.append("\n".join(lines) + "\n")
-    return ("\n".join(sections) or "no match\n").encode()
+    rows = [("label", "score", "x,y,width,height", "image", "exemplar")]
+    for each in detections:
+        page = f"#{each.page}" if each.page > 1 else ""
+        like = f"{each.exemplar.image}@{each.exemplar.box}{' mirrored' if each.mirrored else ''}"
+        label, image, like = map(printable, (each.label, each.image + page, like))
+        rows.append((label, f"{each.score:.3f}", str(each.box), image, like))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows).encode()
 
 
 def _coco(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:

@@ -10,6 +10,7 @@ from lookalike.api import Index, PathLike
 from lookalike.background.choosing import choose_statistics
 from lookalike.detection import storing
 from lookalike.detection.building import fit_ensemble, held_out
+from lookalike.detection.context import shaped_like
 from lookalike.detection.detections import Detection
 from lookalike.detection.exemplars import Truth
 from lookalike.detection.rescoring import learn
@@ -230,7 +231,9 @@ class Detector:
             windows, sizes = pooled.leaders.windows, pooled.leaders.sizes
             rows, mirrored = contents.ensemble.nearest(scope, windows, pooled.leaders.templates)
             exemplars = [contents.objects[row] for row in rows]
-            boxes = pooled.boxes
+            boxes = shaped_like(
+                pooled.boxes, np.array([each.box for each in exemplars]).reshape(-1, 4)
+            )
             for at, (segment, picture) in enumerate(windows[["segment", "picture"]].tolist()):
                 size = int(sizes[at, 0]), int(sizes[at, 1])
                 page = int(snapshot.segments[segment].pictures["page"][picture])

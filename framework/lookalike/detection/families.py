@@ -23,7 +23,8 @@ _RARE = 0.02
 """The share of a class, at each extreme of proportions, that gets no family of its own."""
 _SMALLER = 0.6
 """Octaves by which the second size of templates is smaller."""
-_RIDGE = 1.0
+_ENOUGH = 100
+"""An average is less noisy than one exemplar, so the ridge falls until there are this many."""
 _SOLVED_AT_ONCE = 64
 
 
@@ -101,10 +102,9 @@ class Family:
         """Whiten the exemplars and cluster them. The last cluster holds them all."""
         gaussian = background.gaussian
         offsets = truth.cut(outline.rows, outline.shape, outline.extent) - gaussian.mean
+        ridge = background.ridge / math.sqrt(min(len(offsets), _ENOUGH))
         batches = np.array_split(offsets, -(-len(offsets) // _SOLVED_AT_ONCE))
-        normals = np.concatenate(
-            [gaussian.solve(some, _RIDGE * background.ridge) for some in batches]
-        )
+        normals = np.concatenate([gaussian.solve(some, ridge) for some in batches])
         squares = np.sum(normals * offsets, axis=(1, 2, 3), keepdims=True)
         lengths = np.sqrt(np.maximum(squares, 1e-12))
         normals, offsets = normals / lengths, offsets / lengths

@@ -22,9 +22,12 @@ _FEWEST = 20
 """Objects found again, and wrong candidates, without which a class learns nothing."""
 _DROPPED = 0.5
 """The share of a class's shortlisted windows that are under its floor."""
-_CAP = 0.25
-_STRENGTH = 0.1
+_HIGHEST_FLOOR = 0.25
+"""As a share of `Traits.likely_score`, for a set in which every picture shows the class."""
+_FREEDOM = 0.1
+"""The regression's C."""
 _EASY = 10_000
+"""Weak wrong candidates that it is shown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,9 @@ def learn(
     likely = truth.scope.snapshot.feature.traits.likely_score
     floors = np.zeros(len(labels), np.float32)
     for label, rows in groups(ensemble.labels[found.templates]):
-        floors[label] = min(np.quantile(found.windows["score"][rows], _DROPPED), _CAP * likely)
+        floors[label] = min(
+            np.quantile(found.windows["score"][rows], _DROPPED), _HIGHEST_FLOOR * likely
+        )
     weights = [np.array([-likely, 1], np.float32) for _ in labels]
     thresholds = np.full(len(labels), 0.5, np.float32)
     for label, pooled in _each_class(found, ensemble, floors):
@@ -111,7 +116,7 @@ def _regress(context: Floats, right: Flags) -> Floats:
     easy = ~right & (context[:, 0] < np.quantile(context[:, 0], 0.9))
     share = min(_EASY / max(int(easy.sum()), 1), 1)
     rows = ~easy | (np.random.default_rng(0).random(len(easy)) < share)
-    model = LogisticRegression(C=_STRENGTH, solver="newton-cholesky")
+    model = LogisticRegression(C=_FREEDOM, solver="newton-cholesky")
     model.fit(context[rows].astype(np.float64), right[rows], np.where(easy, 1 / share, 1)[rows])
     return np.concatenate([model.intercept_, model.coef_[0]], dtype=np.float32)
 
@@ -121,4 +126,6 @@ def best_threshold(chances: Doubles, claims: Ints, wanted: int) -> float:
     first = np.zeros(len(claims), bool)
     first[np.unique(claims, return_index=True)[1]] = True
     right = np.cumsum(first & (claims >= 0))
-    return float(chances[np.argmax(right / (np.arange(1, len(right) + 1) + wanted))])
+    last = np.argmax(right / (np.arange(1, len(right) + 1) + wanted))
+    # Halfway to the next leaves a margin where right and wrong are far apart.
+    return float(np.append(chances, 0)[last : last + 2].mean())

@@ -23,8 +23,7 @@ from lookalike.searcher import WINDOW, Batch
 
 _KEEPS = (48, 384, 3072)
 """Windows in each picture, for each class and size of template: at first, and if it is crowded."""
-_CROWDED = 0.5
-_LIKELY = 1
+_CROWDED = 0.8
 """The share of a shortlist that, if it is beyond chance, may hide further objects."""
 _PART_PICTURES = 256
 
@@ -124,10 +123,10 @@ class Sweep:
             only, pictures, attempt = waiting.pop()
             windows = self._shortlist(part._replace(pictures=pictures), only, _KEEPS[attempt])
             for query, at in groups(self._queries[windows["probe"]]):
-                owners = windows["picture"][at]
-                strong = np.bincount(owners, windows["score"][at] >= _LIKELY * likely)
-                crowded = (strong >= _CROWDED * _KEEPS[attempt]) & (attempt + 1 < len(_KEEPS))
-                done.append(windows.take(at[~crowded[owners]]))
+                owners, strong = windows["picture"][at], windows["score"][at] >= likely
+                crowded = np.bincount(owners, strong) >= _CROWDED * _KEEPS[attempt]
+                crowded &= attempt + 1 < len(_KEEPS)
+                done.append(windows.take(at[~crowded[owners] & (strong | (attempt == 0))]))
                 if crowded.any():
                     waiting.append((query, np.flatnonzero(crowded), attempt + 1))
         return np.concatenate([np.empty(0, WINDOW), *done])
