@@ -51,7 +51,8 @@ def check_model(model: Model | str) -> None:
         check_steady(plugin, "fit", fit, len(cases))
         _check_scores(plugin, template, background)
     with promise(plugin, "a search with it finds at least half of some planted objects"):
-        trial.require_finds(0.5, model=plugin)
+        # The second look could make up for a poor model.
+        trial.require_finds(0.5, model=plugin, refine=False)
 
 
 def _numbers(template: Template) -> Doubles:
