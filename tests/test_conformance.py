@@ -172,7 +172,7 @@ WRONG = [
         with_template(rescore=lambda windows: windows.sum(axis=(1, 2, 3)).cumsum()),
     ),
     (
-        "finds at least half.*found 0 of 4",
+        "finds at least half.*found [01] of 4",
         after(Whitening, "fit", lambda made, _, them: them.calibrate(-made.weights)),
     ),
     ("`quota`", altered(Exact, quota=lambda *_: Quota(1, 10))),

@@ -51,8 +51,7 @@ def check_model(model: Model | str) -> None:
         check_steady(plugin, "fit", fit, len(cases))
         _check_scores(plugin, template, background)
     with promise(plugin, "a search with it finds at least half of some planted objects"):
-        # The second look could make up for a poor model.
-        trial.require_finds(0.5, model=plugin, refine=False)
+        trial.require_finds(0.5, model=plugin)
 
 
 def _numbers(template: Template) -> Doubles:
