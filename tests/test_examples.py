@@ -113,6 +113,23 @@ def test_the_web_page_offers_and_runs_them(planted, labelled):
     assert found(planted, places) == set(planted.truth)
 
 
+@needs_examples
+def test_a_cluster_runs_them_as_threads_do(labelled, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    expected = Index(labelled / "index.zarr").search(QUERY, FACE, top=4, **CHOICES)
+    where = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=2, **where) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        index = Index.build(
+            labelled / "gallery", tmp_path / "index", feature="colour:hues=9", scheduler=client
+        )
+        hits = index.search(QUERY, FACE, top=4, **CHOICES)
+    assert [(hit.image, hit.box) for hit in hits] == [(hit.image, hit.box) for hit in expected]
+    assert hits.scores == pytest.approx(expected.scores, rel=1e-3)
+
+
 def test_choose_lambda_recommends_the_best_that_it_lists(index, tmp_path):
     script = ROOT / "examples" / "choose_lambda.py"
     *lines, advice = python(script, index.path, write_queries(tmp_path)).splitlines()
