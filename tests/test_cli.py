@@ -169,7 +169,7 @@ def test_angles(text, angles):
     assert parse_angles(text) == angles
 
 
-@pytest.mark.parametrize("text", ["", "0:10:0", "0:360:0.01", "1:2:3:4", "0:inf"])
+@pytest.mark.parametrize("text", ["", "0:10:0", "0:360:0.01", "1:2:3:4", "0:inf", "350:10"])
 def test_bad_angles(text):
     with pytest.raises(LookalikeError, match="--rotate"):
         parse_angles(text)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 from lookalike import (
     Box,
@@ -21,6 +21,8 @@ from lookalike import (
     suppress,
 )
 from lookalike.index import writer
+from lookalike.search.view import Patch
+from lookalike_plugins.features.hog import Hog
 from support import FACE, QUERY, photo, plant, scene
 
 pytestmark = pytest.mark.filterwarnings("error::lookalike.LookalikeWarning")
@@ -156,14 +158,7 @@ def test_turned_objects_are_found_on_request(tmp_path, angle, mirrored):
     assert hit.score > index.search(QUERY, FACE)[0].score + 2
 
     # As an example, the hit is turned back to face like the query.
-    view = index.examine(QUERY, FACE).view
-    assert (
-        np.corrcoef(
-            view.window(Example.of(hit))[2:-2, 2:-2, :8].ravel(),
-            view.positives()[0][2:-2, 2:-2, :8].ravel(),
-        )[0, 1]
-        > 0.7
-    )
+    assert index.examine(QUERY, FACE).contributions(hit).sum() > 15
 
 
 def test_several_positives_find_each_and_negatives_push_down(index, planted):
@@ -252,6 +247,9 @@ def test_the_querys_own_picture_can_be_left_out(family, planted):
         (FACE, {"background": "own"}, "one of auto"),
         (FACE, {"include": "nowhere"}, "No indexed picture passes"),
         (FACE, {"angles": []}, "angles"),
+        (FACE, {"angles": 90}, "list of"),
+        (FACE, {"top": "3"}, "whole number"),
+        (FACE, {"per_image": 2.0}, "'all' or 1 to"),
     ],
 )
 def test_bad_input_gets_one_clear_line(index, box, options, cause):
@@ -332,3 +330,40 @@ def test_suppression_matches_a_plain_loop(seed, overlap, limit):
         if len(rivals) != limit and not (overlaps(boxes[row], boxes[rivals]) > overlap).any():
             kept.append(row)
     assert suppress(boxes, scores, overlap, limit, groups).tolist() == kept
+
+
+def test_near_copies_of_an_unrelated_picture_do_not_vouch_for_each_other(tmp_path):
+    burst = {
+        f"burst{n}.jpg": ImageEnhance.Brightness(scene(2)).enhance(1 + n / 50) for n in range(6)
+    }
+    index = build(tmp_path, burst)
+    assert index.search(QUERY, FACE).scores.max() < 3
+    assert not index.search(QUERY, FACE, per_image="all")
+
+
+@pytest.mark.parametrize("height", [240, 150, 100])
+def test_a_panorama_finds_itself_whole(tmp_path, height):
+    index = build(tmp_path, {f"{n}.png": scene(n, (1200, height)) for n in range(3)})
+    hit = index.search(tmp_path / "pictures/2.png")[0]
+    assert (hit.image, hit.score > 5) == ("2.png", True)
+    assert overlaps(hit.box, (0, 0, 1200, height)) > 0.6
+
+
+def test_a_query_keeps_only_the_pixels_round_its_box():
+    large = np.asarray(photo("astronaut.png").resize((3000, 3000)))
+    patch = Patch.read(Example(large, (1200, 600, 150, 100)), Hog().traits)
+    assert patch.picture.pixels.size < large.size / 20
+    np.testing.assert_array_equal(patch.render(patch.box, 150, 100), large[600:700, 1200:1350])
+
+
+@pytest.mark.parametrize("feature", ["hog", "hog:noise=2"])
+def test_a_collection_of_flat_colours(tmp_path, feature):
+    flat = {f"{n}.png": Image.new("RGB", (200, 150), (60 * n, 9, 9)) for n in range(3)}
+    hits = build(tmp_path, flat, feature=feature).search(QUERY, FACE, background="collection")
+    assert len(hits) == 3
+    assert np.isfinite(hits.scores).all()
+
+
+def test_a_match_scores_the_same_however_many_are_asked_for(index):
+    best = [index.search(QUERY, FACE, top=4, per_image=count)[:4].scores for count in (1, 2, "all")]
+    np.testing.assert_allclose(best[1:], [best[0]] * 2, atol=0.05)

@@ -63,11 +63,18 @@ class Traits:
         detailed = self.smallest_object * self.cell / min_size if min_size else 0
         return max(min(standard, wanted), detailed)
 
+    def cells_per_pixel(self, width: float, height: float) -> float:
+        """Return the scale at which a box of this size fills a template."""
+        by_area = math.sqrt(self.template_cells / (width * height))
+        return min(by_area, (self.longest_side - 2 * self.context) / max(width, height))
+
     def shapes(self, width: int, height: int, min_size: int | None = None) -> list[Shape]:
         """Return the rows and columns of each level, finest first. Each spans the whole picture."""
         cells = self.scale(width, height, min_size) / self.cell
         shapes: list[Shape] = []
-        while not shapes or width * height * cells**2 >= 0.7 * self.template_cells:
+        # Down to a level past the one in which a template covers the whole picture.
+        coarsest = 0.84 * self.cells_per_pixel(width, height)
+        while not shapes or cells >= coarsest:
             shapes.append((max(round(height * cells), 1), max(round(width * cells), 1)))
             cells /= 2 ** (1 / self.levels_per_octave)
         return shapes

@@ -41,6 +41,14 @@ def suppress(
     return kept[np.argsort(-np.asarray(scores)[kept], kind="stable")]
 
 
+def ranks_within(groups: Ints) -> Ints:
+    """Return, for each row, how many earlier rows are in its group."""
+    order = np.argsort(groups, kind="stable")
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return ranks
+
+
 @kernel
 def _lead(boxes: Doubles, groups: Ints, order: Ints, overlap: float, limit: int) -> Ints:
     led_by, kept, count = np.full(len(order), -1), np.empty(len(order), np.int64), 0

@@ -54,10 +54,10 @@ def parse_angles(text: str) -> list[float]:
             first, last, step = (
                 [*numbers, _ANGLE_STEP] if len(numbers) == 2 else numbers * (3 // len(numbers))
             )
-            gaps = math.ceil(abs((last - first) / step)) if last != first else 0
+            gaps = math.ceil((last - first) / step) if last != first else 0
         except (ValueError, ArithmeticError):
             gaps = MOST_ANGLES + 1
-        if gaps > MOST_ANGLES:
+        if not 0 <= gaps <= MOST_ANGLES or last < first:
             raise LookalikeError(
                 "--rotate takes quarters, degrees such as 0,180, or a range such as"
                 " -20:20:5, with at"

@@ -13,7 +13,6 @@ from lookalike.background.background import Background
 from lookalike.detection.clustering import Members, cluster, summed
 from lookalike.detection.exemplars import Truth
 from lookalike.feature import Traits
-from lookalike.search.view import cells_per_pixel
 from lookalike.searcher import Probe
 
 _ASPECT_STEP = math.log(2) / 2
@@ -62,7 +61,7 @@ def outlines(truth: Truth, label: int, rows: Ints, clusters: int | None) -> Iter
 
 
 def _template(aspect: float, size: float, traits: Traits) -> tuple[Shape, tuple[float, float]]:
-    height = size * cells_per_pixel(aspect, 1, traits)
+    height = size * traits.cells_per_pixel(aspect, 1)
     extent = height, height * aspect
     rows, columns = (
         min(max(round(side + 2 * traits.context), 2), traits.longest_side) for side in extent

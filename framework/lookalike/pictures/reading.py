@@ -1,6 +1,7 @@
 """Decode a file, a PIL image or an array to upright 8-bit RGB pixels."""
 
 import io
+import math
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -39,11 +40,26 @@ class Picture:
     """(rows, columns, 3), C-contiguous and read-only."""
     size: tuple[int, int]
     """The original's upright width and height."""
+    part: Box | None = None
+    """What the pixels cover, if not all of the original."""
 
     def in_pixels(self, box: Box) -> Box:
         """Return where a box of the original is among these pixels."""
+        (rows, columns, _), part = self.pixels.shape, self.part or Box(0, 0, *self.size)
+        return box._replace(x=box.x - part.x, y=box.y - part.y).scaled(
+            columns / part.width, rows / part.height
+        )
+
+    def cropped(self, box: Box) -> "Picture":
+        """Return a whole picture's pixels that a box touches, so that the rest can be freed."""
         rows, columns, _ = self.pixels.shape
-        return box.scaled(columns / self.size[0], rows / self.size[1])
+        left, top, right, bottom = self.in_pixels(box).clipped(columns, rows).corners
+        x, y = int(left), int(top)
+        pixels = self.pixels[y : math.ceil(bottom), x : math.ceil(right)].copy()
+        part = Box(x, y, pixels.shape[1], pixels.shape[0]).scaled(
+            self.size[0] / columns, self.size[1] / rows
+        )
+        return Picture(pixels, self.size, part)
 
 
 class Pages:

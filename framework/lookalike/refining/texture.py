@@ -11,14 +11,15 @@ from lookalike.arrays import Doubles, Flags, Floats, Ints, Table
 from lookalike.progress import parallel
 from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.search.scanner import picture_keys
-from lookalike.suppression import leaders
+from lookalike.suppression import leaders, ranks_within
 
 _SAME_OBJECT = 0.5  # the overlap above which windows pool their evidence
 _SHARPNESS = 1.0  # a window that scores 1 less has 1 / e of the say
 _CHANNELS = 24
 _FLOOR = 0.1  # added to each scaled channel's variance
 _TEACHERS, _LOOKED_AT = 5, 100
-_OWN_TEXTURE, _TEACHERS_TEXTURE, _TEACHERS_SHAPE = 4.0, 2.0, 0.6
+_TEXTURE, _TEACHING = 5.0, 0.6
+_POOLED = 6  # the most windows that speak for one object
 _AT_ONCE = 128
 
 
@@ -31,7 +32,7 @@ def pool_neighbours(candidates: Candidates) -> tuple[Doubles, Doubles]:
     led_by = leaders(
         candidates.boxes, scores, _SAME_OBJECT, groups=picture_keys(candidates.windows)
     )
-    says = np.exp(_SHARPNESS * (scores - scores[led_by]))
+    says = np.exp(_SHARPNESS * (scores - scores[led_by])) * (ranks_within(led_by) < _POOLED)
     totals = np.bincount(led_by, says, len(says))
     sums = np.stack([np.bincount(led_by, says * side, len(says)) for side in candidates.boxes.T], 1)
     with np.errstate(divide="ignore"):
@@ -51,21 +52,22 @@ def texture_distance(textures: Floats, own: Floats, other: Floats) -> Floats:
 class Texture(Refiner):
     """Scores stay in the scan's units: they are a weighted mean of such scores."""
 
-    windows_a_picture = 6
+    windows_a_picture = _POOLED
 
     @staticmethod
     def pictures(top: int) -> int:
         return 2 * top + 100
 
     def learn(self, first: Candidates) -> None:
-        self._scale = (self.variances[:_CHANNELS] + self.variances.sum() / 32) ** np.float32(-0.5)
-        self._texture = self._textures(self.view.positives() - self.mean).mean(axis=0)
+        self._scale = (self.variances[:_CHANNELS] + self.background.ridge / 3) ** np.float32(-0.5)
+        positives = self.view.positives() - self.mean
+        self._texture = self._textures(positives).mean(axis=0)
         pooled = pool_neighbours(first)[1]
         rows = np.argsort(-pooled, kind="stable")[: min(_LOOKED_AT, np.isfinite(pooled).sum())]
         cells = self._cells(first.windows[rows], first.flips[rows])
         textures = self._textures(cells)
         distances = texture_distance(textures, _log_determinant(textures), self._texture)
-        order = np.argsort(_OWN_TEXTURE * distances - pooled[rows], kind="stable")
+        order = np.argsort(_TEXTURE * distances - pooled[rows], kind="stable")
         keys = picture_keys(first.windows[rows[order]])
         chosen = order[np.sort(np.unique(keys, return_index=True)[1])[:_TEACHERS]]
 
@@ -73,7 +75,7 @@ class Texture(Refiner):
         normals = gaussian.solve(cells[chosen], self.background.ridge)
         self._templates = np.stack([self.background.calibrate(w).weights.ravel() for w in normals])
         self._teachers = picture_keys(first.windows[rows[chosen]])
-        self._taught = textures[chosen].mean(axis=0)
+        self._credits = (positives.reshape(len(positives), -1) @ self._templates.T).max(axis=0)
 
     def _cells(self, windows: Table, flips: Flags) -> Floats:
         """Return windows at the view's shape, facing its way, less the mean."""
@@ -99,16 +101,19 @@ class Texture(Refiner):
         # Each distance is counted from that of the background's own texture.
         usual = np.diag(self.variances[:_CHANNELS] * self._scale**2 + _FLOOR).astype(np.float32)
         textures = np.concatenate([textures, usual[np.newaxis]])
-        own = _log_determinant(textures)
-        distances = _OWN_TEXTURE * texture_distance(textures, own, self._texture)
-        distances += _TEACHERS_TEXTURE * texture_distance(textures, own, self._taught)
+        distances = texture_distance(textures, _log_determinant(textures), self._texture)
 
-        # No teacher vouches for its own picture.
-        others = picture_keys(windows)[:, np.newaxis] != self._teachers
+        # A teacher vouches only as far as it resembles the query itself. It says nothing of its
+        # own picture, or of a window that is so much more like it as to be a copy.
         responses = cells.reshape(len(cells), -1) @ self._templates.T
-        taught = (responses * others).sum(axis=1) / np.maximum(others.sum(axis=1), 1)
-        total = scores + distances[-1] - distances[:-1] + _TEACHERS_SHAPE * taught
-        return np.asarray(total / (1 + _TEACHERS_SHAPE))
+        others = (picture_keys(windows)[:, np.newaxis] != self._teachers) & (
+            responses < 2 * self._credits
+        )
+        taught = (np.minimum(responses, self._credits) * others).sum(axis=1) / np.maximum(
+            others.sum(axis=1), 1
+        )
+        total = scores + _TEXTURE * (distances[-1] - distances[:-1]) + _TEACHING * taught
+        return np.asarray(total / (1 + _TEACHING))
 
     def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
         boxes, scores = pool_neighbours(candidates)

@@ -1,6 +1,5 @@
 """What to look for."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -70,10 +69,7 @@ class Example:
         picture = read_picture(
             self.image, self.page, lambda *size: side / max(self.box_within(*size)[2:])
         )
-        left, top, right, bottom = picture.in_pixels(self.box_within(*picture.size)).corners
-        return Image.fromarray(
-            picture.pixels[int(top) : math.ceil(bottom), int(left) : math.ceil(right)]
-        )
+        return Image.fromarray(picture.cropped(self.box_within(*picture.size)).pixels)
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -1,8 +1,10 @@
 """The choices that shape a search."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal, TypedDict
 
 from lookalike.errors import LookalikeError
@@ -12,6 +14,8 @@ from lookalike.searcher import Searcher
 MOST_PER_IMAGE = 1000
 MOST_ANGLES = 360
 BACKGROUNDS = ("auto", "generic", "collection", "full")
+
+Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 class Options(TypedDict, total=False):
@@ -25,12 +29,12 @@ class Options(TypedDict, total=False):
     background: str
     mirror: bool
     angles: Sequence[float]
-    include: str | Sequence[str]
-    exclude: str | Sequence[str]
+    include: Patterns
+    exclude: Patterns
     exclude_own: bool
     fold_duplicates: bool
     refine: bool
-    negatives_exclude: str | Sequence[str]
+    negatives_exclude: Patterns
 
 
 @dataclass(frozen=True)
@@ -50,35 +54,41 @@ class Settings:
     """Whether to look for the mirror image too."""
     angles: Sequence[float] = (0.0,)
     """The turns to look for, in degrees anticlockwise."""
-    include: str | Sequence[str] = ()
+    include: Patterns = ()
     """Globs, or folders, of which a file's path must match one."""
-    exclude: str | Sequence[str] = ()
+    exclude: Patterns = ()
     exclude_own: bool = False
     """Whether to leave out the pictures that the query's examples are in."""
     fold_duplicates: bool = False
     """Whether identical files give one hit."""
     refine: bool = True
     """Whether the best windows get a second look, where the feature and model allow one."""
-    negatives_exclude: str | Sequence[str] = ()
+    negatives_exclude: Patterns = ()
     """Paths or globs that models must not draw negative windows from."""
 
     def __post_init__(self) -> None:
-        if self.top < 1:
-            raise LookalikeError(f"--top is at least 1; got {self.top}.")
-        if self.per_image != "all" and self.per_image not in range(1, MOST_PER_IMAGE + 1):
+        if not (isinstance(self.top, Integral) and self.top >= 1):
+            raise LookalikeError(f"--top is a whole number, at least 1; got {self.top!r}.")
+        counted = isinstance(self.per_image, Integral) and 1 <= self.per_image <= MOST_PER_IMAGE
+        if self.per_image != "all" and not counted:
             raise LookalikeError(
                 f"--per-image is 'all' or 1 to {MOST_PER_IMAGE}; got {self.per_image!r}."
             )
-        if self.min_score is not None and math.isnan(self.min_score):
-            raise LookalikeError("--min-score is a number; got nan.")
+        if self.min_score is not None and not _is_number(self.min_score):
+            raise LookalikeError(f"--min-score is a finite number; got {self.min_score!r}.")
         if self.background not in BACKGROUNDS:
             raise LookalikeError(
                 f"--background is one of {', '.join(BACKGROUNDS)}; got {self.background!r}."
             )
-        if not 1 <= len(self.angles) <= MOST_ANGLES or not all(map(math.isfinite, self.angles)):
-            raise LookalikeError(f"Give 1 to {MOST_ANGLES} finite angles; got {len(self.angles)}.")
+        angles = list(self.angles) if isinstance(self.angles, Iterable) else []
+        if not 1 <= len(angles) <= MOST_ANGLES or not all(map(_is_number, angles)):
+            raise LookalikeError(f"Give a list of 1 to {MOST_ANGLES} finite angles, in degrees.")
 
 
-def as_list(patterns: str | Sequence[str]) -> list[str]:
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def as_list(patterns: Patterns) -> list[str]:
     """Return one pattern, or several, as a list."""
-    return [patterns] if isinstance(patterns, str) else list(patterns)
+    return list(map(os.fspath, [patterns] if isinstance(patterns, str | os.PathLike) else patterns))

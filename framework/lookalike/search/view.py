@@ -29,14 +29,17 @@ class Patch:
 
     @classmethod
     def read(cls, example: Example, traits: Traits) -> "Patch":
-        """Decode only as finely as a template needs."""
+        """Decode only as finely as a template needs, and keep only what lies round the box."""
 
         def scale(width: int, height: int) -> float:
             box = example.box_within(width, height)
-            return 2 * traits.cell * traits.detail * cells_per_pixel(box.width, box.height, traits)
+            return 2 * traits.cell * traits.detail * traits.cells_per_pixel(box.width, box.height)
 
         picture = read_picture(example.image, example.page, scale)
-        return cls(example, picture, example.box_within(*picture.size))
+        box = example.box_within(*picture.size)
+        room = max(box.width, box.height)  # for margins, turns and shifts
+        around = Box(box.x - room, box.y - room, box.width + 2 * room, box.height + 2 * room)
+        return cls(example, picture.cropped(around), box)
 
     @cached_property
     def is_blank(self) -> bool:
@@ -57,14 +60,6 @@ class Patch:
         return image.resize(
             (width, height), how, (left - first_x, top - first_y, right - first_x, bottom - first_y)
         )
-
-
-def cells_per_pixel(width: float, height: float, traits: Traits) -> float:
-    """Return the scale at which a box of this size fills a template."""
-    return min(
-        math.sqrt(traits.template_cells / (width * height)),
-        (traits.longest_side - 2 * traits.context) / max(width, height),
-    )
 
 
 def _turned_size(width: float, height: float, angle: float) -> tuple[float, float]:
@@ -100,12 +95,23 @@ class View:
         own = -patch.example.angle if self.mirrored else patch.example.angle
         return patch.example.mirrored != self.mirrored, (own + self.angle) % 360
 
+    def _sides(self, patch: Patch) -> tuple[float, float]:
+        """Return the width and height in pixels of an example's object, as this view faces."""
+        box, first = patch.box, self._positives[0]
+        if patch is first or patch.example.angle % 90 == 0:
+            return _turned_size(box.width, box.height, self._pose(patch)[1])
+        # An oblique hit's box encloses the query's shape, turned.
+        upright = _turned_size(first.box.width, first.box.height, first.example.angle)
+        scale = math.sqrt(
+            box.width * box.height / math.prod(_turned_size(*upright, patch.example.angle))
+        )
+        return _turned_size(scale * upright[0], scale * upright[1], self.angle)
+
     @cached_property
     def extent(self) -> tuple[float, float]:
         """The object's height and width in cells. It is centred in the template."""
-        first = self._positives[0]
-        width, height = _turned_size(first.box.width, first.box.height, self._pose(first)[1])
-        scale = self.size * cells_per_pixel(width, height, self._feature.traits)
+        width, height = self._sides(self._positives[0])
+        scale = self.size * self._feature.traits.cells_per_pixel(width, height)
         return height * scale, width * scale
 
     @cached_property
@@ -138,7 +144,7 @@ class View:
         """Return the positive and the negative examples, with margins, in `Traits.detail`."""
 
         def framed(patch: Patch) -> Framed:
-            sides = _turned_size(patch.box.width, patch.box.height, self._pose(patch)[1])
+            sides = self._sides(patch)
             scale = self._feature.traits.detail / self._place(patch, (0, 0), 1)[1]
             return Framed(self._grids(patch, (0, 0), 1)[0], sides[0] * scale, sides[1] * scale)
 
@@ -149,7 +155,7 @@ class View:
     ) -> tuple[tuple[float, float], float]:
         """Return a window's centre in its picture, and the picture's pixels to a cell."""
         box = patch.box
-        width, height = _turned_size(box.width, box.height, self._pose(patch)[1])
+        width, height = self._sides(patch)
         centre = box.x + (0.5 + shift[0]) * box.width, box.y + (0.5 + shift[1]) * box.height
         return centre, zoom * math.sqrt(width * height / (self.extent[0] * self.extent[1]))
 
