@@ -18,6 +18,7 @@ class Shades(Feature):
     """
 
     name = "shades"
+    identity = "1"
 
     offset: float = option(0.0, "added to every value")
 

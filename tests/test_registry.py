@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from index_support import Shades, fill, results
-from lookalike import Feature, Index, LookalikeError, Model, Registry, option
+from lookalike import Feature, Index, LookalikeError, Model, Registry, Traits, option
 from lookalike_plugins.features.hog import Hog
 from lookalike_plugins.models.whitening import Whitening
 from plugin_support import record_package
-from support import run
+from support import QUERY, run
 
 HEAD = """\
 from dataclasses import dataclass
@@ -263,3 +263,20 @@ def test_any_text_gives_a_plugin_or_one_line(text):
     except LookalikeError as error:
         outcome = str(error)
     assert "\n" not in outcome
+
+
+def test_an_edited_feature_is_noticed_without_a_version(planted, tmp_path):
+    def tones(power):
+        class Tones(Feature):
+            name = "tones"
+            traits = Traits(cell=32, channels=3, template_cells=9, longest_side=4, picture_cells=60)
+
+            def cells(self, pixels):
+                return (pixels[::32, ::32] / np.float32(255)) ** power
+
+        return Registry([Tones])
+
+    Index.build(planted.folder, tmp_path / "index", feature="tones", registry=tones(1))
+    assert Index(tmp_path / "index", registry=tones(1)).search(QUERY)
+    with pytest.raises(LookalikeError, match="'tones' has changed"):
+        Index(tmp_path / "index", registry=tones(2)).search(QUERY)

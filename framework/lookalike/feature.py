@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from lookalike.arrays import Bytes, Floats, Shape
 from lookalike.plugin import Plugin
 
@@ -97,8 +99,15 @@ class Feature(Plugin, ABC):
 
     @property
     def identity(self) -> str:
-        """Text that changes whenever the same options would give other cells."""
-        return "1"
+        """Text that changes whenever the same options would give other cells.
+
+        By default it is a rough summary of the cells of one fixed picture.
+        """
+        random, side = np.random.default_rng(0), 6 * self.traits.cell
+        pixels = random.integers(0, 256, (side, side, 3), np.uint8)
+        pixels.flags.writeable = False
+        cells = np.ravel(self.cells(pixels))
+        return " ".join(f"{value:.2g}" for value in random.normal(size=(4, len(cells))) @ cells)
 
     @property
     def generic_statistics(self) -> Path | None:

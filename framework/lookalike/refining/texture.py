@@ -18,8 +18,9 @@ _SHARPNESS = 1.0  # a window that scores 1 less has 1 / e of the say
 _CHANNELS = 24
 _FLOOR = 0.1  # added to each scaled channel's variance
 _TEACHERS, _LOOKED_AT = 5, 100
-_TEXTURE, _TEACHING = 5.0, 0.6
+_TEXTURE, _TEACHING = 4.0, 0.6
 _POOLED = 6  # the most windows that speak for one object
+_SMOOTHING = 1.2  # how much interpolating a small window up lessens its contrast
 _AT_ONCE = 128
 
 
@@ -87,6 +88,7 @@ class Texture(Refiner):
         if flips.any():
             cells[flips] = self.flipped(cells[flips])
         cells -= self.mean
+        cells[(shapes != self.view.shape).any(axis=1)] *= _SMOOTHING
         return cells
 
     def _textures(self, cells: Floats) -> Floats:

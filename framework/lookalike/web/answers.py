@@ -1,6 +1,5 @@
 """What the JSON API says about pictures, hits and the index."""
 
-import inspect
 from base64 import b64encode
 from typing import Any
 
@@ -52,13 +51,9 @@ def choices(desk: Desk) -> Json:
     registry, defaults = desk.index.registry, Settings()
     plugins = {
         f"{kind}s": [
-            {
-                "name": plugin.name,
-                "package": package,
-                "summary": (inspect.getdoc(plugin) or "").partition("\n")[0],
-            }
-            for plugin, package in registry.offers()
-            if plugin.kind == kind
+            {"name": offer.plugin.name, "package": offer.package, "summary": offer.summary}
+            for offer in registry.offers()
+            if offer.plugin.kind == kind
         ]
         for kind in ("model", "searcher")
     }

@@ -44,6 +44,10 @@ class Hog(Feature):
         path = Path(__file__).with_name("hog.npz")
         return path if self == Hog() and path.exists() else None
 
+    @property
+    def identity(self) -> str:
+        return "1"
+
     def cells(self, pixels: Bytes) -> Floats:
         from lookalike_plugins.features.gradients import describe
 

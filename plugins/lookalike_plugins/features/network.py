@@ -12,15 +12,11 @@ import torch
 import transformers
 
 from lookalike import Bytes, Floats, LookalikeError
+from lookalike_plugins.devices import best_device
 
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LARGEST_BATCH = 32
 _LOADING = threading.Lock()
-
-
-def best_device() -> torch.device:
-    """Return the GPU if there is one, or else the CPU."""
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
 def fastest_precision(device: torch.device) -> str:

@@ -23,6 +23,10 @@ class VlfeatHog(Feature):
         mirror = MIRROR if self.variant == "uoctti" else _BLOCKS_MIRROR
         return Traits(cell=8, channels=len(mirror), precise_channels=8, mirror=mirror)
 
+    @property
+    def identity(self) -> str:
+        return "1"
+
     def cells(self, pixels: Bytes) -> Floats:
         from lookalike_plugins.features.gradients import describe
 

@@ -11,7 +11,7 @@ _SLACK = 0.3
 
 @dataclass(frozen=True)
 class Whitening(Model):
-    """w = S^-1 (q - mean): what sets the query apart from pictures in general."""
+    """Looks for what sets the query apart from pictures in general. The one to use."""
 
     name = "whitening"
     refinable = True
