@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
+from lookalike.cluster import Scheduler, connect
 from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
 from lookalike.feature import Feature
 from lookalike.index import manifest as manifests
@@ -16,8 +17,10 @@ from lookalike.index.skipped import read_skipped
 from lookalike.index.snapshot import Snapshot
 from lookalike.index.update import update
 from lookalike.index.writer import writing
+from lookalike.model import Model
 from lookalike.progress import Progress, silent, usable_cpus
 from lookalike.registry import Registry
+from lookalike.searcher import Searcher
 
 if TYPE_CHECKING:
     from lookalike.boxes import BoxLike
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from lookalike.search.examining import Examination
     from lookalike.search.query import Query
     from lookalike.search.search import OnError
-    from lookalike.search.settings import Options
+    from lookalike.search.settings import Options, Settings
 
 PathLike = str | os.PathLike[str]
 Result = TypeVar("Result")
@@ -68,6 +71,7 @@ class Index:
     path : the index's folder; by default `LOOKALIKE_INDEX`, or `lookalike.zarr` here
     registry : where names of plugins are looked up
     threads : how many to use; by default, one for each CPU
+    scheduler : the address of a dask scheduler, or a `distributed.Client`, whose workers then scan
     """
 
     def __init__(
@@ -76,6 +80,7 @@ class Index:
         *,
         registry: Registry | None = None,
         threads: int | None = None,
+        scheduler: Scheduler = None,
     ) -> None:
         self.path = _absolute(path)
         self.registry = registry or Registry()
@@ -85,6 +90,7 @@ class Index:
         self._feature: Feature | None = None
         self._seen = self._version()
         self._snapshot = Snapshot(self.path, registry=self.registry)
+        self._cluster = self._snapshot.cluster = connect(scheduler)
 
     @classmethod
     def build(
@@ -97,6 +103,7 @@ class Index:
         rebuild: bool = False,
         registry: Registry | None = None,
         threads: int | None = None,
+        scheduler: Scheduler = None,
         progress: Progress = silent,
     ) -> "Index":
         """Index the pictures under a folder, or bring its index up to date.
@@ -105,7 +112,7 @@ class Index:
         min_size : pixels across the smallest object to find. It is remembered; 0 forgets it.
         rebuild : start afresh, whatever the index holds
         """
-        registry, root = registry or Registry(), _absolute(path)
+        registry, root, cluster = registry or Registry(), _absolute(path), connect(scheduler)
         used, changes = update(
             _absolute(folder),
             root,
@@ -114,9 +121,10 @@ class Index:
             rebuild,
             registry,
             _thread_count(threads),
+            cluster,
             progress,
         )
-        index = cls(root, registry=registry, threads=threads)
+        index = cls(root, registry=registry, threads=threads, scheduler=cluster)
         index.changes = changes
         if isinstance(feature, Feature):  # it may not be in the registry
             index._feature, index._seen = used, None
@@ -160,6 +168,7 @@ class Index:
 
         def run(snapshot: Snapshot) -> "Hits":
             other = negatives_from.read(lambda other: other) if negatives_from is not None else None
+            self._require(settings)
             return Search(snapshot, settings, self.threads, progress, other).run(queries, on_error)
 
         hits = self.read(run)
@@ -220,13 +229,29 @@ class Index:
         if pictures is not None and pictures < 1:
             raise LookalikeError(f"--pictures is at least 1; got {pictures}.")
         with writing(self.path):
-            snapshot = Snapshot(self.path, registry=self.registry, feature=self._feature)
+            snapshot = self._open()
             statistics = store_background(snapshot, pictures, self.threads, progress)
         if export:
             try:
                 save_generic(Path(export), snapshot.codec, statistics)
             except OSError as error:
                 raise LookalikeError(f"Cannot write {export}: {error.strerror}.") from error
+
+    def _open(self, earlier: Snapshot | None = None) -> Snapshot:
+        return Snapshot(
+            self.path,
+            registry=self.registry,
+            feature=self._feature,
+            earlier=earlier,
+            cluster=self._cluster,
+        )
+
+    def _require(self, settings: "Settings") -> None:
+        """Name any worker that could not take part in a search."""
+        if self._cluster:
+            model = self.registry.resolve(Model, settings.model)
+            searcher = self.registry.resolve(Searcher, settings.searcher)
+            self._snapshot.runner(self.threads).require([model, searcher])
 
     def _version(self) -> tuple[int, ...] | None:
         try:
@@ -243,9 +268,7 @@ class Index:
         while True:
             version = self._version()
             if version != self._seen:
-                self._snapshot = Snapshot(
-                    self.path, registry=self.registry, feature=self._feature, earlier=self._snapshot
-                )
+                self._snapshot = self._open(self._snapshot)
                 self._seen = version
             try:
                 return job(self._snapshot)

@@ -44,6 +44,8 @@ def moments(
     size = shape[0] * shape[1] * scope.snapshot.codec.channels
     # A worker holds a chunk and its copy, the product, and that and an earlier sum in float64.
     workers = min(threads, max(_MEMORY_BYTES // (8 * CHUNK * size + 20 * size**2), 2))
+    runner = scope.snapshot.runner(workers)
+    runner.require([scope.snapshot.feature])
     sums, drawn, centre = np.zeros((size + 1, size)), 0, None
     for windows in draw(scope, shape, count):
         if centre is None:
@@ -55,7 +57,7 @@ def moments(
             progress(stage, at + n * done // total, count)
 
         chunks = [(scope, chunk, centre) for chunk in in_chunks(windows)]
-        sums += add_up(_scatter, chunks, workers, report, f"Covariance of {shape[0]}x{shape[1]}")
+        sums += add_up(_scatter, chunks, runner, report, f"Covariance of {shape[0]}x{shape[1]}")
         drawn += len(windows)
         gc.collect(1)  # a finished graph has cycles, which would keep its windows
     assert centre is not None

@@ -7,8 +7,6 @@ from typing import Any
 import dask.bag
 import numpy as np
 import scipy.fft
-from dask.callbacks import Callback
-from threadpoolctl import threadpool_limits
 
 from lookalike.arrays import Doubles, Floats, Ints, Shape
 from lookalike.background.stationary import Stationary
@@ -17,6 +15,7 @@ from lookalike.index.manifest import write_manifest
 from lookalike.index.segment import Segment
 from lookalike.index.snapshot import Snapshot
 from lookalike.progress import Progress
+from lookalike.runners import Runner
 from lookalike.search.scope import Scope
 
 _SAMPLE_CELLS = 5_000_000
@@ -42,8 +41,8 @@ def store_background(
 def estimate(
     snapshot: Snapshot, pictures: int | None, threads: int, progress: Progress
 ) -> Stationary:
-    """Return the statistics of a seeded sample of pictures: by default, up to five million cells."""
-    scope = Scope(snapshot)
+    """Return the statistics of a seeded sample of pictures: by default, five million cells."""
+    scope, runner = Scope(snapshot), snapshot.runner(threads)
     chosen = scope.shuffled(seed=0)
     cells = _SAMPLE_CELLS * min(_USUAL_CHANNELS / snapshot.codec.channels, 1) ** 2
     enough = pictures or int(np.searchsorted(np.cumsum(chosen["cells"]), cells)) + 1
@@ -52,10 +51,10 @@ def estimate(
     ]
     reach = snapshot.feature.traits.longest_side - 1
 
-    sums = add_up(_sum_cells, chunks, threads, progress, "Averaging")
+    sums = add_up(_sum_cells, chunks, runner, progress, "Averaging")
     count, mean = sums[-1], (sums[:-1] / sums[-1]).astype(np.float32)
     products = add_up(
-        _sum_products, [(*chunk, mean, reach) for chunk in chunks], threads, progress, "Correlating"
+        _sum_products, [(*chunk, mean, reach) for chunk in chunks], runner, progress, "Correlating"
     )
     # One count for every offset keeps each covariance matrix positive semi-definite.
     return Stationary(mean, (products / count).astype(np.float32))
@@ -64,7 +63,7 @@ def estimate(
 def add_up(
     work: Callable[..., Doubles],
     chunks: Sequence[tuple[Any, ...]],
-    threads: int,
+    runner: Runner,
     progress: Progress,
     stage: str,
 ) -> Doubles:
@@ -72,16 +71,7 @@ def add_up(
     graph = (
         dask.bag.from_sequence(chunks, partition_size=1).starmap(work).fold(np.add, split_every=2)
     )
-
-    def report(key: Any, result: Any, tasks: Any, state: Any, worker: Any) -> None:
-        left = sum(len(state[group]) for group in ("ready", "waiting", "running"))
-        progress(stage, len(state["finished"]), len(state["finished"]) + left)
-
-    with threadpool_limits(1):
-        callbacks = [Callback(posttask=report)._callback]
-        return np.asarray(
-            graph.compute(scheduler="threads", num_workers=threads, callbacks=callbacks)
-        )
+    return np.asarray(runner.compute(graph, progress, stage))
 
 
 def _grids(segment: Segment, pictures: Ints) -> Iterator[Floats]:

@@ -14,7 +14,7 @@ from lookalike.errors import LookalikeError
 from lookalike.index import bundles
 from lookalike.index.snapshot import Snapshot
 from lookalike.index.windows import positions
-from lookalike.progress import Progress
+from lookalike.progress import Progress, silent
 from lookalike.search.scope import Scope
 
 WINDOWS = 50_000
@@ -57,6 +57,9 @@ class Full:
     snapshot: Snapshot
     threads: int
     progress: Progress
+
+    def __reduce__(self) -> tuple[type, tuple[Snapshot, int, Progress]]:
+        return Full, (self.snapshot, 1, silent)
 
     def gaussian(self, shape: Shape) -> Gaussian:
         """Return the Gaussian of windows of this shape."""

@@ -29,6 +29,10 @@ IndexOption = Annotated[
 ThreadsOption = Annotated[
     int | None, typer.Option(metavar="N", help="Threads to use.  [default: one for each CPU]")
 ]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A dask scheduler, whose workers then do the heavy work."),
+]
 
 _PATIENCE = 0.5  # seconds before a bar appears
 

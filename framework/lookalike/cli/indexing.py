@@ -12,7 +12,14 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import IndexOption, ThreadsOption, counted, note, progress_bar
+from lookalike.cli.console import (
+    IndexOption,
+    SchedulerOption,
+    ThreadsOption,
+    counted,
+    note,
+    progress_bar,
+)
 from lookalike.errors import LookalikeError
 
 _WIPE_BAR = "\r\x1b[2K\x1b[?25h"  # clears the line, and shows the cursor again
@@ -56,6 +63,7 @@ def index(
         bool, typer.Option("--rebuild", help="Compute everything anew, from any folder.")
     ] = False,
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Index a folder of pictures, or bring its index up to date."""
     started = time.monotonic()
@@ -70,6 +78,7 @@ def index(
             min_size=min_size,
             rebuild=rebuild,
             threads=threads,
+            scheduler=scheduler,
             progress=progress,
         )
     changes = built.changes
@@ -115,13 +124,14 @@ def background(
         typer.Option(metavar="N", help="Windows to sample for --shape.  [default: as a search]"),
     ] = None,
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Fit the collection's own background statistics, for searches to use from now on."""
     sides = None if shape is None else _parse_shape(shape)
     with _stopping_at_once("Stopped. The index is as it was."), progress_bar() as progress:
         from lookalike.api import Index
 
-        opened = Index(location, threads=threads)
+        opened = Index(location, threads=threads, scheduler=scheduler)
         opened.fit_background(
             pictures, export=export, shape=sides, windows=windows, progress=progress
         )

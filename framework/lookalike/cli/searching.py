@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lookalike import export
-from lookalike.cli.console import IndexOption, ThreadsOption, note, progress_bar
+from lookalike.cli.console import IndexOption, SchedulerOption, ThreadsOption, note, progress_bar
 from lookalike.cli.parsing import parse_angles, parse_example, parse_per_image, parse_ranks
 from lookalike.errors import LookalikeError
 
@@ -107,6 +107,7 @@ def search(
         Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
     ] = None,
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Find a picture, or a box in it, all through an indexed collection."""
     format = export.format_for(output, format)
@@ -122,7 +123,7 @@ def search(
     from lookalike.queries_file import read_queries
     from lookalike.search.query import Example, Query
 
-    index, problems = Index(location, threads=threads), list[str]()
+    index, problems = Index(location, threads=threads, scheduler=scheduler), list[str]()
     if queries and not (image or box or positive or negative or right or wrong):
         table = read_queries(queries)
         asked, problems = table.queries(), table.problems

@@ -91,14 +91,15 @@ def _chunk(bundle: Path, key: str, dimensions: int) -> Path:
     return bundle / key / ("c" + ".0" * dimensions)
 
 
-def read_bundle(bundle: Path) -> Arrays:
+def read_bundle(bundle: Path, only: str | None = None) -> Arrays:
     """Return a bundle's arrays, read-only and checked. Those without a checksum are mapped."""
     try:
         attributes = json.loads((bundle / METADATA).read_bytes())["attributes"]
         contents = attributes["contents"]
         if attributes.get("crc32") not in (None, checksum(contents)):
             raise ValueError("the checksum of its contents differs")
-        return {key: _read_array(bundle, key, **entry) for key, entry in contents.items()}
+        keys = [only] if only else contents
+        return {key: _read_array(bundle, key, **contents[key]) for key in keys}
     except ABSENT + MALFORMED as error:
         raise damaged(bundle) from error
     except OSError as error:
@@ -116,6 +117,21 @@ def _read_array(
             elif zlib.crc32(data := file.read()) != crc32:
                 raise ValueError(f"the checksum of {key} differs")
     return np.frombuffer(data, dtype).reshape(shape)
+
+
+def read_ahead(mapped: NDArray[Any], rows: int) -> None:
+    """Let the system read ahead only in the first rows of a mapped array.
+
+    Elsewhere it then fetches from the disk only the pages that are touched.
+    """
+    if hasattr(mmap, "MADV_RANDOM"):
+        view: Any = mapped
+        while isinstance(view, np.ndarray):
+            view = view.base
+        edge = rows * mapped.strides[0] // mmap.PAGESIZE * mmap.PAGESIZE
+        view.obj.madvise(mmap.MADV_NORMAL, 0, edge)
+        if rows < len(mapped):
+            view.obj.madvise(mmap.MADV_RANDOM, edge)
 
 
 def place_bundle(bundle: Path, arrays: Arrays, *, replace: bool = False) -> None:

@@ -2,10 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Container, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +18,11 @@ from lookalike.index.catalogue import Version
 from lookalike.index.codec import Codec
 from lookalike.index.reconciling import Job, Outcome
 from lookalike.index.segment import Content, Encoded, digest_of
+from lookalike.index.writer import PageKey
 from lookalike.pictures.listing import plain_cause
 from lookalike.pictures.reading import Pages, open_pages
 from lookalike.progress import Progress
+from lookalike.runners import Runner
 
 MAX_CELLS = 4_000_000
 """In a picture's finest level."""
@@ -49,6 +51,19 @@ class _Allowance:
                 self._changed.notify_all()
 
 
+class _Known:
+    """The index's contents. Threads see them grow, and workers get them as they were at first."""
+
+    def __init__(self, contents: Collection[Content]) -> None:
+        self._contents = contents
+
+    def __contains__(self, content: object) -> bool:
+        return content in self._contents
+
+    def __reduce__(self) -> tuple[type, tuple[list[Content]]]:
+        return frozenset, (list(self._contents),)
+
+
 class Encoder:
     """Encodes the files of one folder."""
 
@@ -58,37 +73,50 @@ class Encoder:
         self._open: dict[int, tuple[Version, Pages, ExitStack]] = {}
         """By thread. Opening a file anew for each page would take the square of its length."""
 
+    def __reduce__(self) -> tuple[type, tuple[Path, Feature, int | None]]:
+        return Encoder, (self.folder, self.feature, self.min_size)
+
     def encode_all(
         self,
         jobs: Sequence[Job],
         codec: Codec,
-        known: Container[Content],
+        known: Collection[Content],
         record: Callable[[Outcome], None],
-        threads: int,
+        runner: Runner,
         progress: Progress,
     ) -> None:
         """Pass each page's outcome to `record`, in this thread. `known` cells are not computed."""
-        waiting, running = deque(jobs), deque[tuple[Job, Future[Outcome]]]()
-        done, total = 0, len(waiting)
-        # Enough in hand to keep the threads busy during a commit, unless pictures are huge.
-        ahead = 2 * threads if self.min_size else 64 + 2 * threads
-        pool = ThreadPoolExecutor(threads)
+        done, total, slots = 0, len(jobs), runner.slots
+        most = 1 if self.min_size else runner.pages_a_task
+        # Enough in hand to keep the workers busy during a commit, unless pictures are huge.
+        ahead = 2 * slots if self.min_size else 64 // most + 2 * slots
+        work = partial(self._attempt_each, codec, _Known(known))
+
+        def tasks(some: Sequence[Job]) -> Iterator[Sequence[Job]]:
+            start = 0
+            while start < len(some):  # the last are short, so that the workers finish together
+                count = min(most, -(-(len(some) - start) // (2 * slots)))
+                yield some[start : start + count]
+                start += count
+
+        waiting = deque(tasks(jobs))
         try:
-            with threadpool_limits(1):
-                while waiting or running:
-                    while waiting and len(running) < ahead:
-                        job = waiting.popleft()
-                        running.append((job, pool.submit(self._attempt, job, codec, known)))
-                    job, future = running.popleft()
-                    record(outcome := future.result())
-                    further = range(0) if job.pages else range(outcome.job.pages, 1, -1)
-                    waiting.extendleft(outcome.job._replace(page=page) for page in further)
+            with threadpool_limits(1), closing(runner.stream(work, waiting, ahead)) as results:
+                for job, outcome in chain.from_iterable(results):
+                    record(outcome)
+                    pages = range(0) if job.pages else range(2, outcome.job.pages + 1)
+                    further = [outcome.job._replace(page=page) for page in pages]
+                    waiting.extendleft(reversed(list(tasks(further))))
                     done, total = done + 1, total + len(further)
                     progress("Indexing", done, total)
         finally:
-            pool.shutdown(cancel_futures=True)
             for thread in list(self._open):
                 self._close(thread)
+
+    def _attempt_each(
+        self, codec: Codec, known: Container[Content], jobs: Sequence[Job]
+    ) -> list[tuple[Job, Outcome]]:
+        return [(job, self._attempt(job, codec, known)) for job in jobs]
 
     def _attempt(self, job: Job, codec: Codec, known: Container[Content]) -> Outcome:
         """Encode a page, and make sure that the outcome is that of one version of its file."""
@@ -147,9 +175,9 @@ class Encoder:
         if held := self._open.pop(thread, None):
             held[2].close()
 
-    def sample(self, name: str, page: int, count: int) -> Floats:
+    def sample(self, count: int, source: PageKey) -> Floats:
         """Return a seeded sample of a page's cells, (n, channels). An unreadable page has none."""
-        channels = self.feature.traits.channels
+        (name, page), channels = source, self.feature.traits.channels
         try:
             with (
                 open_pages(self.folder / name) as document,

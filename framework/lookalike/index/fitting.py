@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from lookalike.index.manifest import Manifest
 from lookalike.index.reconciling import Changes
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.listing import File
-from lookalike.progress import Progress, parallel
+from lookalike.progress import Progress
+from lookalike.runners import Runner
 
 CODEC_PAGES = 64
 _CODEC_CELLS = 100_000
@@ -27,7 +29,7 @@ def keep_codec(
     feature: Feature,
     files: Sequence[File],
     changes: Changes,
-    threads: int,
+    runner: Runner,
     progress: Progress,
 ) -> Codec:
     """Return the index's codec. If it is damaged or outgrown, a new one empties the manifest."""
@@ -50,9 +52,7 @@ def keep_codec(
 
         encoder, pages = Encoder(folder, feature, manifest.min_size), _choose_pages(folder, files)
         each = _CODEC_CELLS // max(len(pages), 1)
-        samples = parallel(
-            lambda at: encoder.sample(*at, each), pages, threads, progress, "Sampling"
-        )
+        samples = runner.map(partial(encoder.sample, each), pages, progress, "Sampling")
         # With nothing readable, the update goes on to name the causes, and then refuses.
         cells = [sample for sample in samples if len(sample)]
         blank = np.zeros((1, feature.traits.channels), np.float32)

@@ -1,17 +1,27 @@
 """A segment: the pyramids of a few hundred pictures, in one mapped file."""
 
 import hashlib
-from collections.abc import Sequence
+import os
+import time
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from lookalike.arrays import Bytes, Floats, Ints, Shape, Table, Words
+from lookalike.errors import LookalikeError
 from lookalike.index import bundles
+from lookalike.index.catalogue import Catalogue
 from lookalike.index.codec import Codec
+
+# Each mapping holds a file open, and Linux allows a process 65,530 mappings, of which ours are two.
+_MOST_MAPPED = min(os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else 4096, 16_384)
+_MAPPED = weakref.WeakSet["Segment"]()
+_FORGET_SECONDS = 60
 
 
 class Content(NamedTuple):
@@ -71,19 +81,53 @@ class _Stored(NamedTuple):
     words: Words | None
 
 
+class Prepared(dict[str, list[Floats]]):
+    """By `Searcher.prepares` and then by picture, what `Searcher.prepare` returned."""
+
+    def __init__(self, segment: Path) -> None:
+        self._segment = segment
+
+    def bundle(self, key: str) -> Path:
+        """Return where it is stored."""
+        return self._segment / f"prepared-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+
+    def take(self, key: str, arrays: bundles.Arrays) -> list[Floats]:
+        """Keep a bundle's rows, by picture."""
+        return self.setdefault(key, np.split(arrays["rows"], arrays["ends"][:-1]))
+
+    def __missing__(self, key: str) -> list[Floats]:
+        """A worker reads what its client stored."""
+        if not self.bundle(key).exists() and self._segment.exists():
+            raise LookalikeError(
+                f"The index {self._segment.parent} is read-only or full, so a cluster cannot share"
+                f" {key!r}. Put that right, or search without --scheduler."
+            )
+        return self.take(key, bundles.read_bundle(self.bundle(key)))
+
+
 class Segment:
     """Pictures, their levels and their cells. Cells are checked when they are first read."""
 
     def __init__(self, path: Path, codec: Codec, *, stay_mapped: bool = True) -> None:
         self.path = path
         self.codec = codec
-        self.prepared: dict[str, list[Floats]] = {}
-        """By `Searcher.prepares` and then by picture, what `Searcher.prepare` returned."""
+        self.prepared = Prepared(path)
         self._stay_mapped = stay_mapped
         self._stored: _Stored | None = None
+        self._shown: tuple[str, Ints] | None = None
+        self._scanned = 0
+        """How many planes the last scan read."""
 
-    def __reduce__(self) -> tuple[type, tuple[Path, Codec]]:
-        return Segment, (self.path, self.codec)
+    def __reduce__(self) -> tuple[Callable[..., "Segment"], tuple[str, Codec]]:
+        return _received, (str(self.path), self.codec)
+
+    def shown(self, catalogue: str) -> Ints:
+        """Return the pictures that any file of this catalogue shows."""
+        shown = self._shown
+        if shown is None or shown[0] != catalogue:
+            pictures = Catalogue(self.path.with_name(catalogue)).pictures
+            shown = self._shown = catalogue, np.flatnonzero(np.bincount(pictures))
+        return shown[1]
 
     @property
     def pictures(self) -> Table:
@@ -116,13 +160,21 @@ class Segment:
         return bundles.stamp(self.path, "cells", 2)
 
     def words(self, starts: Ints, stops: Ints, planes: int | None = None) -> Words:
-        """Return all the (planes, cells) words, having checked these ranges of the first planes."""
+        """Return all the (planes, cells) words, having checked these ranges of the first planes.
+
+        planes : given by a scan, which reads those in order. Windows lie scattered in all of them.
+        """
         from lookalike.index import packing
 
         stored = self._stored
         if stored is None or stored.stamp != self.stamp():
             stored = self._load()
-        words = bundles.read_bundle(self.path)["cells"] if stored.words is None else stored.words
+        words = stored.words
+        if words is None:
+            words = bundles.read_bundle(self.path, "cells")["cells"]
+        if stored.words is None or planes not in (None, self._scanned):
+            self._scanned = planes or self._scanned
+            bundles.read_ahead(words, self._scanned)
         ranges = np.ascontiguousarray(starts), np.ascontiguousarray(stops)
         if not packing.verify(words, stored.checksums, stored.seen, planes or len(words), *ranges):
             raise bundles.damaged(self.path)
@@ -140,7 +192,7 @@ class Segment:
     def encoded(self, picture: int) -> Encoded:
         """Return a copy of a picture, for another segment."""
         row, (starts, stops) = self.pictures[picture], self.spans(np.array([picture]))
-        words = self.words(starts, stops)[:, starts[0] : stops[0]].copy()
+        words = self.words(starts, stops, self.codec.planes)[:, starts[0] : stops[0]].copy()
         shapes = [(rows, columns) for _, rows, columns, _ in self.levels[self.levels_of(picture)]]
         return Encoded(
             self.contents[picture], row["pages"], (row["width"], row["height"]), shapes, words
@@ -148,15 +200,34 @@ class Segment:
 
     def _load(self) -> _Stored:
         stamp, arrays = self.stamp(), bundles.read_bundle(self.path)
+        if self._stay_mapped and len(_MAPPED) < _MOST_MAPPED:
+            _MAPPED.add(self)
+        bundles.read_ahead(arrays["cells"], self._scanned)
         self._stored = _Stored(
             stamp,
             arrays["pictures"].view(PICTURE)[:, 0],
             arrays["levels"],
             arrays["checksums"],
             np.zeros(arrays["checksums"].shape, np.uint8),
-            arrays["cells"] if self._stay_mapped else None,
+            arrays["cells"] if self in _MAPPED else None,
         )
         return self._stored
+
+
+class _Warm:
+    """The segments that a worker has been sent, which stay open and checked between tasks."""
+
+    segments: ClassVar[dict[str, Segment]] = {}
+    tidied = time.monotonic()
+
+
+def _received(path: str, codec: Codec) -> Segment:
+    if time.monotonic() - _Warm.tidied > _FORGET_SECONDS:
+        _Warm.tidied = time.monotonic()
+        for name, segment in list(_Warm.segments.items()):
+            if not segment.stamp():  # deleted, and its room on the disk is held while it is mapped
+                _Warm.segments.pop(name, None)
+    return _Warm.segments.get(path) or _Warm.segments.setdefault(path, Segment(Path(path), codec))
 
 
 def write_segment(root: Path, codec: Codec, pictures: Sequence[Encoded]) -> Segment:

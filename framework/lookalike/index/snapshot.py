@@ -1,12 +1,15 @@
 """An index as it was at one moment, for reading."""
 
 import dataclasses
-from functools import cached_property
+import pickle
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from lookalike.arrays import Shape
 from lookalike.background.gaussian import Gaussian, Statistics
-from lookalike.errors import LookalikeError
+from lookalike.errors import DamageError, LookalikeError
 from lookalike.feature import Feature
 from lookalike.index import bundles
 from lookalike.index.catalogue import Catalogue
@@ -14,8 +17,7 @@ from lookalike.index.codec import Codec
 from lookalike.index.manifest import Manifest, read_manifest
 from lookalike.index.segment import Segment
 from lookalike.registry import Registry
-
-_MOST_MAPPED = 128  # each mapping holds a file open, and macOS allows a process 256
+from lookalike.runners import Runner, Threads
 
 
 def feature_of(
@@ -56,8 +58,9 @@ class Snapshot:
         registry: Registry | None = None,
         feature: Feature | None = None,
         earlier: "Snapshot | None" = None,
+        cluster: Runner | None = None,
     ) -> None:
-        self.root = root
+        self.root, self.cluster = root, cluster
         self.manifest = read_manifest(root)
         self.registry = registry or Registry()
         self._asked = feature
@@ -68,7 +71,26 @@ class Snapshot:
         """Those that have been loaded, by kind."""
         self.gaussians: dict[Shape, tuple[list[int], Gaussian]] = {}
         """The full covariances last used, oldest first, each with its bundle's stamp."""
+        self.selections: dict[object, dict[str, Any]] = {}
+        """What scopes have worked out, for the filters last used, oldest first."""
         self._catalogues: dict[int, Catalogue] = {}
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[Path, int, bytes]]:
+        import cloudpickle
+
+        # The feature stays in bytes until it is used, so that the scheduler needs no plugins.
+        return _Sent, (self.root, self.version, cloudpickle.dumps(self.feature))
+
+    @cached_property
+    def version(self) -> int:
+        """A checksum of which bundles it has."""
+        return bundles.checksum({"bundles": sorted(self.manifest.bundles)})
+
+    def runner(self, threads: int) -> Runner:
+        """Return what works on its segments: the cluster that it was opened with, or threads."""
+        if self.cluster:
+            self.cluster.require(index=self.root / str(self.manifest.codec))
+        return self.cluster or Threads(threads)
 
     @property
     def pages(self) -> int:
@@ -99,9 +121,8 @@ class Snapshot:
         """The live segments."""
         codec, opened, self._opened = self.codec, self._opened, {}
         return [
-            opened.get(entry.cells)
-            or Segment(self.root / entry.cells, codec, stay_mapped=number < _MOST_MAPPED)
-            for number, entry in enumerate(self.manifest.segments)
+            opened.get(entry.cells) or Segment(self.root / entry.cells, codec)
+            for entry in self.manifest.segments
         ]
 
     def catalogue(self, segment: int) -> Catalogue:
@@ -111,3 +132,26 @@ class Snapshot:
                 self.root / self.manifest.segments[segment].catalogue
             )
         return self._catalogues[segment]
+
+
+class _Sent:
+    """A snapshot on a worker. Only its name travels, and it is opened if it is ever used."""
+
+    def __init__(self, root: Path, version: int, feature: bytes) -> None:
+        self._name = root, version, feature
+
+    def __reduce__(self) -> tuple[type, tuple[Path, int, bytes]]:
+        return _Sent, self._name
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # dask probes whatever it holds
+            raise AttributeError(name)
+        return getattr(_reopened(*self._name), name)
+
+
+@lru_cache(2)
+def _reopened(root: Path, version: int, feature: bytes) -> Snapshot:
+    snapshot = Snapshot(root, feature=pickle.loads(feature))
+    if snapshot.version != version:
+        raise DamageError(f"A worker sees another version of the index {root}. Try again.")
+    return snapshot

@@ -1,5 +1,6 @@
 """Bring an index into step with its folder."""
 
+import os
 import statistics
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from lookalike.errors import DamageError, LookalikeError
 from lookalike.feature import Feature
 from lookalike.index import bundles, starting
 from lookalike.index.fitting import keep_background, keep_codec
-from lookalike.index.manifest import DRAFT, Manifest, write_manifest
+from lookalike.index.manifest import DRAFT, FILE, Manifest, write_manifest
 from lookalike.index.reconciling import Changes, Outcome, Reconciler
 from lookalike.index.skipped import read_refusals, store_skipped
 from lookalike.index.snapshot import Snapshot
@@ -16,6 +17,7 @@ from lookalike.index.writer import Writer, writing
 from lookalike.pictures.listing import Listing, list_files
 from lookalike.progress import Progress
 from lookalike.registry import Registry
+from lookalike.runners import Runner, Threads
 
 SMALLEST_MIN_SIZE = 16
 
@@ -28,6 +30,7 @@ def update(
     rebuild: bool,
     registry: Registry,
     threads: int,
+    cluster: Runner | None,
     progress: Progress,
 ) -> tuple[Feature, Changes]:
     """Index what is new or changed under `folder`, and drop what has gone."""
@@ -37,7 +40,9 @@ def update(
         raise LookalikeError(f"The index needs a folder of its own, not {folder}. Change --index.")
     asked = None if feature is None else registry.resolve(Feature, feature)
     starting.find_manifest(root)  # refuses a stranger's folder before a lock is put in it
-    job = _Update(folder, _list(folder), root, asked, min_size, registry, threads, progress)
+    job = _Update(
+        folder, _list(folder), root, asked, min_size, registry, threads, cluster, progress
+    )
     with writing(root):
         try:
             return job.run(rebuild=rebuild), job.changes
@@ -57,14 +62,19 @@ class _Update:
     min_size: int | None
     registry: Registry
     threads: int
+    cluster: Runner | None
     progress: Progress
     changes: Changes = field(default_factory=Changes)
 
     def run(self, *, rebuild: bool = False, thorough: bool = False) -> Feature:
         root, changes, threads, progress = self.root, self.changes, self.threads, self.progress
         shown, manifest, feature = self._start(rebuild)
+        runner, files = self.cluster or Threads(threads), self.listing.files
+        paths = (self.folder / file.name for file in files)
+        readable = next((path for path in paths if os.access(path, os.R_OK)), None)
+        runner.require([feature], index=root / FILE, file=readable)
         bundles.sweep(root, shown.bundles | manifest.bundles, deep=True)
-        codec = keep_codec(root, manifest, feature, self.listing.files, changes, threads, progress)
+        codec = keep_codec(root, manifest, feature, files, changes, runner, progress)
         # When every page is computed anew, the old index stays in view until the new one is whole.
         anew = shown.segments and (shown.codec, shown.min_size) != (
             manifest.codec,
@@ -72,14 +82,14 @@ class _Update:
         )
         writer = Writer(root, manifest, codec, shown=shown if anew else None, thorough=thorough)
         changes.repaired += writer.repaired
-        self._reconcile(writer, feature)
+        self._reconcile(writer, feature, runner)
         writer.compact()
 
         traits = feature.traits
         scales = [traits.scale(*page.size, manifest.min_size) for page in writer.stored()]
         manifest.resolves = traits.smallest_object * traits.cell / statistics.median(scales)
         writer.publish()
-        snapshot = Snapshot(root, feature=feature)
+        snapshot = Snapshot(root, feature=feature, cluster=self.cluster)
         keep_background(snapshot, changes, threads, progress)
         bundles.sweep(root, snapshot.manifest.bundles)
         return feature
@@ -108,7 +118,7 @@ class _Update:
         write_manifest(root, shown)
         return shown, manifest, feature
 
-    def _reconcile(self, writer: Writer, feature: Feature) -> None:
+    def _reconcile(self, writer: Writer, feature: Feature, runner: Runner) -> None:
         root, listing, manifest = self.root, self.listing, writer.manifest
         try:
             refusals = read_refusals(root, manifest)
@@ -126,9 +136,7 @@ class _Update:
 
             manifest.unfinished = True
             encoder = Encoder(self.folder, feature, manifest.min_size)
-            encoder.encode_all(
-                jobs, writer.codec, writer.contents, record, self.threads, self.progress
-            )
+            encoder.encode_all(jobs, writer.codec, writer.contents, record, runner, self.progress)
         if reconciler.postponed:
             _list(self.folder)  # stops here if the whole drive has gone since it was listed
         if not reconciler.finish(listing):

@@ -105,7 +105,7 @@ class Writer:
         segment = Segment(self.root / entry.cells, self.codec, stay_mapped=False)
         stamp, contents = segment.stamp(), segment.contents
         if thorough or stamp != entry.stamp:
-            segment.words(*segment.spans(np.arange(len(contents))))
+            segment.words(*segment.spans(np.arange(len(contents))), self.codec.planes)
         # The cells come first, so that they are used again if only the catalogue is damaged.
         shelf = _Shelf(segment, entry.catalogue, stamp=stamp)
         self._shelves.append(shelf)

@@ -1,18 +1,19 @@
 """Keep beside each segment what a searcher works out from its pictures' pixels."""
 
-import hashlib
 import threading
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from lookalike.arrays import Floats
 from lookalike.errors import LookalikeError
+from lookalike.feature import Traits
 from lookalike.index.bundles import Arrays, keep_bundle
-from lookalike.index.segment import digest_of
+from lookalike.index.segment import Content, digest_of
 from lookalike.pictures.reading import read_picture
-from lookalike.progress import parallel
 from lookalike.search.scanner import Scanner
+from lookalike.searcher import Searcher
 
 _LOCK = threading.Lock()
 
@@ -22,35 +23,43 @@ def prepare(scanner: Scanner) -> None:
     key, snapshot = scanner.searcher.prepares, scanner.scope.snapshot
     if key is None:
         return
-    name = "prepared-" + hashlib.sha256(key.encode()).hexdigest()[:16]
     with _LOCK:
         for number, segment in enumerate(snapshot.segments):
             if key not in segment.prepared and len(scanner.scope.pictures[number]):
-                arrays = keep_bundle(segment.path / name, partial(_compute, scanner, number))
-                segment.prepared[key] = np.split(arrays["rows"], arrays["ends"][:-1])
+                arrays = keep_bundle(
+                    segment.prepared.bundle(key), partial(_compute, scanner, number)
+                )
+                segment.prepared.take(key, arrays)
 
 
 def _compute(scanner: Scanner, number: int) -> Arrays:
     snapshot = scanner.scope.snapshot
     segment, catalogue = snapshot.segments[number], snapshot.catalogue(number)
-
-    def one(picture: int) -> Floats | None:
-        files = catalogue.files_of(picture)
-        if not files:
-            return None
-        path, content = snapshot.folder / files[0].name, segment.contents[picture]
-        pixels = read_picture(path, content.page, snapshot.feature.traits.scale).pixels
-        if digest_of(path) != content.digest:
-            raise LookalikeError(
-                f"{path} has changed since it was indexed. Run `lookalike index` again."
-            )
-        return scanner.searcher.prepare(pixels)
-
+    sources = [
+        (snapshot.folder / files[0].name, content)
+        if (files := catalogue.files_of(picture))
+        else None
+        for picture, content in enumerate(segment.contents)
+    ]
+    scanner.runner.require(file=next((s[0] for s in sources if s and s[0].exists()), None))
+    work = partial(_prepare_picture, scanner.searcher, snapshot.feature.traits)
     stage = f"Preparing segment {number + 1} of {len(snapshot.segments)}"
-    results = list(
-        parallel(one, range(len(segment.pictures)), scanner.threads, scanner.progress, stage)
-    )
+    results = list(scanner.runner.map(work, sources, scanner.progress, stage))
     return {
         "rows": np.concatenate([rows for rows in results if rows is not None]),
         "ends": np.cumsum([0 if rows is None else len(rows) for rows in results]),
     }
+
+
+def _prepare_picture(
+    searcher: Searcher, traits: Traits, source: tuple[Path, Content] | None
+) -> Floats | None:
+    if source is None:
+        return None
+    path, content = source
+    pixels = read_picture(path, content.page, traits.scale).pixels
+    if digest_of(path) != content.digest:
+        raise LookalikeError(
+            f"{path} has changed since it was indexed. Run `lookalike index` again."
+        )
+    return searcher.prepare(pixels)

@@ -1,17 +1,25 @@
 """The loop that every searcher runs in: shortlist each part, merge, and score in full."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lookalike.arrays import Floats, Ints, Shape, Table
-from lookalike.background.gaussian import Statistics
+from lookalike.background.choosing import choose_statistics
+from lookalike.background.gaussian import Gaussian, Statistics
 from lookalike.index import windows as stored
 from lookalike.index.segment import Segment
-from lookalike.progress import Progress, parallel
+from lookalike.index.snapshot import Snapshot
+from lookalike.progress import Progress, Result, silent
+from lookalike.runners import Runner
+from lookalike.search.merging import best_of_each_picture, joined, leaders
+from lookalike.search.merging import picture_keys as picture_keys
 from lookalike.search.sampling import sample_windows
-from lookalike.search.scope import Part, Scope, groups
+from lookalike.search.scope import Part, Piece, Scope, groups
 from lookalike.searcher import WINDOW, Batch, Probe, Quota, Searcher
 
 _PART_CELLS = 800_000  # a few milliseconds of scanning, so threads finish together
@@ -20,7 +28,7 @@ _CUT_AT_ONCE = 4096
 
 @dataclass(frozen=True, eq=False)
 class Scanner:
-    """Finds templates' best windows in a scope. Results do not depend on segments or threads."""
+    """Finds templates' best windows in a scope. Results do not depend on segments or workers."""
 
     scope: Scope
     searcher: Searcher
@@ -28,9 +36,25 @@ class Scanner:
     threads: int
     progress: Progress
 
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Scanner, (self.scope, self.searcher, self._named_statistics(), 1, silent)
+
+    @cached_property
+    def runner(self) -> Runner:
+        """The index's cluster, if it was opened with one, or else the threads."""
+        runner = self.scope.snapshot.runner(self.threads)
+        runner.require([self.searcher])
+        return runner
+
+    def each(
+        self, work: Callable[[Part], Result], parts: Sequence[Part], stage: str
+    ) -> Iterator[Result]:
+        """Yield each part's result in order, from wherever its segment is warm."""
+        return self.runner.map(work, parts, self.progress, stage, _home)
+
     def quota(self, top: int) -> Quota:
         """Return how many windows the searcher wants scored in full, to find the best pictures."""
-        return self.searcher.quota(top, sum(map(len, self.scope.pictures)))
+        return self.searcher.quota(top, len(self.scope))
 
     def within(self, rows: Table) -> "Scanner":
         """Return a scanner of only the pictures that these rows name."""
@@ -46,16 +70,12 @@ class Scanner:
         """Return each query's windows, scored in full, best first, at most so many a picture."""
         owners = np.array([probe.query for probe in probes])
         windows = self._shortlist(probes, owners, quota)
-
-        def score(share: tuple[int, Ints]) -> None:
-            number, at = share
-            segment = self.scope.snapshot.segments[number]
-            windows["score"][at] = score_in_full(segment, probes, windows[at], self.padding)
-
-        list(parallel(score, groups(windows["segment"]), self.threads))
+        segments = self.scope.snapshot.segments
+        shares = [_Share(segments[n], windows.take(at)) for n, at in groups(windows["segment"])]
+        windows = self.runner.reduce(partial(_score, probes, self.padding), joined, shares, _home)
         ranked = [np.empty(0, WINDOW)] * (owners.max() + 1)
         for query, at in groups(owners[windows["probe"]]):
-            ranked[query] = _best_of_each_picture(self._ranked(windows[at]), per_picture)
+            ranked[query] = best_of_each_picture(self._ranked(windows.take(at)), per_picture)
         return ranked
 
     @property
@@ -66,34 +86,24 @@ class Scanner:
     def _shortlist(self, probes: Sequence[Probe], owners: Ints, quota: Quota) -> Table:
         floors = np.full(owners.max() + 1, -np.inf, np.float32)
         codec = self.scope.snapshot.codec
+        statistics = self._named_statistics()
         plan = self.searcher.plan(
-            Batch(probes, quota.per_picture, floors, self.padding, codec, self.statistics)
+            Batch(probes, quota.per_picture, floors, self.padding, codec, statistics)
         )
+        if getattr(self.searcher, "whole_segments", False):
+            pieces = self.scope.pieces(math.inf, 1)
+        else:
+            pieces = self.scope.pieces(_PART_CELLS, 4 * self.threads)
+        work, merge = partial(_scan, self.searcher, plan), partial(leaders, owners, quota, floors)
+        return self.runner.reduce(work, merge, pieces, _home, self.progress, "Searching")
 
-        def shortlist(part: Part) -> Table:
-            windows = self.searcher.shortlist(plan, part.segment, part.pictures)
-            windows["segment"], windows["picture"] = (
-                part.number,
-                part.segment.levels[windows["level"], 3],
-            )
-            return windows
-
-        cells = int(self.scope.table["cells"].sum())
-        parts = self.scope.parts(min(_PART_CELLS, -(-cells // (4 * self.threads))))
-        kept = [np.empty(0, WINDOW)] * len(floors)
-        for windows in parallel(shortlist, parts, self.threads, self.progress, "Searching"):
-            for query, at in groups(owners[windows["probe"]]):
-                new = windows[at[windows["score"][at] >= floors[query]]]
-                if len(new) and np.bincount(new["picture"]).max() > quota.per_picture:
-                    new = _best_of_each_picture(
-                        new[np.argsort(-new["score"], kind="stable")], quota.per_picture
-                    )
-                both = _joined([kept[query], new])
-                if len(both) > quota.total:
-                    floors[query] = np.partition(both["score"], -quota.total)[-quota.total]
-                    both = both.compress(both["score"] >= floors[query])
-                kept[query] = both
-        return _joined(kept)
+    def _named_statistics(self) -> Statistics:
+        """Return the statistics by name if they are the index's, so that they need not travel."""
+        snapshot = self.scope.snapshot
+        kinds = [
+            kind for kind, each in list(snapshot.statistics.items()) if each is self.statistics
+        ]
+        return _Named(snapshot, kinds[0]) if kinds else self.statistics
 
     def _ranked(self, windows: Table) -> Table:
         """Sort by score. Ties go by the picture's content, then by place."""
@@ -109,23 +119,35 @@ class Scanner:
         return windows.take(np.lexsort((*places, pages, digests, -windows["score"])))
 
 
-def _joined(tables: Sequence[Table]) -> Table:
-    """Concatenate as raw bytes, which is many times quicker than field by field."""
-    return np.concatenate([table.view(np.uint8) for table in tables]).view(WINDOW)
+class _Named(NamedTuple):
+    snapshot: Snapshot
+    kind: str
+
+    def gaussian(self, shape: Shape) -> Gaussian:
+        return choose_statistics(self.snapshot, self.kind, 1, silent).gaussian(shape)
 
 
-def picture_keys(windows: Table) -> Ints:
-    """Return a number for each window that is the same within a picture."""
-    return np.asarray(windows["segment"].astype(np.int64) << 32 | windows["picture"])
+class _Share(NamedTuple):
+    segment: Segment
+    windows: Table
 
 
-def _best_of_each_picture(ranked: Table, count: int | None) -> Table:
-    if count is None:
-        return ranked
-    keys = picture_keys(ranked)
-    order = np.argsort(keys, kind="stable")
-    place = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return ranked.take(np.sort(order[place < count]))
+def _home(item: Part | Piece | _Share) -> str:
+    return item.segment.path.name
+
+
+def _scan(searcher: Searcher, plan: Any, piece: Piece) -> Table:
+    number, segment, pictures = piece.part()
+    if not len(pictures):
+        return np.empty(0, WINDOW)
+    windows = searcher.shortlist(plan, segment, pictures)
+    windows["segment"], windows["picture"] = number, segment.levels[windows["level"], 3]
+    return windows
+
+
+def _score(probes: Sequence[Probe], padding: int, share: _Share) -> Table:
+    share.windows["score"] = score_in_full(share.segment, probes, share.windows, padding)
+    return share.windows
 
 
 def score_in_full(

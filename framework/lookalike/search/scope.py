@@ -3,11 +3,11 @@
 import copy
 import fnmatch
 import itertools
+import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from lookalike.errors import LookalikeError
 from lookalike.index.segment import Segment
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.listing import File
+from lookalike.progress import Result
 
+_FILTERS_KEPT = 4
 _ROW = np.dtype([(name, np.int64) for name in ("segment", "picture", "cells", "digest", "page")])
 
 
@@ -49,30 +51,69 @@ class _Patterns:
         return not self._names.isdisjoint(runs) or bool(self._globs.match("/".join(parts)))
 
 
+class Piece(NamedTuple):
+    """A part that is named without opening its segment, which is left to whoever scans it."""
+
+    number: int
+    segment: Segment
+    among: Ints | str
+    """Pictures, or the catalogue that has them."""
+    place: int
+    pieces: int
+
+    def part(self) -> Part:
+        """Return its pictures. There may be none."""
+        among = self.segment.shown(self.among) if isinstance(self.among, str) else self.among
+        start, stop = (len(among) * at // self.pieces for at in (self.place, self.place + 1))
+        return Part(self.number, self.segment, among[start:stop])
+
+
 class Scope:
-    """The pictures of a snapshot that have a file whose name passes the filters."""
+    """The pictures of a snapshot that have a file whose name passes the filters.
+
+    Without filters, nothing is read until it is needed. The snapshot keeps what has been.
+    """
 
     def __init__(
         self, snapshot: Snapshot, include: Sequence[str] = (), exclude: Sequence[str] = ()
     ) -> None:
-        self.snapshot = snapshot
+        self.snapshot, self._whole = snapshot, bool(snapshot.segments) and not (include or exclude)
         self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
-        self.pictures: list[Ints] = []
-        """By segment."""
-        for number in range(len(snapshot.segments)):
-            catalogue = snapshot.catalogue(number)
-            wanted = (
-                [p for file, p in catalogue if self._wants(file)]
-                if include or exclude
-                else catalogue.pictures
-            )
-            self.pictures.append(np.flatnonzero(np.bincount(np.asarray(wanted, dtype=np.int64))))
-        if not any(map(len, self.pictures)):
+        kept, filters = snapshot.selections, (tuple(include), tuple(exclude))
+        self._known = kept[filters] = kept.pop(filters, {})
+        for old in list(kept)[:-_FILTERS_KEPT]:
+            kept.pop(old, None)
+        if not len(self):
             raise LookalikeError(
                 f"No indexed picture passes the filters: include {list(include)}, exclude"
                 f" {list(exclude)}."
                 " They match paths inside the indexed folder."
             )
+
+    def __len__(self) -> int:
+        """Without filters, identical files each count."""
+        return self.snapshot.pages if self._whole else sum(map(len, self.pictures))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known": {} if self._whole else {"pictures": self.pictures}}
+
+    def _recall(self, name: str, work: Callable[[], Result]) -> Result:
+        if name not in self._known:
+            self._known[name] = work()
+        return cast(Result, self._known[name])
+
+    @property
+    def pictures(self) -> list[Ints]:
+        """By segment."""
+        numbers = range(len(self.snapshot.segments))
+        return self._recall("pictures", lambda: list(map(self._choose, numbers)))
+
+    def _choose(self, number: int) -> Ints:
+        snapshot = self.snapshot
+        if self._whole:
+            return snapshot.segments[number].shown(snapshot.manifest.segments[number].catalogue)
+        wanted = [picture for file, picture in snapshot.catalogue(number) if self._wants(file)]
+        return np.flatnonzero(np.bincount(np.asarray(wanted, dtype=np.int64)))
 
     def _wants(self, file: File) -> bool:
         return self._include.match(file.name) and not self._exclude.match(file.name)
@@ -81,9 +122,12 @@ class Scope:
         """Return the wanted files that show a picture, by name."""
         return list(filter(self._wants, self.snapshot.catalogue(segment).files_of(picture)))
 
-    @cached_property
+    @property
     def table(self) -> Table:
         """A row for each picture: its segment, its place there, its cells, digest and page."""
+        return self._recall("table", self._tabulate)
+
+    def _tabulate(self) -> Table:
         tables = []
         for number, pictures in enumerate(self.pictures):
             segment, table = self.snapshot.segments[number], np.zeros(len(pictures), _ROW)
@@ -95,17 +139,37 @@ class Scope:
 
     def shuffled(self, seed: int) -> Table:
         """Return `table` in a random order that does not depend on names or segments."""
-        order = np.lexsort((self.table["page"], self.table["digest"]))
-        return np.asarray(self.table[np.random.default_rng(seed).permutation(order)])
+        table = self.table
+        order = self._recall("order", lambda: np.lexsort((table["page"], table["digest"])))
+        return table.take(np.random.default_rng(seed).permutation(order))
 
     def only(self, rows: Table) -> "Scope":
         """Return the scope of the pictures that these rows, or windows, name."""
-        narrow = copy.copy(self)
-        vars(narrow).pop("table", None)
-        narrow.pictures = [np.empty(0, np.int64)] * len(self.pictures)
+        pictures = [np.empty(0, np.int64)] * len(self.snapshot.segments)
         for number, at in groups(rows["segment"]):
-            narrow.pictures[number] = np.unique(rows["picture"][at]).astype(np.int64)
+            pictures[number] = np.unique(rows["picture"][at]).astype(np.int64)
+        narrow = copy.copy(self)
+        narrow._whole, narrow._known = False, {"pictures": pictures}
         return narrow
+
+    def pieces(self, cells: float, least: int) -> list[Piece]:
+        """Return the pictures in pieces of at most about so many cells, and about `least` or more.
+
+        Sizes are judged from the manifest alone.
+        """
+        snapshot, shares = self.snapshot, list[tuple[int, Ints | str, int, float]]()
+        for number, entry in enumerate(snapshot.manifest.segments):
+            among = entry.catalogue if self._whole else self.pictures[number]
+            if count := entry.pages if self._whole else len(among):
+                size = entry.stamp[0] / (4 * snapshot.codec.planes) * count / entry.pages
+                shares.append((number, among, count, size))
+        cells = min(cells, sum(size for *_, size in shares) / least)
+        return [
+            Piece(number, snapshot.segments[number], among, place, pieces)
+            for number, among, count, size in shares
+            for pieces in [min(math.ceil(size / cells), count)]
+            for place in range(pieces)
+        ]
 
     def parts(self, cells: int) -> Iterator[Part]:
         """Yield the pictures in parts of about this many cells."""

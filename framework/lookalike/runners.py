@@ -1,0 +1,133 @@
+"""Where work on pictures and segments is done: on this computer's threads, or on a cluster."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from lookalike.plugin import Plugin
+from lookalike.progress import Item, Progress, Result, parallel, silent
+
+Home = Callable[[Item], str]
+"""Names the segment that an item reads, so that it can go to where that segment is warm."""
+Merge = Callable[[Iterable[Result]], Result]
+
+
+class Runner(ABC):
+    """Calls a function on many items. The function, items and results must suit cloudpickle."""
+
+    pages_a_task: ClassVar[int]
+    """How many ordinary pictures make a task worth the cost of handing it over."""
+
+    @property
+    @abstractmethod
+    def slots(self) -> int:
+        """How many items are worked on at once."""
+
+    @abstractmethod
+    def require(
+        self, plugins: Sequence[Plugin] = (), *, index: Path | None = None, file: Path | None = None
+    ) -> None:
+        """Refuse to start unless every worker has these plugins, and sees these paths.
+
+        index, file : something directly inside an index, and one of a collection's files
+        """
+
+    @abstractmethod
+    def stream(
+        self,
+        work: Callable[[Item], Result],
+        waiting: deque[Item],
+        ahead: int,
+        home: Home[Item] | None = None,
+    ) -> Generator[Result, None, None]:
+        """Take items, up to `ahead` at once, and yield their results in order. More may join."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        work: Callable[[Item], Result],
+        merge: Merge[Result],
+        items: Sequence[Item],
+        home: Home[Item],
+        progress: Progress = silent,
+        stage: str = "",
+    ) -> Result:
+        """Return the items' results, merged in any order and grouping, near where they arise."""
+
+    @abstractmethod
+    def compute(self, graph: Any, progress: Progress, stage: str) -> Any:
+        """Return the value of a dask collection."""
+
+    def map(
+        self,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        progress: Progress = silent,
+        stage: str = "",
+        home: Home[Item] | None = None,
+    ) -> Iterator[Result]:
+        """Yield each item's result in order."""
+        for done, result in enumerate(self.stream(work, deque(items), 8 * self.slots, home), 1):
+            progress(stage, done, len(items))
+            yield result
+
+
+@dataclass(frozen=True)
+class Threads(Runner):
+    """The threads of this process."""
+
+    pages_a_task = 1
+
+    count: int
+
+    @property
+    def slots(self) -> int:
+        return self.count
+
+    def require(
+        self, plugins: Sequence[Plugin] = (), *, index: Path | None = None, file: Path | None = None
+    ) -> None:
+        """Threads have whatever their caller has."""
+
+    def stream(
+        self,
+        work: Callable[[Item], Result],
+        waiting: deque[Item],
+        ahead: int,
+        home: Home[Item] | None = None,
+    ) -> Generator[Result, None, None]:
+        pool, running = ThreadPoolExecutor(self.count), deque[Future[Result]]()
+        try:
+            while waiting or running:
+                while waiting and len(running) < ahead:
+                    running.append(pool.submit(work, waiting.popleft()))
+                yield running.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def reduce(
+        self,
+        work: Callable[[Item], Result],
+        merge: Merge[Result],
+        items: Sequence[Item],
+        home: Home[Item],
+        progress: Progress = silent,
+        stage: str = "",
+    ) -> Result:
+        return merge(parallel(work, items, self.count, progress, stage))
+
+    def compute(self, graph: Any, progress: Progress, stage: str) -> Any:
+        from dask.callbacks import Callback
+        from threadpoolctl import threadpool_limits
+
+        def report(key: Any, result: Any, tasks: Any, state: Any, worker: Any) -> None:
+            left = sum(len(state[group]) for group in ("ready", "waiting", "running"))
+            progress(stage, len(state["finished"]), len(state["finished"]) + left)
+
+        with threadpool_limits(1):
+            callbacks = [Callback(posttask=report)._callback]
+            return graph.compute(scheduler="threads", num_workers=self.count, callbacks=callbacks)

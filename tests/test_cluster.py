@@ -1,0 +1,289 @@
+"""Real `dask scheduler` and `dask worker` processes, on loopback, against local threads."""
+
+import importlib.util
+import json
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from index_support import Shades, build, cells, fill, pattern, put
+from lookalike import Index, LookalikeError, Quota, Registry, make_windows
+from lookalike.cluster.placing import Slot, place
+from lookalike.index import segment, writer
+from lookalike.search.merging import joined, leaders
+from lookalike_plugins.searchers.dense import Exact
+from support import FACE, QUERY, run
+
+distributed = pytest.importorskip("distributed")
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def die_if_doomed():
+    """End the worker named 'doomed' without a word, in the middle of its task."""
+    if os.environ.get("WORKER") == "doomed":
+        os._exit(1)
+
+
+@dataclass(frozen=True)
+class FatalShades(Shades):
+    def cells(self, pixels):
+        die_if_doomed()
+        return super().cells(pixels)
+
+
+@dataclass(frozen=True)
+class FatalExact(Exact):
+    def shortlist(self, plan, segment, pictures):
+        die_if_doomed()
+        return super().shortlist(plan, segment, pictures)
+
+
+@contextmanager
+def dask(*words, **options):
+    command = [sys.executable, "-m", "dask", *map(str, words), *LOOPBACK]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Farm:
+    def __init__(self, stack, folder):
+        self.folder, file = folder, folder / "scheduler.json"
+        self.scheduler = stack.enter_context(
+            dask("scheduler", "--port", 0, "--scheduler-file", file)
+        )
+        deadline = time.monotonic() + 60
+        while not (file.exists() and file.read_text().endswith("}")):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        self.address = json.loads(file.read_text())["address"]
+        self.client = stack.enter_context(distributed.Client(self.address, set_as_default=False))
+
+    def names(self):
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return {worker["name"]: address for address, worker in workers.items()}
+
+    def wait(self, name, present):
+        deadline = time.monotonic() + 60
+        while (name in self.names()) != present:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    @contextmanager
+    def worker(self, name, *, sees_tests=True):
+        paths = [os.environ.get("PYTHONPATH"), sees_tests and str(Path(__file__).parent)]
+        changes = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "WORKER": name}
+        words = "--name", name, "--nthreads", 1, "--no-nanny", "--local-directory", self.folder
+        with dask("worker", self.address, *words, env=os.environ | changes, cwd=self.folder) as it:
+            self.wait(name, True)
+            yield it
+        if self.scheduler.poll() is None:
+            self.wait(name, False)
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    with ExitStack() as stack:
+        made = Farm(stack, tmp_path_factory.mktemp("farm"))
+        for name in ("one", "two"):
+            stack.enter_context(made.worker(name))
+        yield made
+
+
+@pytest.fixture(scope="module")
+def shades(tmp_path_factory):
+    """A local index in many segments, with a document, a copy and a broken file."""
+    folder = fill(tmp_path_factory.mktemp("shades") / "pictures", range(60))
+    put(folder / "book.tif", 70, 71, 72)
+    shutil.copy(folder / "3.ppm", folder / "copy.ppm")
+    (folder / "broken.jpg").write_bytes(b"no picture")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(writer, "SEGMENT_BYTES", 2000)
+        return build(folder, feature=Shades())
+
+
+def on(scheduler, index):
+    return Index(index.path, registry=index.registry, scheduler=scheduler)
+
+
+def search(index, **options):
+    return index.search(pattern(1), (8, 8, 40, 32), **options)
+
+
+def test_indexing_equals_local(farm, shades, tmp_path):
+    folder = shutil.copytree(shades.folder, tmp_path / "pictures")
+    built = build(folder, feature="shades", scheduler=farm.address)
+    assert (built.changes, cells(built.path)) == (shades.changes, cells(shades.path))
+    (folder / "4.ppm").rename(folder / "moved.ppm")
+    changes = build(folder, scheduler=farm.client).changes
+    assert (changes.added, changes.reused) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"searcher": "reference", "per_image": 3},
+        {"model": "esvm"},
+        {"model": "whitened-cosine", "include": "1*"},
+        {"background": "full", "searcher": "exact"},
+    ],
+    ids=str,
+)
+def test_a_search_equals_local(farm, shades, options):
+    assert search(on(farm.client, shades), **options) == search(shades, **options)
+
+
+def test_statistics_equal_local(farm, shades, tmp_path):
+    fitted = []
+    for name, scheduler in (("local", None), ("far", farm.client)):
+        root = shutil.copytree(shades.path, tmp_path / name)
+        index = Index(root, registry=shades.registry, scheduler=scheduler)
+        index.fit_background(40)
+        index.fit_background(shape=(3, 4), windows=500)
+        fitted.append([path.read_bytes() for path in sorted(root.glob("*/full-3x4/*/c.*"))])
+        fitted[-1].append(search(index))
+    assert len(fitted[0]) > 1
+    assert fitted[0] == fitted[1]
+
+
+def test_the_command_line(farm, planted, index, tmp_path):
+    far = "--index", tmp_path / "far", "--scheduler", farm.address
+    assert run("index", planted.folder, *far).returncode == 0
+    asked = "search", QUERY, "--box", FACE, "--format", "csv"
+    assert run(*asked, *far).stdout == run(*asked, "--index", index.path).stdout != ""
+    assert run("background", "--pictures", 2, *far).returncode == 0
+
+
+def test_workers_get_what_a_searcher_prepared(farm, planted, tmp_path):
+    (tmp_path / "few").mkdir()
+    for name in ("face0.jpg", "face2.jpg"):
+        shutil.copy(planted.folder / name, tmp_path / "few")
+    indexes = [Index.build(tmp_path / "few", tmp_path / name) for name in "ab"]
+    far, near = (
+        index.search(QUERY, FACE, searcher="objectness")
+        for index in (on(farm.client, indexes[0]), indexes[1])
+    )
+    assert far == near
+
+
+def test_segments_stay_where_they_are_warm_and_little_travels(farm, shades, monkeypatch):
+    def warm():
+        names = farm.client.run(lambda: list(segment._Warm.segments)).values()
+        return [{name for name in each if name.startswith(str(shades.path))} for each in names]
+
+    sent, submit = [], farm.client.submit
+    farm.client.run(lambda: segment._Warm.segments.clear())
+    monkeypatch.setattr(farm.client, "submit", lambda *a, **k: sent.append(a) or submit(*a, **k))
+    search(on(farm.client, shades))
+    first, second = warm()
+    assert not first & second
+    assert len(first | second) == shades.info().segments > 20
+    offsets = shades.read(lambda snapshot: snapshot.statistics["collection"].offsets)
+    assert offsets.tobytes()[:64] not in pickle.dumps(sent)
+    search(on(farm.address, shades), searcher="exact", top=3)
+    assert warm() == [first, second]
+
+
+def test_a_worker_that_dies_during_indexing_changes_nothing(farm, shades, tmp_path):
+    with farm.worker("doomed") as doomed:
+        built = build(shades.folder, tmp_path / "i", feature=FatalShades(), scheduler=farm.client)
+        assert doomed.wait(10) == 1
+    assert (built.changes, cells(built.path)) == (shades.changes, cells(shades.path))
+
+
+def test_a_worker_that_dies_during_a_search_changes_nothing(farm, shades):
+    with farm.worker("doomed") as doomed:
+        found = search(on(farm.client, shades), searcher=FatalExact())
+        assert doomed.wait(10) == 1
+    assert found == search(shades, searcher="exact")
+
+
+def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_path):
+    def blind(folder):
+        usual = os.access
+        os.access = lambda path, mode: not Path(path).is_relative_to(folder) and usual(path, mode)
+
+    def refused(complaint, job, *arguments, **options):
+        stages = []
+        with pytest.raises(LookalikeError, match=rf"^The worker bare \(tcp.*\) {complaint}"):
+            job(*arguments, **options, progress=lambda *step: stages.append(step))
+        assert not stages
+
+    with farm.worker("bare", sees_tests=False):
+        fresh, bare = (shades.folder, tmp_path / "i"), [farm.names()["bare"]]
+        refused(
+            "lacks the feature 'shades'", build, *fresh, feature="shades", scheduler=farm.client
+        )
+        refused(
+            "lacks the searcher 'exact'", search, on(farm.client, shades), searcher=FatalExact()
+        )
+        farm.client.run(blind, shades.folder.parent, workers=bare)
+        refused("cannot see the index", search, on(farm.client, shades))
+        refused("cannot see the collection", build, *fresh, feature="hog", scheduler=farm.client)
+
+
+def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(shades, tmp_path, monkeypatch):
+    monkeypatch.setattr("lookalike.cluster.runner.PATIENCE_SECONDS", 0.2)
+    with ExitStack() as stack:
+        lone = Farm(stack, tmp_path)
+        index = on(lone.address, shades)
+        with lone.worker("doomed"), pytest.raises(LookalikeError, match="has no workers"):
+            search(index, searcher=FatalExact())
+        lone.client.close()
+        lone.scheduler.kill()
+        with pytest.raises(LookalikeError, match="Lost the connection"):
+            search(index)
+
+
+def test_an_unreachable_scheduler_is_one_line(index):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        result = run("search", QUERY, "--index", index.path, "--scheduler", address, timeout=60)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert line.startswith(f"Error: Cannot reach a dask scheduler at {address!r}.")
+
+
+def test_a_missing_extra_is_named(index, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(LookalikeError, match="the extra `cluster`"):
+        Index(index.path, registry=Registry(), scheduler="tcp://127.0.0.1:1")
+
+
+def test_segments_spread_evenly_and_only_a_lost_workers_move():
+    slots, names = [Slot(f"at{n}", f"w{n}", 0) for n in range(5)], list(map(str, range(5000)))
+    before, after = place(names, slots), place(names, slots[1:])
+    assert all(850 < before.count(slot) < 1150 for slot in slots)
+    assert all(old in (new, slots[0]) for old, new in zip(before, after, strict=True))
+
+
+@given(seed=st.integers(0, 999), total=st.integers(1, 80), split=st.integers(0, 12))
+def test_merging_in_stages_keeps_the_best(seed, total, split):
+    random, owners, lists = np.random.default_rng(seed), np.array([0, 1, 0]), []
+    for number in range(12):
+        lists.append(make_windows(random.integers(3, size=9), 0, 0, 0, random.integers(40, size=9)))
+        lists[-1]["segment"] = number
+
+    def merge(tables):
+        return leaders(owners, Quota(9, total), np.full(2, -np.inf, np.float32), tables)
+
+    found, every = merge([merge(lists[:split]), merge(lists[split:])]), joined(lists)
+    for query in (0, 1):
+        ours, wanted = (np.sort(t["score"][owners[t["probe"]] == query]) for t in (found, every))
+        np.testing.assert_array_equal(ours, wanted[wanted >= wanted[-total:][0]])
