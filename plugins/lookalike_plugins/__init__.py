@@ -10,6 +10,7 @@ from lookalike_plugins.models.esvm import Esvm
 from lookalike_plugins.models.similarity import Dot, Euclidean, WhitenedCosine, WhitenedEuclidean
 from lookalike_plugins.models.whitening import Whitening
 from lookalike_plugins.searchers.dense import Cascade, Exact
+from lookalike_plugins.searchers.gpu import Torch
 from lookalike_plugins.searchers.objectness.searcher import Objectness
 from lookalike_plugins.searchers.reference import Reference
 
@@ -20,5 +21,5 @@ def lookalike_plugins() -> list[type[Plugin]]:
     return [
         *(Hog, Dinov2, VlfeatHog),
         *(Whitening, Esvm, Balanced, Lda, Efm, Dot, Euclidean, WhitenedCosine, WhitenedEuclidean),
-        *(Cascade, Exact, Reference, Objectness),
+        *(Cascade, Exact, Torch, Reference, Objectness),
     ]
