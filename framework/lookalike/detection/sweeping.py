@@ -3,9 +3,11 @@
 import hashlib
 import io
 import logging
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,9 +38,9 @@ class Journal:
 
     def recall(self, key: str, work: Callable[[], Table]) -> Table:
         """Return the windows that an earlier run left, or else find them and leave them."""
-        if self._folder is None:
+        if (folder := self._folder) is None:
             return work()
-        path = self._folder / f"{key}.npy"
+        path = folder / f"{key}.npy"
         self._files.append(path)
         with suppress(OSError, ValueError, EOFError):
             return np.asarray(np.load(path))
@@ -84,7 +86,7 @@ class Sweep:
         self._scanner, self._journal, snapshot = scanner, journal, scanner.scope.snapshot
         self._probes, self._templates = ensemble.probes(snapshot)
         self._queries = np.array([probe.query for probe in self._probes], np.int64)
-        self._plans: dict[tuple[int | None, int], tuple[Any, Ints]] = {}
+        self._plans, self._planning = cache(self._plan), threading.Lock()
         self._digest = hashlib.sha256(repr((scanner.searcher, _KEEPS)).encode())
         for probe in self._probes:
             template = probe.template
@@ -134,16 +136,20 @@ class Sweep:
     def _shortlist(self, part: Part, query: int | None, keep: int) -> Table:
         """Return the windows of one query, or of all, scored in full."""
         scanner, segment = self._scanner, part.segment
-        if (query, keep) not in self._plans:
-            numbers = np.flatnonzero((self._queries == query) | (query is None))
-            probes = [self._probes[number] for number in numbers]
-            probes = probes if query is None else [replace(probe, query=0) for probe in probes]
-            floors = np.full(max(probe.query for probe in probes) + 1, -np.inf, np.float32)
-            batch = Batch(probes, keep, floors, scanner.padding, segment.codec, scanner.statistics)
-            self._plans[query, keep] = scanner.searcher.plan(batch), numbers
-        plan, numbers = self._plans[query, keep]
+        with self._planning:
+            plan, numbers = self._plans(query, keep)
         windows = scanner.searcher.shortlist(plan, segment, part.pictures)
         windows["probe"] = numbers[windows["probe"]]
         windows["picture"] = segment.levels[windows["level"], 3]
         windows["score"] = score_in_full(segment, self._probes, windows, scanner.padding)
         return windows
+
+    def _plan(self, query: int | None, keep: int) -> tuple[Any, Ints]:
+        """Return the searcher's plan for one query or for all, and the probes that it holds."""
+        scanner, numbers = self._scanner, np.flatnonzero((self._queries == query) | (query is None))
+        probes = [self._probes[number] for number in numbers]
+        probes = probes if query is None else [replace(probe, query=0) for probe in probes]
+        floors = np.full(max(probe.query for probe in probes) + 1, -np.inf, np.float32)
+        codec = scanner.scope.snapshot.codec
+        batch = Batch(probes, keep, floors, scanner.padding, codec, scanner.statistics)
+        return scanner.searcher.plan(batch), numbers
