@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli import demo, describing, indexing, searching
+from lookalike.cli import (
+    demo,
+    describing,
+    detecting,
+    evaluating,
+    explaining,
+    indexing,
+    searching,
+    serving,
+)
 from lookalike.cli.console import note, show_notices
 from lookalike.errors import LookalikeError
 
@@ -21,11 +30,15 @@ for _command in (
     demo.demo,
     indexing.index,
     searching.search,
+    serving.serve,
+    explaining.explain,
+    evaluating.evaluate,
     indexing.background,
     describing.info,
     describing.plugins,
 ):
     app.command()(_command)
+app.add_typer(detecting.app, name="detect")
 
 
 def _show_version(wanted: bool) -> None:

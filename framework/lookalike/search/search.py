@@ -12,11 +12,12 @@ import numpy as np
 from lookalike.arrays import Table
 from lookalike.background.background import Background
 from lookalike.background.choosing import choose_statistics
-from lookalike.errors import DamageError, LookalikeError
+from lookalike.errors import DamageError, LookalikeError, PictureError
 from lookalike.hits import Hit, Hits
 from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Model
+from lookalike.pictures.listing import plain_cause
 from lookalike.progress import Progress, parallel, serial_blas
 from lookalike.refining.judging import Judge, refiner_named
 from lookalike.search.advice import advice_on
@@ -24,7 +25,7 @@ from lookalike.search.examining import Examination
 from lookalike.search.matches import Matches, every_match, whole_pixels
 from lookalike.search.preparing import prepare
 from lookalike.search.probes import fit_probes
-from lookalike.search.query import Query
+from lookalike.search.query import Example, Query
 from lookalike.search.scanner import Scanner, picture_keys
 from lookalike.search.scope import Scope
 from lookalike.search.settings import MOST_PER_IMAGE, Settings, as_list
@@ -137,16 +138,8 @@ class Search:
                 f"The model {self.model.name!r} has no calibrated score, so --per-image all"
                 " needs --min-score."
             )
-        own = {
-            (
-                digest_of(
-                    example.image if isinstance(example.image, bytes) else Path(example.image)
-                ),
-                example.page,
-            )
-            for example in (*query.positives, *query.negatives)
-            if settings.exclude_own and isinstance(example.image, str | os.PathLike | bytes)
-        }
+        examples = (*query.positives, *query.negatives) if settings.exclude_own else ()
+        own = {(_digest(example), example.page) for example in examples}
         return Fitted(query, view, probes, own, list(advice_on(query.name, positives[0], snapshot)))
 
     def examine(self, query: Query) -> Examination:
@@ -219,3 +212,16 @@ class Search:
                     how = probe.mirrored, probe.angle, tuple(names[1:]) if fold else ()
                     hits.append(Hit(fitted.query.name, name, *where, *how))
         return sorted(hits, key=lambda hit: -hit.score)
+
+
+def _digest(example: Example) -> tuple[int, int]:
+    """Return the digest of the file that an example's picture came from."""
+    source = getattr(example.image, "filename", None) or example.image  # as Pillow notes it
+    if not isinstance(source, str | os.PathLike | bytes):
+        raise LookalikeError(
+            "A query's own picture is known only by its file, so give its path to exclude it."
+        )
+    try:
+        return digest_of(source if isinstance(source, bytes) else Path(source))
+    except OSError as error:
+        raise PictureError(str(source), plain_cause(error)) from error
