@@ -1,3 +1,4 @@
+from . import detection as detection
 from . import evaluation as evaluation
 from . import figures as figures
 from . import simd as simd
