@@ -41,15 +41,13 @@ if __name__ == "__main__":
     folder = parser.parse_args().set
     query = lookalike.read_queries(folder / "queries.csv").queries()[0]
     addresses = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), f"{LOOPBACK}:0")
-    with (
-        tempfile.TemporaryDirectory() as work,
-        LocalCluster(n_workers=1, threads_per_worker=1, host=LOOPBACK, **addresses) as cluster,
-    ):
-        job, address = (folder / "gallery", query, Path(work, "index")), cluster.scheduler_address
-        one = measure("One worker", *job, scheduler=address)
-        cluster.scale(2)
-        cluster.wait_for_workers(2)
-        two = measure("Two workers", *job, scheduler=address)
+    with tempfile.TemporaryDirectory() as work:
+        job = folder / "gallery", query, Path(work, "index")
+        with LocalCluster(n_workers=1, threads_per_worker=1, host=LOOPBACK, **addresses) as cluster:
+            one = measure("One worker", *job, scheduler=cluster.scheduler_address)
+            cluster.scale(2)
+            cluster.wait_for_workers(2)
+            two = measure("Two workers", *job, scheduler=cluster.scheduler_address)
         local = measure("Two threads", *job, threads=2)
     print(f"Two workers index at {one[0] / two[0]:.2f}× the speed of one.")
     print(f"The hits are all the same: {one[1] == two[1] == local[1]}")

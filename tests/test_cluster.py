@@ -21,8 +21,12 @@ from hypothesis import strategies as st
 from index_support import Shades, build, cells, fill, pattern, put
 from lookalike import Index, LookalikeError, Quota, Registry, make_windows
 from lookalike.cluster.placing import Slot, place
-from lookalike.index import segment, writer
+from lookalike.index import bundles, segment, writer
+from lookalike.progress import silent
 from lookalike.search.merging import joined, leaders
+from lookalike.search.scope import Scope
+from lookalike.search.search import Search
+from lookalike.search.settings import Settings
 from lookalike_plugins.searchers.dense import Exact
 from support import FACE, QUERY, run
 
@@ -146,6 +150,35 @@ def test_indexing_equals_local(farm, shades, tmp_path):
 )
 def test_a_search_equals_local(farm, shades, options):
     assert search(on(farm.client, shades), **options) == search(shades, **options)
+
+
+def test_work_on_parts_can_take_its_scanner_along(farm, shades):
+    def described(index):
+        scanner = index.read(lambda snapshot: Search(snapshot, Settings(), 2, silent)).scanner
+
+        def describe(part):
+            mean = scanner.statistics.gaussian((1, 1)).mean.tolist()
+            return scanner.scope.files(part.number, part.pictures[0]), mean
+
+        return list(scanner.each(describe, list(scanner.scope.parts(10**6))[:4], ""))
+
+    assert described(on(farm.client, shades)) == described(shades)
+
+
+def test_a_search_is_planned_without_reading_any_segment(shades, monkeypatch):
+    snapshot = on(None, shades).read(lambda snapshot: snapshot)
+    assert snapshot.segments
+    with monkeypatch.context() as patch:
+        patch.setattr(bundles, "_read_array", None)
+        pieces = Scope(snapshot).pieces(300, 1)
+    found = [(p.number, picture) for p in pieces for picture in p.part().pictures.tolist()]
+    assert found == Scope(snapshot).table[["segment", "picture"]].tolist()
+
+
+def test_segments_beyond_the_limit_of_open_files_are_searched_too(shades, monkeypatch):
+    expected = search(shades)
+    monkeypatch.setattr(segment, "_MOST_MAPPED", 0)
+    assert search(on(None, shades)) == expected
 
 
 def test_statistics_equal_local(farm, shades, tmp_path):

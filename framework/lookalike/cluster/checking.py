@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from lookalike.feature import Feature
 from lookalike.plugin import Plugin

@@ -1,5 +1,8 @@
 """The runner whose threads are the workers of a dask scheduler."""
 
+# distributed is only partly annotated.
+# mypy: disable-error-code="no-untyped-call, type-arg"
+
 import asyncio
 import pickle
 import time
@@ -11,9 +14,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from lookalike.cluster.checking import Need, needs_of, unmet, version
 from lookalike.cluster.placing import Slot, place
@@ -199,9 +202,8 @@ class Cluster(Runner):
     def _result(self, future: Future) -> Any:
         """Wait for a task, for as long as there is any worker to do it."""
         # A result can die with its worker, so it is the fetching that must be watched.
-        fetching = asyncio.run_coroutine_threadsafe(
-            self._fetch(future), self._client.loop.asyncio_loop
-        )
+        loop: Any = self._client.loop
+        fetching = asyncio.run_coroutine_threadsafe(self._fetch(future), loop.asyncio_loop)
         try:
             with self._explained():
                 while not wait([fetching], timeout=1).done:

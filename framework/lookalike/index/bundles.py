@@ -78,7 +78,10 @@ def write_bundle(
                 chunk_key_encoding={"name": "default", "separator": "."},
                 config={"write_empty_chunks": True},
             )
-            stored[...] = array
+            if key in mapped:  # large, and zarr would copy it on the way
+                _chunk(bundle, key, array.ndim).write_bytes(array.data)
+            else:
+                stored[...] = array
         for path in [*bundle.rglob("*"), bundle, parent]:
             sync(path)
     except OSError:

@@ -76,7 +76,7 @@ class Snapshot:
         self._catalogues: dict[int, Catalogue] = {}
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[Path, int, bytes]]:
-        import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped]
 
         # The feature stays in bytes until it is used, so that the scheduler needs no plugins.
         return _Sent, (self.root, self.version, cloudpickle.dumps(self.feature))

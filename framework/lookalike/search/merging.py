@@ -33,7 +33,7 @@ def leaders(owners: Ints, quota: Quota, floors: Floats, shortlists: Iterable[Tab
     for windows in shortlists:
         for query, at in groups(owners[windows["probe"]]):
             new = windows.take(at[windows["score"][at] >= floors[query]])
-            if len(new) and np.unique_counts(picture_keys(new)).counts.max() > quota.per_picture:
+            if len(new) and np.bincount(new["picture"]).max() > quota.per_picture:
                 ranked = new.take(np.argsort(-new["score"], kind="stable"))
                 new = best_of_each_picture(ranked, quota.per_picture)
             kept[query].append(new)

@@ -61,7 +61,7 @@ def make_banks(batch: Batch, block: int, like: Tensor) -> Iterator[Bank]:
             yield Bank(
                 probes,
                 shifted.contiguous(memory_format=torch.channels_last),
-                torch.tensor(np.float32(forms).T[..., None, None], device=like.device),
+                torch.tensor(np.array(forms, np.float32).T[..., None, None], device=like.device),
             )
 
 
@@ -126,7 +126,9 @@ class Engine:
             shape, places = probe.template.shape, mosaic.sizes - probe.template.shape + 1
             chance = np.sqrt(2 * np.log(places.clip(1).prod(axis=1)))
             chance[~wanted | (depths >= probe.levels)] = np.nan  # which reaches no floor
-            chances, owned = torch.tensor(np.float32([chance, owners]), device=self._device)
+            chances, owned = torch.tensor(
+                np.array([chance, owners], np.float32), device=self._device
+            )
 
             scale, bias, norm, target, luck = bank.forms
             scores = torch.addcmul(bias, self._products(cells, bank, shape), scale)
@@ -166,7 +168,7 @@ class Engine:
 
 def _energies(batch: Batch, mosaic: Mosaic) -> Tensor:
     codec, device = batch.codec, mosaic.codes.device
-    step, mean = torch.tensor(np.float32([codec.step, codec.mean]), device=device)
+    step, mean = torch.tensor(np.stack([codec.step, codec.mean]), device=device)
     return torch.addcmul(mean, mosaic.codes[..., : codec.channels], step).square_().sum(2)
 
 
