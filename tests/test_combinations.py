@@ -39,6 +39,8 @@ def proposed(planted):
 @pytest.mark.parametrize("model", names("model"))
 @pytest.mark.parametrize("feature", names("feature"))
 def test_finds_the_planted_objects(planted, proposed, index_of, feature, model, searcher):
+    if searcher == "torch":
+        pytest.importorskip("torch")
     # A quarter of this collection shows the query, and the SVM would mine those as negatives.
     options = {"negatives_exclude": "face*"} if model == "esvm" else {}
     hits = index_of(feature).search(QUERY, FACE, top=4, model=model, searcher=searcher, **options)

@@ -280,3 +280,15 @@ def test_an_edited_feature_is_noticed_without_a_version(planted, tmp_path):
     assert Index(tmp_path / "index", registry=tones(1)).search(QUERY)
     with pytest.raises(LookalikeError, match="'tones' has changed"):
         Index(tmp_path / "index", registry=tones(2)).search(QUERY)
+
+
+def test_cells_that_are_not_finite_are_blamed_on_their_feature(planted, tmp_path):
+    class Holes(Feature):
+        name = "holes"
+        traits = Traits(cell=32, channels=3, picture_cells=60)
+
+        def cells(self, pixels):
+            return np.full_like(pixels[::32, ::32], np.nan, np.float32)
+
+    with pytest.raises(LookalikeError, match="'holes' gave cells that are not finite"):
+        Index.build(planted.folder, tmp_path / "index", feature=Holes())

@@ -1,6 +1,7 @@
 """The way in from Python."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -88,7 +89,7 @@ class Index:
         self.changes = Changes()
         """What `build` did, if it made this object."""
         self._feature: Feature | None = None
-        self._seen = self._version()
+        self._opening, self._seen = threading.Lock(), self._version()
         self._snapshot = Snapshot(self.path, registry=self.registry)
         self._cluster = self._snapshot.cluster = connect(scheduler)
 
@@ -266,12 +267,13 @@ class Index:
         It is the way in for the framework's own parts, and no part of the public API.
         """
         while True:
-            version = self._version()
-            if version != self._seen:
-                self._snapshot = self._open(self._snapshot)
-                self._seen = version
+            with self._opening:
+                version = self._version()
+                if version != self._seen:
+                    self._snapshot, self._seen = self._open(self._snapshot), version
+                snapshot = self._snapshot
             try:
-                return job(self._snapshot)
+                return job(snapshot)
             except DamageError:
                 if self._version() == version:
                     raise

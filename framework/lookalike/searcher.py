@@ -84,6 +84,8 @@ class Searcher(Plugin, ABC):
     """Shortlists windows. The framework merges the shortlists, and scores the best in full."""
 
     kind: ClassVar[str] = "searcher"
+    whole_segments: ClassVar[bool] = False
+    """Whether `shortlist` should get all of a segment's pictures at once, not a few at a time."""
 
     @abstractmethod
     def shortlist(self, plan: Any, segment: "Segment", pictures: Ints) -> Table:

@@ -213,4 +213,9 @@ class Encoder:
                     f"The feature {self.feature.name!r} gave cells of shape {grid.shape},"
                     f" where its traits promise {(*shape, traits.channels)}."
                 )
+            if not np.isfinite(grid.max() + grid.min()):
+                raise LookalikeError(
+                    f"The feature {self.feature.name!r} gave cells that are not finite for"
+                    f" {document.name}."
+                )
         return grids

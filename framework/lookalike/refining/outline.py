@@ -72,6 +72,7 @@ class Outline(Refiner):
     """Scores are a cosine with the query, in standard deviations of a random cell's."""
 
     windows_a_picture = 1
+    _kind: Floats
 
     @staticmethod
     def pictures(top: int) -> int:

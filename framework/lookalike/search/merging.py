@@ -7,6 +7,7 @@ import numpy as np
 from lookalike.arrays import Floats, Ints, Table
 from lookalike.search.scope import groups
 from lookalike.searcher import WINDOW, Quota
+from lookalike.suppression import ranks_within
 
 _SLACK = 1.125  # how far a list may outgrow its quota, so that it is not cut after every part
 
@@ -58,7 +59,4 @@ def best_of_each_picture(ranked: Table, count: int | None) -> Table:
     """Return the first so many windows of each picture, in their order."""
     if count is None:
         return ranked
-    keys = picture_keys(ranked)
-    order = np.argsort(keys, kind="stable")
-    place = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return ranked.take(np.sort(order[place < count]))
+    return ranked.compress(ranks_within(picture_keys(ranked)) < count)

@@ -90,7 +90,7 @@ class Scanner:
         plan = self.searcher.plan(
             Batch(probes, quota.per_picture, floors, self.padding, codec, statistics)
         )
-        if getattr(self.searcher, "whole_segments", False):
+        if self.searcher.whole_segments:
             pieces = self.scope.pieces(math.inf, 1)
         else:
             pieces = self.scope.pieces(_PART_CELLS, 4 * self.threads)

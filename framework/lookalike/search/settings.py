@@ -91,4 +91,5 @@ def _is_number(value: object) -> bool:
 
 def as_list(patterns: Patterns) -> list[str]:
     """Return one pattern, or several, as a list."""
-    return list(map(os.fspath, [patterns] if isinstance(patterns, str | os.PathLike) else patterns))
+    several = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
+    return [os.fspath(pattern) for pattern in several]
