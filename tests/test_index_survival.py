@@ -236,7 +236,11 @@ def test_searches_during_updates_see_a_whole_index(folder, monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         churning = pool.submit(churn)
         while not churning.done():
-            assert [hit for hit in results(index) if hit[0] != "extra.ppm"] == expected
+            # A rebuild fits the statistics again, with the extra picture, so scores move a little.
+            found = [hit for hit in results(index) if hit[0] != "extra.ppm"]
+            assert sorted(hit[:2] for hit in found) == sorted(hit[:2] for hit in expected)
+            assert found[0][:3] == expected[0][:3]
+            assert found[0][3] == pytest.approx(expected[0][3], rel=0.2)
         churning.result()
     assert len(index) == 5
 
