@@ -18,7 +18,7 @@ import transformers
 from PIL import Image
 
 import lookalike
-from lookalike.progress import silent
+from lookalike.progress import serial_blas, silent
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings
 from lookalike_plugins.features.dinov2 import Dinov2, locate
@@ -91,4 +91,5 @@ if __name__ == "__main__":
     for name in ("hog", "dinov2"):
         if path := getattr(arguments, name):
             queries = lookalike.read_queries(arguments.set / "queries.csv").queries()
-            searching(name, lookalike.Index(path), queries[::10])
+            with serial_blas:
+                searching(name, lookalike.Index(path), queries[::10])

@@ -15,7 +15,7 @@ from lookalike.index.codec import Codec
 
 Spectrum = NDArray[np.complex64]
 
-_TOLERANCE = 3e-4  # of the residual; far under what storing cells in a few bits costs
+_TOLERANCE = 2e-3  # of the residual; far under what storing cells in a few bits costs
 _MOST_STEPS = 500
 
 
@@ -135,7 +135,7 @@ class Toeplitz(Gaussian):
 
         wanted = self.dot(windows) if tikhonov else windows
         # Squaring the covariance squares its condition number.
-        tolerance = _TOLERANCE / 10 if tikhonov else _TOLERANCE
+        tolerance = _TOLERANCE / 60 if tikhonov else _TOLERANCE
         return self._each(wanted, partial(_conjugate_gradients, system, precondition, tolerance))
 
     def matrix(self) -> Floats:
