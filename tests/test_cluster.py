@@ -188,10 +188,14 @@ def test_statistics_equal_local(farm, shades, tmp_path):
         index = Index(root, registry=shades.registry, scheduler=scheduler)
         index.fit_background(40)
         index.fit_background(shape=(3, 4), windows=500)
-        fitted.append([path.read_bytes() for path in sorted(root.glob("*/full-3x4/*/c.*"))])
-        fitted[-1].append(search(index))
-    assert len(fitted[0]) > 1
-    assert fitted[0] == fitted[1]
+        (folder,) = root.glob("*/full-3x4")
+        fitted.append((bundles.read_bundle(folder), search(index)))
+    (near, near_hits), (far, far_hits) = fitted
+    # BLAS rounds differently with another number of threads.
+    for key in ("mean", "covariance", "values"):
+        np.testing.assert_allclose(far[key], near[key], atol=1e-6)
+    assert [hit.image for hit in far_hits] == [hit.image for hit in near_hits]
+    np.testing.assert_allclose(far_hits.scores, near_hits.scores, atol=1e-3)
 
 
 def test_the_command_line(farm, planted, index, tmp_path):

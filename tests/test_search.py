@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
+from threadpoolctl import threadpool_info
 
 from lookalike import (
     Box,
@@ -21,6 +22,7 @@ from lookalike import (
     suppress,
 )
 from lookalike.index import writer
+from lookalike.progress import serial_blas
 from lookalike.search.view import Patch
 from lookalike_plugins.features.hog import Hog
 from support import FACE, QUERY, photo, plant, scene
@@ -367,3 +369,17 @@ def test_a_collection_of_flat_colours(tmp_path, feature):
 def test_a_match_scores_the_same_however_many_are_asked_for(index):
     best = [index.search(QUERY, FACE, top=4, per_image=count)[:4].scores for count in (1, 2, "all")]
     np.testing.assert_allclose(best[1:], [best[0]] * 2, atol=0.05)
+
+
+def test_blas_is_held_to_one_thread_from_any_thread_and_then_restored():
+    def limits():
+        return {each["num_threads"] for each in threadpool_info() if "numpy" in each["filepath"]}
+
+    def inside():
+        with serial_blas:
+            return limits()
+
+    before = limits()
+    with ThreadPoolExecutor(1) as pool:
+        assert inside() == pool.submit(inside).result() == inside() == {1 for _ in before}
+    assert limits() == before

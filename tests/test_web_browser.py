@@ -112,7 +112,12 @@ def test_draw_find_give_feedback_and_export(page, site, archive, name):
     after = download(page)
     old, new = ({row["image"]: float(row["score"]) for row in rows} for rows in (before, after))
     assert new["face0.jpg"] > old["face0.jpg"]
-    assert new.get(wrong, -np.inf) < old[wrong]
+    # Another window of the picture may take the marked one's place.
+    marked, now = (
+        [[float(row[side]) for side in Box._fields] for row in rows if row["image"] == wrong]
+        for rows in (before, after)
+    )
+    assert (overlaps(marked, now) < 0.5).all() or new[wrong] < old[wrong]
     assert found(after[:8], archive.truth) == set(archive.truth)
 
 

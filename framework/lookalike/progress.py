@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -21,6 +22,16 @@ def silent(stage: str, done: int, total: int) -> None:
 def usable_cpus() -> int:
     """Return how many CPUs this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _in_charge() -> Iterator[None]:
+    """Let this thread set OpenBLAS's limit. threadpoolctl obeys only the first that asked."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
+    yield
+    OpenBLASController.clear_controlling_thread()
 
 
 class _SerialBlas:
@@ -41,14 +52,16 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._limit = self._controller.limit(limits=1)
+                with _in_charge():
+                    self._limit = self._controller.limit(limits=1)
             self._users += 1
 
     def __exit__(self, *raised: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                with _in_charge():
+                    self._limit.restore_original_limits()
 
 
 serial_blas = _SerialBlas()
