@@ -162,7 +162,9 @@ class Search:
         spare = max(len(fitted.own) for fitted in batch)
         wanted, each = (refiner.pictures(top), refiner.windows_a_picture) if refiner else (top, 1)
         quota = self.scanner.quota(top + spare)
-        quota = Quota(max(quota.per_picture, each), max(quota.total, 4 * (wanted + spare)))
+        quota = Quota(
+            max(quota.per_picture, each), max(quota.total, max(4, 3 * each) * (wanted + spare))
+        )
         first, chosen = 0, []
         for fitted, windows in zip(batch, self.scanner.best(probes, quota, each), strict=True):
             windows["probe"] -= first
