@@ -99,7 +99,7 @@ def read_bundle(bundle: Path, only: str | None = None) -> Arrays:
     try:
         attributes = json.loads((bundle / METADATA).read_bytes())["attributes"]
         contents = attributes["contents"]
-        if attributes.get("crc32") not in (None, checksum(contents)):
+        if attributes["crc32"] != checksum(contents):
             raise ValueError("the checksum of its contents differs")
         keys = [only] if only else contents
         return {key: _read_array(bundle, key, **contents[key]) for key in keys}

@@ -43,7 +43,7 @@ class Catalogue:
 
     def versions(self) -> list[tuple[Version, int]]:
         """Return the rows as `write_catalogue` took them."""
-        changes = self._arrays.get("changed", self._rows[:, 2]).tolist()
+        changes = self._arrays["changed"].tolist()
         return [
             (Version(*file, changed), picture)
             for (file, picture), changed in zip(self, changes, strict=True)
