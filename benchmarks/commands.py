@@ -6,28 +6,18 @@ PICTURE is at least 480×320. With --first, the first demo after installing is t
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import typer
 
 from lookalike import Index, LookalikeWarning
+from timing import seconds
 
 BOXES = {"small": "200,120,80,80", "large": "20,20,440,290", "thin": "20,140,440,50"}
-
-
-def seconds(job, repeats):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
 
 
 def command(*words, repeats=1, **options):

@@ -8,7 +8,6 @@ SET holds gallery/ and queries.csv. The two indexes, if given, are of its galler
 import argparse
 import shutil
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -22,12 +21,7 @@ from lookalike.progress import serial_blas, silent
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings
 from lookalike_plugins.features.dinov2 import Dinov2, locate
-
-
-def seconds(job):
-    started = time.perf_counter()
-    job()
-    return time.perf_counter() - started
+from timing import seconds
 
 
 def plain_loop(model, files, traits):

@@ -7,11 +7,9 @@ SET holds gallery/ and queries.csv. It needs the `bench` extra.
 
 import argparse
 import itertools
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -32,19 +30,9 @@ from lookalike.resizing import resize
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings
 from peers import PEERS, matrix_product
+from timing import warm_seconds
 
 LOOKALIKE = [sys.executable, "-m", "lookalike"]
-
-
-def seconds(job, repeats=3):
-    """The median time, after one run to warm up."""
-    job()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
 
 
 def run(*words):
@@ -117,7 +105,7 @@ class Bench:
             return cv2.HOGDescriptor(level.shape[1::-1], (16, 16), (8, 8), (8, 8), 9).compute(level)
 
         ours, theirs = (
-            seconds(
+            warm_seconds(
                 lambda describe=describe: self.each(
                     lambda levels: list(map(describe, levels)), pyramids
                 )
@@ -141,8 +129,8 @@ class Bench:
             "--threads",
             self.threads,
         ]
-        ours = seconds(lambda: run(*command, "--rebuild"), 1)
-        theirs = seconds(
+        ours = warm_seconds(lambda: run(*command, "--rebuild"), 1)
+        theirs = warm_seconds(
             lambda: self.each(lambda path: Image.open(path).load() and None, self.files)
         )
         size = self.opened.info().bytes / len(self.files) / 1e3
@@ -167,9 +155,9 @@ class Bench:
                 factor, (window - gaussian.mean).ravel(), check_finite=False
             )
 
-        ours = seconds(lambda: [(g := fresh(w)).solve(w - g.mean, ridge) for w in windows])
+        ours = warm_seconds(lambda: [(g := fresh(w)).solve(w - g.mean, ridge) for w in windows])
         with threadpool_limits(self.threads):
-            theirs = seconds(lambda: list(map(cholesky, windows)), 1)
+            theirs = warm_seconds(lambda: list(map(cholesky, windows)), 1)
         row(
             "Weights for a new box shape",
             ours / len(windows),
@@ -193,7 +181,7 @@ class Bench:
                 for pairs in templates:
                     self.each(lambda pyramid, pairs=pairs: best_score(peer, pyramid, pairs), sample)
 
-            return seconds(scan, repeats) / len(templates) / len(sample) * len(self.files)
+            return warm_seconds(scan, repeats) / len(templates) / len(sample) * len(self.files)
 
         rough = {name: peer_time(peer, pyramids[: self.threads], 1) for name, peer in PEERS.items()}
         fastest = min(rough, key=rough.get)
@@ -203,7 +191,7 @@ class Bench:
             "`cascade`": {"refine": False},
             "`cascade` and the second look: the default": {},
         }.items():
-            ours = seconds(
+            ours = warm_seconds(
                 lambda options=options: [
                     self.opened.search(query, **options) for query in self.some
                 ]
@@ -211,7 +199,7 @@ class Bench:
             row(f"One query, {what}", ours / len(self.some), fastest, theirs)
         probes = [self.fitter.fit(query).probes for query in self.some]
         scanner = self.fitter.scanner
-        ours = seconds(lambda: [scanner.best(each, scanner.quota(20), 1) for each in probes])
+        ours = warm_seconds(lambda: [scanner.best(each, scanner.quota(20), 1) for each in probes])
         row("`cascade` given its templates, as the peer is", ours / len(probes), fastest, theirs)
         self.notes.append(
             "Peers, roughly: " + ", ".join(f"{name} {s:.1f} s" for name, s in rough.items())
@@ -228,8 +216,8 @@ class Bench:
             "--index",
             self.opened.path,
         ]
-        ours = seconds(lambda: run(*command, "--threads", self.threads), 5)
-        theirs = seconds(lambda: run(sys.executable, "-c", "import numpy, numba, zarr"), 5)
+        ours = warm_seconds(lambda: run(*command, "--threads", self.threads), 5)
+        theirs = warm_seconds(lambda: run(sys.executable, "-c", "import numpy, numba, zarr"), 5)
         row("`lookalike search` from cold", ours, "`import numpy, numba, zarr`", theirs)
 
     def ranking(self, queries, **options):

@@ -70,7 +70,7 @@ class Texture(Refiner):
         distances = texture_distance(textures, _log_determinant(textures), self._texture)
         order = np.argsort(_TEXTURE * distances - pooled[rows], kind="stable")
         keys = picture_keys(first.windows[rows[order]])
-        chosen = order[np.sort(np.unique(keys, return_index=True)[1])[:_TEACHERS]]
+        chosen = order[ranks_within(keys) == 0][:_TEACHERS]
 
         gaussian = self.background.gaussian
         normals = gaussian.solve(cells[chosen], self.background.ridge)

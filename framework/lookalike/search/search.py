@@ -23,6 +23,7 @@ from lookalike.refining.judging import Judge, refiner_named
 from lookalike.search.advice import advice_on
 from lookalike.search.examining import Examination
 from lookalike.search.matches import Matches, every_match, whole_pixels
+from lookalike.search.merging import best_of_each_picture
 from lookalike.search.preparing import prepare
 from lookalike.search.probes import fit_probes
 from lookalike.search.query import Example, Query
@@ -170,7 +171,7 @@ class Search:
             windows["probe"] -= first
             first += len(fitted.probes)
             keys = picture_keys(windows)
-            leaders = windows[np.sort(np.unique(keys, return_index=True)[1])][: wanted + spare]
+            leaders = best_of_each_picture(windows, 1)[: wanted + spare]
             if fitted.own:
                 contents = [
                     self.snapshot.segments[w["segment"]].contents[w["picture"]] for w in leaders
