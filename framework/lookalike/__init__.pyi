@@ -27,6 +27,7 @@ from .hits import Hits as Hits
 from .index.codec import Codec as Codec
 from .index.packing import unpack as unpack
 from .index.segment import Segment as Segment
+from .index.warping import warped_windows as warped_windows
 from .model import Model as Model
 from .model import Template as Template
 from .pictures.reading import read_picture as read_picture

@@ -1,6 +1,6 @@
 """A labelled set's boxes, and their cells in an index."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,11 @@ from lookalike.arrays import Doubles, Floats, Ints, Shape, Table
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.sets import LabelledBox, LabelledSet
 from lookalike.index.snapshot import Snapshot
+from lookalike.index.warping import warped_windows
 from lookalike.search.query import SMALLEST_BOX
 from lookalike.search.scanner import picture_keys
 from lookalike.search.scope import Scope, groups
-from lookalike.searcher import WINDOW, make_windows
+from lookalike.searcher import WINDOW
 
 MOST_A_CLASS = 5000
 
@@ -94,28 +95,26 @@ class Truth:
             )
         return sorted(set(wanted)) or usable
 
-    def _levels(self, row: int) -> tuple[range, Doubles]:
-        """Return the levels of an object's picture, and its x, y, width and height in each."""
-        segment = self.scope.snapshot.segments[self.places["segment"][row]]
-        picture = segment.pictures[self.places["picture"][row]]
-        levels = segment.levels_of(self.places["picture"][row])
-        scales = segment.levels[levels, 2:0:-1] / (picture["width"], picture["height"])
-        return levels, self.boxes[row] * np.tile(scales, 2)
+    def _shares(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints, Doubles]]:
+        """Yield each segment, which of the rows are in it, their pictures and relative boxes."""
+        places = self.places[rows]
+        boxes = self.boxes[rows] / np.tile(sizes_of(self.scope.snapshot, places), 2)
+        for number, at in groups(places["segment"]):
+            yield number, at, places["picture"][at], boxes[at]
 
     def cells_covered(self, rows: Ints) -> Doubles:
         """Return how many cells of its finest level each object covers."""
-        return np.array([self._levels(row)[1][0, 2:].prod() for row in rows])
+        cells = np.empty(len(rows))
+        for number, at, pictures, boxes in self._shares(rows):
+            segment = self.scope.snapshot.segments[number]
+            finest = segment.levels[segment.pictures["level"][pictures], 1:3]
+            cells[at] = finest.prod(axis=1) * boxes[:, 2:].prod(axis=1)
+        return cells
 
     def cut(self, rows: Ints, shape: Shape, extent: tuple[float, float]) -> Floats:
         """Return windows in the middle of which each object is stretched to `extent` cells."""
-        windows = []
-        for row in rows:
-            levels, boxes = self._levels(row)
-            steps = boxes[:, :1:-1] / extent
-            depth = np.abs(np.log(steps).sum(axis=1)).argmin()
-            corner = boxes[depth, 1::-1] - steps[depth] * np.subtract(shape, extent) / 2
-            windows.append((levels[depth], *corner, *steps[depth]))
-        level, y, x, down, across = np.transpose(windows)
-        table = make_windows(0, level, y, x, np.zeros(len(rows)), (down, across))
-        table["segment"] = self.places["segment"][rows]
-        return self.scope.cut(table, shape)
+        windows, segments = np.empty(len(rows), WINDOW), self.scope.snapshot.segments
+        for number, at, pictures, boxes in self._shares(rows):
+            windows[at] = warped_windows(segments[number], pictures, boxes, shape, extent)
+        windows["segment"] = self.places["segment"][rows]
+        return self.scope.cut(windows, shape)

@@ -13,28 +13,10 @@ from lookalike import (
     Segment,
     Shape,
     Table,
-    make_windows,
     option,
     score_in_full,
+    warped_windows,
 )
-
-
-def warped_windows(segment: Segment, pictures: Ints, boxes: list[Floats], shape: Shape) -> Table:
-    """Return each picture's boxes as windows of one shape, in the level that is nearest in size.
-
-    boxes : by picture, (n, 4) x, y, width and height, as shares of the picture's sides
-    """
-    x, y, width, height = np.concatenate(boxes).T
-    rows = segment.pictures[np.repeat(pictures, list(map(len, boxes)))]
-    depths = np.minimum(np.arange(rows["levels"].max()), rows["levels"][:, np.newaxis] - 1)
-    choices = rows["level"][:, np.newaxis] + depths
-    cells = (
-        segment.levels[choices, 1] * segment.levels[choices, 2] * (width * height)[:, np.newaxis]
-    )
-    levels = rows["level"] + np.abs(np.log(cells / (shape[0] * shape[1]))).argmin(axis=1)
-    down, across = segment.levels[levels, 1], segment.levels[levels, 2]
-    steps = height * down / shape[0], width * across / shape[1]
-    return make_windows(0, levels, y * down, x * across, np.zeros(len(levels)), steps)
 
 
 @dataclass(frozen=True)
@@ -55,8 +37,9 @@ class Objectness(Searcher):
         return propose(pixels, self.windows)[0].astype(np.float32)
 
     def population(self, segment: Segment, pictures: Ints, shape: Shape) -> Table:
-        boxes = segment.prepared[self.prepares]
-        return warped_windows(segment, pictures, [boxes[picture] for picture in pictures], shape)
+        boxes = [segment.prepared[self.prepares][picture] for picture in pictures]
+        owners = np.repeat(pictures, list(map(len, boxes)))
+        return warped_windows(segment, owners, np.concatenate(boxes), shape)
 
     def shortlist(self, plan: Batch, segment: Segment, pictures: Ints) -> Table:
         found = []
