@@ -39,8 +39,13 @@ def records(hits: Hits) -> list[dict[str, Any]]:
 
 
 def as_json(hits: Hits) -> bytes:
+    """Return a list with one object a hit."""
+    return json_rows(records(hits))
+
+
+def json_rows(rows: Iterable[Mapping[str, Any]]) -> bytes:
     """Return a list with one object a line. ASCII escapes keep every name exactly."""
-    lines = ",".join(f"\n  {json.dumps(row)}" for row in records(hits))
+    lines = ",".join(f"\n  {json.dumps(row)}" for row in rows)
     return f"[{lines}\n]\n".encode()
 
 
@@ -62,8 +67,14 @@ def _cell(column: str, value: object) -> object:
     if isinstance(value, list):
         return "|".join(str(_cell(column, part)) for part in value)
     if isinstance(value, str):  # after "./" a path still names the same file
-        return spreadsheet_text(value, "'" if column == "query" else "./")
+        return spreadsheet_text(value, "'" if column in ("query", "label") else "./")
     return str(value).lower() if isinstance(value, bool) else value
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return rows of cells as lines whose columns line up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def remarks(hit: Hit) -> list[str]:
