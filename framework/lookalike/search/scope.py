@@ -34,10 +34,16 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+class Exactly(str):
+    """A pattern that matches the one file of this path, and not its namesakes."""
+
+
 class _Patterns:
     """Match a path that is, or lies under, a given name or glob, at any depth and in any case."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
+        self.exact = frozenset(text for text in patterns if isinstance(text, Exactly))
+        patterns = [text for text in patterns if text not in self.exact]
         self._names = {
             _folded(text).replace("\\", "/").removeprefix("./").strip("/") for text in patterns
         }
@@ -46,6 +52,8 @@ class _Patterns:
         self._globs = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)")
 
     def match(self, path: str) -> bool:
+        if path in self.exact:
+            return True
         parts = _folded(path).split("/")
         runs = ("/".join(parts[a:b]) for a, b in itertools.combinations(range(len(parts) + 1), 2))
         return not self._names.isdisjoint(runs) or bool(self._globs.match("/".join(parts)))
@@ -79,7 +87,7 @@ class Scope:
     ) -> None:
         self.snapshot, self._whole = snapshot, bool(snapshot.segments) and not (include or exclude)
         self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
-        kept, filters = snapshot.selections, (tuple(include), tuple(exclude))
+        kept, filters = snapshot.selections, (tuple(include), tuple(exclude), self._exclude.exact)
         self._known = kept[filters] = kept.pop(filters, {})
         for old in list(kept)[:-_FILTERS_KEPT]:
             kept.pop(old, None)
