@@ -20,7 +20,8 @@ import lookalike
 from lookalike.progress import serial_blas, silent
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings
-from lookalike_plugins.features.dinov2 import Dinov2, locate
+from lookalike_plugins.features.dinov2 import Dinov2
+from lookalike_plugins.features.dinov2.checkpoint import locate
 from timing import seconds
 
 

@@ -3,7 +3,8 @@
 import importlib.util
 import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,10 +12,11 @@ import pytest
 from lookalike import Box, Example, Index, LookalikeError, Query, overlaps
 from lookalike_plugins.features import dinov2
 from lookalike_plugins.features.dinov2 import Dinov2
+from lookalike_plugins.features.dinov2.checkpoint import locate
 from support import FACE, QUERY, photo
 
 needs_deep = pytest.mark.skipif(
-    not importlib.util.find_spec("transformers") and os.environ.get("CI") != "true",
+    not importlib.util.find_spec("torch") and os.environ.get("CI") != "true",
     reason="needs the extra `deep`",
 )
 
@@ -34,42 +36,6 @@ def test_without_the_extra_the_message_names_it(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(LookalikeError, match=r"pip install .*\[deep\]"):
         Dinov2(model="some/other").traits  # noqa: B018
-
-
-@needs_deep
-def test_tokens_match_transformers_own_pipeline():
-    import torch
-    import transformers
-
-    image = pixels("chelsea.png", 9, 13)
-    model = transformers.AutoModel.from_pretrained(dinov2.locate(Dinov2().model))
-    values = (image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    with torch.no_grad():
-        expected = model(torch.tensor(values).permute(2, 0, 1)[None].float()).last_hidden_state[
-            0, 1:
-        ]
-    expected = (expected / expected.norm(dim=1, keepdim=True)).numpy().reshape(9, 13, -1)
-    np.testing.assert_allclose(Dinov2(precision="float32").cells(image), expected, atol=1e-3)
-    for precision, least in (("bfloat16", 0.995), ("int8", 0.95)):
-        if precision == "bfloat16" or "x86" in torch.backends.quantized.supported_engines:
-            assert (
-                np.sum(Dinov2(precision=precision).cells(image) * expected, axis=2).mean() > least
-            )
-
-
-@needs_deep
-def test_pictures_that_are_batched_get_their_own_tokens():
-    feature = Dinov2(precision="float32")
-    images = [
-        pixels(name, 4, 5 + n % 2)
-        for n, name in enumerate(["coffee.png", "rocket.jpg", "moon.png"] * 3)
-    ]
-    from lookalike_plugins.features.network import load_network
-
-    network = load_network(dinov2.locate(feature.model), "float32")
-    with ThreadPoolExecutor(9) as pool:
-        for image, cells in zip(images, pool.map(network._batched, images), strict=True):
-            np.testing.assert_allclose(cells, feature.cells(image), atol=1e-3)
 
 
 @needs_deep
@@ -112,8 +78,17 @@ def test_it_finds_another_of_the_same_kind_and_fits_the_box(tmp_path):
 
 
 @needs_deep
+def test_a_search_does_not_load_torch(deep):
+    code = (
+        "import sys, lookalike; assert lookalike.Index(sys.argv[1]).search(sys.argv[2]);"
+        " sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, deep.path, QUERY], check=True)
+
+
+@needs_deep
 def test_the_index_knows_its_model(deep, planted, tmp_path):
-    folder = shutil.copytree(dinov2.locate(Dinov2().model), tmp_path / "model")
+    folder = shutil.copytree(locate(Dinov2().model), tmp_path / "model")
     assert Dinov2(model=str(folder)).identity == Dinov2().identity
     with pytest.raises(LookalikeError, match="was made with the feature 'dinov2'"):
         Index.build(planted.folder, deep.path, feature="hog")

@@ -126,3 +126,7 @@ class Feature(Plugin, ABC):
             if level == 0 and levels[0].size < 0.8 * pixels.size:
                 pixels = levels[0]  # much smaller, so the rest of the octave is quicker from it
         return [self.cells(level) for level in levels]
+
+    def query_pyramid(self, pixels: Bytes, shapes: Sequence[Shape]) -> list[Floats]:
+        """As `pyramid`, for a query's crop. It may skip hardware that is slow to start."""
+        return self.pyramid(pixels, shapes)

@@ -326,6 +326,7 @@ def add_products(typing: Any, sums: Any, words: Any, weights: Any) -> Any:
 
     Each word holds four codes from 0 to 127, and the int32 `weights` four from -127 to 127.
     Within those ranges no CPU's instruction saturates, so all give the same integers.
+    The form "vnni" also takes codes up to 255, and "sdot" and "generic" down to -127.
     """
     form, width = byte_product_form()
 

@@ -177,7 +177,7 @@ class View:
                 (rows * cell, columns * cell),
                 *self._pose(patch),
             )
-            grids = self._feature.pyramid(pixels, [(rows * n, columns * n) for n in details])
+            grids = self._feature.query_pyramid(pixels, [(rows * n, columns * n) for n in details])
             self._encoded[key] = [grid @ self._codec.basis for grid in grids]
         return self._encoded[key]
 

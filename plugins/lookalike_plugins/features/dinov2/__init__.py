@@ -1,9 +1,8 @@
 """Patch tokens of DINOv2 (Oquab et al., 2023)."""
 
-import hashlib
 import importlib.util
-import json
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,8 +11,11 @@ import numpy as np
 from PIL import Image
 
 from lookalike import Bytes, Feature, Floats, LookalikeError, Shape, Traits, option, pool
+from lookalike_plugins.features.dinov2.checkpoint import design_of, fingerprint
 
-_FILES = ["config.json", "*.safetensors", "*.safetensors.index.json"]
+Network = Callable[[Bytes], Floats]
+
+_LOADING = threading.Lock()
 _TILE = 32
 _HALO = 3
 """A larger grid is worked out in tiles that see this many cells of their neighbours."""
@@ -41,7 +43,7 @@ class Dinov2(Feature):
 
     @property
     def traits(self) -> Traits:
-        cell, channels = _sizes(self.model)
+        cell, channels = design_of(self.model)[:2]
         return Traits(
             cell=cell,
             channels=channels,
@@ -61,79 +63,62 @@ class Dinov2(Feature):
 
     @property
     def identity(self) -> str:
-        return _fingerprint(self.model)
+        return fingerprint(self.model)
 
     def cells(self, pixels: Bytes) -> Floats:
-        from lookalike_plugins.features.network import load_network
+        return self._cells(pixels, for_query=False)
 
-        network, cell = load_network(locate(self.model), self.precision), self.traits.cell
+    def _cells(self, pixels: Bytes, *, for_query: bool) -> Floats:
+        with _LOADING:
+            network = (_with_numpy if for_query else _fastest)(self.model, self.precision)
+        cell = self.traits.cell
         rows, columns = pixels.shape[0] // cell, pixels.shape[1] // cell
         if rows * columns <= 1.1 * _TILE**2:
-            return network.tokens(pixels)
+            return network(pixels[np.newaxis])[0]  # type: ignore[no-any-return]
         # Attention takes the square of a grid's size, so a large one is cut up.
         cells = np.empty((rows, columns, self.traits.channels), np.float32)
         for y in range(0, rows, _TILE - 2 * _HALO):
             for x in range(0, columns, _TILE - 2 * _HALO):
                 top, left = max(y - _HALO, 0), max(x - _HALO, 0)
                 tile = pixels[top * cell :, left * cell :][: _TILE * cell, : _TILE * cell]
-                tokens = network.tokens(tile)[y - top :, x - left :]
+                tokens = network(tile[np.newaxis])[0, y - top :, x - left :]
                 cells[y : y + tokens.shape[0], x : x + tokens.shape[1]] = tokens
         return cells
 
     def pyramid(self, pixels: Bytes, shapes: Sequence[Shape]) -> list[Floats]:
+        return self._pyramid(pixels, shapes, for_query=False)
+
+    def query_pyramid(self, pixels: Bytes, shapes: Sequence[Shape]) -> list[Floats]:
+        """A query takes far less time on the CPU than torch takes to start."""
+        return self._pyramid(pixels, shapes, for_query=True)
+
+    def _pyramid(self, pixels: Bytes, shapes: Sequence[Shape], *, for_query: bool) -> list[Floats]:
         """The network runs once, and the coarser levels are averages of its grid."""
         (rows, columns), cell = shapes[0], self.traits.cell
         image = Image.fromarray(pixels).resize(
             (columns * cell, rows * cell), Image.Resampling.BICUBIC
         )
-        finest = self.cells(np.asarray(image))
+        finest = self._cells(np.asarray(image), for_query=for_query)
         return [finest, *(pool(finest, shape) for shape in shapes[1:])]
 
 
 @cache
-def locate(model: str) -> Path:
-    """Return the model's folder, downloading it only if it is not on this computer."""
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise LookalikeError(
-            "The feature 'dinov2' needs the extra `deep`. In lookalike's source folder, run:"
-            ' pip install ".[deep]"'
-        )
-    from huggingface_hub import snapshot_download
+def _with_numpy(model: str, precision: str) -> Network:
+    from lookalike_plugins.features.dinov2.byte_products import IS_FAST
+    from lookalike_plugins.features.dinov2.transformer import Transformer
+    from lookalike_plugins.features.dinov2.with_numpy import WithNumpy
 
-    folder, cause = Path(model), "it holds no config.json and .safetensors file"
-    for offline in (True, False):
-        if not Path(model).is_dir():
-            try:
-                folder = Path(
-                    snapshot_download(model, allow_patterns=_FILES, local_files_only=offline)
-                )
-            except Exception as error:  # the hub's client and the network each fail in many ways
-                cause = type(error).__name__
-                continue
-        if (folder / "config.json").is_file() and any(folder.glob("*.safetensors")):
-            return folder
-    raise LookalikeError(
-        f"Cannot get the model {model!r} ({cause}). Check its name and the connection to"
-        " huggingface.co, or download it elsewhere and give --feature dinov2:model=FOLDER."
-    )
+    in_bytes = precision == "int8" or (precision == "auto" and IS_FAST)
+    return Transformer(model, WithNumpy(in_bytes))
 
 
 @cache
-def _sizes(model: str) -> tuple[int, int]:
-    """Return the pixels along a patch's side, and the numbers in a token."""
-    try:
-        config = json.loads((locate(model) / "config.json").read_bytes())
-        if config["model_type"].startswith("dinov"):
-            return int(config["patch_size"]), int(config["hidden_size"])
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise LookalikeError(f"{model!r} is not a DINOv2 model, to judge by its config.json.")
+def _fastest(model: str, precision: str) -> Network:
+    if precision != "int8" and importlib.util.find_spec("torch"):
+        from lookalike_plugins.features.dinov2.with_torch import Shared, choose
 
-
-@cache
-def _fingerprint(model: str) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(locate(model).glob("*.safetensors")):
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return f"weights {digest.hexdigest()[:16]}"
+        if arithmetic := choose(precision):
+            return Shared(model, arithmetic)
+    elif precision.endswith("16"):
+        raise LookalikeError(f"dinov2:precision={precision} needs torch. Run: pip install torch")
+    return _with_numpy(model, precision)
