@@ -275,7 +275,7 @@ def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_pa
 
 
 def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(shades, tmp_path, monkeypatch):
-    monkeypatch.setattr("lookalike.cluster.runner.PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("lookalike.cluster.connection.PATIENCE_SECONDS", 0.2)
     with ExitStack() as stack:
         lone = Farm(stack, tmp_path)
         index = on(lone.address, shades)

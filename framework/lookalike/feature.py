@@ -12,6 +12,8 @@ import numpy as np
 from lookalike.arrays import Bytes, Floats, Shape
 from lookalike.plugin import Plugin
 
+SMALLEST_MIN_SIZE = 16
+"""The finest detail, in pixels across an object, that `Traits.scale` may be asked for."""
 _MOST_ENLARGEMENT = 4.0
 
 

@@ -1,12 +1,11 @@
-"""How long jobs report on themselves, and how they use the CPUs."""
+"""How long jobs report on themselves."""
 
-import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from lookalike.cpus import serial_blas as serial_blas
+from lookalike.cpus import usable_cpus as usable_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,54 +16,6 @@ Progress = Callable[[str, int, int], None]
 
 def silent(stage: str, done: int, total: int) -> None:
     """Report nothing."""
-
-
-def usable_cpus() -> int:
-    """Return how many CPUs this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def _in_charge() -> Iterator[None]:
-    """Let this thread set OpenBLAS's limit. threadpoolctl obeys only the first that asked."""
-    from threadpoolctl import OpenBLASController
-
-    OpenBLASController.clear_controlling_thread(force=True)
-    yield
-    OpenBLASController.clear_controlling_thread()
-
-
-class _SerialBlas:
-    """A context in which BLAS uses one thread. Any number of threads may be inside at once.
-
-    Our matrices are small, and BLAS's idle threads would spin on the CPUs that a scan needs.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @cached_property
-    def _controller(self) -> Any:
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                with _in_charge():
-                    self._limit = self._controller.limit(limits=1)
-            self._users += 1
-
-    def __exit__(self, *raised: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                with _in_charge():
-                    self._limit.restore_original_limits()
-
-
-serial_blas = _SerialBlas()
 
 
 def parallel(

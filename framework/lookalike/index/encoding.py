@@ -1,15 +1,13 @@
 """From files to encoded pictures: the work that indexing does in parallel."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from lookalike.arrays import Floats, Shape
 from lookalike.errors import LookalikeError, PictureError
@@ -18,11 +16,10 @@ from lookalike.index.catalogue import Version
 from lookalike.index.codec import Codec
 from lookalike.index.reconciling import Job, Outcome
 from lookalike.index.segment import Content, Encoded, digest_of
+from lookalike.index.staging import Known
 from lookalike.index.writer import PageKey
 from lookalike.pictures.listing import plain_cause
 from lookalike.pictures.reading import Pages, open_pages
-from lookalike.progress import Progress
-from lookalike.runners import Runner
 
 MAX_CELLS = 4_000_000
 """In a picture's finest level."""
@@ -51,17 +48,42 @@ class _Allowance:
                 self._changed.notify_all()
 
 
-class _Known:
-    """The index's contents. Threads see them grow, and workers get them as they were at first."""
+class Documents:
+    """Each thread's open file. Opening it for each page would take the square of its length."""
 
-    def __init__(self, contents: Collection[Content]) -> None:
-        self._contents = contents
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._open: dict[int, tuple[Version, Pages, ExitStack]] = {}
 
-    def __contains__(self, content: object) -> bool:
-        return content in self._contents
+    def open(self, file: Version) -> Pages:
+        """Return a file's pages, for this thread."""
+        thread = threading.get_ident()
+        if thread not in self._open or self._open[thread][0] != file:
+            self.release()
+            stack = ExitStack()
+            document = stack.enter_context(open_pages(self._folder / file.name))
+            self._open[thread] = file, document, stack
+        return self._open[thread][1]
 
-    def __reduce__(self) -> tuple[type, tuple[list[Content]]]:
-        return frozenset, (list(self._contents),)
+    def release(self) -> None:
+        """Close this thread's file."""
+        if held := self._open.pop(threading.get_ident(), None):
+            held[2].close()
+
+    def close(self) -> None:
+        """Close every thread's."""
+        while self._open:
+            self._open.popitem()[1][2].close()
+
+
+class Attempt(NamedTuple):
+    """All that comes of a job."""
+
+    outcome: Outcome
+    encoded: Encoded | None
+    """None unless its content was unknown."""
+    further: list[Job]
+    """The file's other pages, if this job found out about them."""
 
 
 class Encoder:
@@ -70,85 +92,43 @@ class Encoder:
     def __init__(self, folder: Path, feature: Feature, min_size: int | None) -> None:
         self.folder, self.feature, self.min_size = folder, feature, min_size
         self._memory = _Allowance(MEMORY_BYTES)
-        self._open: dict[int, tuple[Version, Pages, ExitStack]] = {}
-        """By thread. Opening a file anew for each page would take the square of its length."""
 
     def __reduce__(self) -> tuple[type, tuple[Path, Feature, int | None]]:
         return Encoder, (self.folder, self.feature, self.min_size)
 
-    def encode_all(
-        self,
-        jobs: Sequence[Job],
-        codec: Codec,
-        known: Collection[Content],
-        record: Callable[[Outcome], None],
-        runner: Runner,
-        progress: Progress,
-    ) -> None:
-        """Pass each page's outcome to `record`, in this thread. `known` cells are not computed."""
-        done, total, slots = 0, len(jobs), runner.slots
-        most = 1 if self.min_size else runner.pages_a_task
-        # Enough in hand to keep the workers busy during a commit, unless pictures are huge.
-        ahead = 2 * slots if self.min_size else 64 // most + 2 * slots
-        work = partial(self._attempt_each, codec, _Known(known))
-
-        def tasks(some: Sequence[Job]) -> Iterator[Sequence[Job]]:
-            start = 0
-            while start < len(some):  # the last are short, so that the workers finish together
-                count = min(most, -(-(len(some) - start) // (2 * slots)))
-                yield some[start : start + count]
-                start += count
-
-        waiting = deque(tasks(jobs))
-        try:
-            with threadpool_limits(1), closing(runner.stream(work, waiting, ahead)) as results:
-                for job, outcome in chain.from_iterable(results):
-                    record(outcome)
-                    pages = range(0) if job.pages else range(2, outcome.job.pages + 1)
-                    further = [outcome.job._replace(page=page) for page in pages]
-                    waiting.extendleft(reversed(list(tasks(further))))
-                    done, total = done + 1, total + len(further)
-                    progress("Indexing", done, total)
-        finally:
-            for thread in list(self._open):
-                self._close(thread)
-
-    def _attempt_each(
-        self, codec: Codec, known: Container[Content], jobs: Sequence[Job]
-    ) -> list[tuple[Job, Outcome]]:
-        return [(job, self._attempt(job, codec, known)) for job in jobs]
-
-    def _attempt(self, job: Job, codec: Codec, known: Container[Content]) -> Outcome:
+    def attempt(self, codec: Codec, known: Known, documents: Documents, job: Job) -> Attempt:
         """Encode a page, and make sure that the outcome is that of one version of its file."""
-        outcome = None
+        encoded = None
         try:
             if not job.pages:  # the listing may be hours old
                 job = job._replace(file=Version.of(self.folder, job.file.name))
-            outcome = self._encode(job, codec, known)
+            outcome, encoded = self._encode(job, codec, known, documents)
             if Version.of(self.folder, job.file.name) != job.file:
                 outcome = Outcome(job, cause="changed while it was being read", passing=True)
         except OSError as error:
             outcome = Outcome(job, cause=plain_cause(error), passing=True)
         except MemoryError:
             outcome = Outcome(job, cause="not enough memory", passing=True)
-        finally:
-            if not (outcome and outcome.content and outcome.job.pages > 1):
-                self._close(threading.get_ident())
-        return outcome
+        if not (outcome.content and outcome.job.pages > 1):
+            documents.release()
+        pages = range(0) if job.pages else range(2, outcome.job.pages + 1)
+        further = [outcome.job._replace(page=page) for page in pages]
+        return Attempt(outcome, encoded if outcome.content else None, further)
 
-    def _encode(self, job: Job, codec: Codec, known: Container[Content]) -> Outcome:
-        path = self.folder / job.file.name
+    def _encode(
+        self, job: Job, codec: Codec, known: Known, documents: Documents
+    ) -> tuple[Outcome, Encoded | None]:
         try:
-            document = self._document(job.file)
+            document = documents.open(job.file)
             if document.ours:
-                return Outcome(job)
+                return Outcome(job), None
             job = job._replace(pages=document.count)
             size = document.size(job.page)
-            digest = job.digest or digest_of(path)
+            digest = job.digest or digest_of(self.folder / job.file.name)
             job = job._replace(digest=digest)
             content = Content(digest, job.page, self.min_size or 0)
             if content in known:
-                return Outcome(job, content)
+                return Outcome(job, content), None
             from lookalike.index.packing import pack
 
             with self._room_for(document, job.page) as shapes:
@@ -159,21 +139,8 @@ class Encoder:
             )
             unnumbered = job.pages > 1 and not error.cause.startswith("page ")
             cause = f"page {job.page}: {error.cause}" if unnumbered else error.cause
-            return Outcome(job, cause=cause, passing=passing)
-        return Outcome(job, content, Encoded(content, job.pages, size, shapes, words))
-
-    def _document(self, file: Version) -> Pages:
-        thread = threading.get_ident()
-        if thread not in self._open or self._open[thread][0] != file:
-            self._close(thread)
-            stack = ExitStack()
-            document = stack.enter_context(open_pages(self.folder / file.name))
-            self._open[thread] = file, document, stack
-        return self._open[thread][1]
-
-    def _close(self, thread: int) -> None:
-        if held := self._open.pop(thread, None):
-            held[2].close()
+            return Outcome(job, cause=cause, passing=passing), None
+        return Outcome(job, content), Encoded(content, job.pages, size, shapes, words)
 
     def sample(self, count: int, source: PageKey) -> Floats:
         """Return a seeded sample of a page's cells, (n, channels). An unreadable page has none."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.index.catalogue import Version
-from lookalike.index.segment import Content, Encoded
+from lookalike.index.segment import Content
 from lookalike.index.skipped import Refusal
 from lookalike.index.writer import Stored, Writer
 from lookalike.pictures.listing import Listing, plain_cause
@@ -44,8 +44,6 @@ class Outcome(NamedTuple):
     job: Job
     """With whatever was found out on the way."""
     content: Content | None = None
-    encoded: Encoded | None = None
-    """None if the index has this content already."""
     cause: str = ""
     """Why there is no content. It is empty for one of our own outputs."""
     passing: bool = False
@@ -94,8 +92,14 @@ class Reconciler:
                 if page not in settled:
                     yield Job(file, page, pages, digest)
 
-    def record(self, outcome: Outcome) -> None:
-        """Take one outcome into the index."""
+    def record(self, segment: str | None, outcomes: Sequence[Outcome]) -> None:
+        """Take outcomes into the index, with the staged segment that has their new cells."""
+        new = self._writer.add(segment) if segment else set()
+        for outcome in outcomes:
+            self._record(outcome, new)
+        self._writer.commit_if_due()
+
+    def _record(self, outcome: Outcome, new: set[Content]) -> None:
         (file, page, pages, _), content = outcome.job, outcome.content
         if outcome.passing:
             self._postpone(file.name, page, outcome.cause)
@@ -103,8 +107,8 @@ class Reconciler:
             self._refuse(Refusal(file, page, max(pages, 1), outcome.cause))
         else:
             before = self._stored[file.name].get(page)
-            if outcome.encoded and content not in self._writer.contents:
-                self._writer.add(outcome.encoded)
+            if content in new:
+                new.remove(content)
                 self._changes.added += 1
             elif before and before.content == content:
                 self._changes.unchanged += 1

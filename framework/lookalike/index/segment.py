@@ -230,8 +230,8 @@ def _received(path: str, codec: Codec) -> Segment:
     return _Warm.segments.get(path) or _Warm.segments.setdefault(path, Segment(Path(path), codec))
 
 
-def write_segment(root: Path, codec: Codec, pictures: Sequence[Encoded]) -> Segment:
-    """Store pictures as a new segment."""
+def write_segment(folder: Path, codec: Codec, pictures: Sequence[Encoded]) -> str:
+    """Store pictures as a new segment, and return its name."""
     from lookalike.index import packing
 
     rows, levels, cells = [], list[tuple[int, ...]](), 0
@@ -262,5 +262,4 @@ def write_segment(root: Path, codec: Codec, pictures: Sequence[Encoded]) -> Segm
         "levels": np.array(levels, np.int64),
         "pictures": np.array(rows, np.int64),
     }
-    name = bundles.write_bundle(root, "cells", arrays, mapped={"cells"})
-    return Segment(root / name, codec, stay_mapped=False)
+    return bundles.write_bundle(folder, "cells", arrays, mapped={"cells"})

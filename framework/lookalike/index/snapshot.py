@@ -88,9 +88,9 @@ class Snapshot:
 
     def runner(self, threads: int) -> Runner:
         """Return what works on its segments: the cluster that it was opened with, or threads."""
-        if self.cluster:
-            self.cluster.require(index=self.root / str(self.manifest.codec))
-        return self.cluster or Threads(threads)
+        runner = (self.cluster or Threads(threads)).for_job()
+        runner.require(index=self.root / str(self.manifest.codec))
+        return runner
 
     @property
     def pages(self) -> int:

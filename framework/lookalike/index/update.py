@@ -2,24 +2,27 @@
 
 import os
 import statistics
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from lookalike.errors import DamageError, LookalikeError
-from lookalike.feature import Feature
+from lookalike.feature import SMALLEST_MIN_SIZE, Feature
 from lookalike.index import bundles, starting
 from lookalike.index.fitting import keep_background, keep_codec
 from lookalike.index.manifest import DRAFT, FILE, Manifest, write_manifest
-from lookalike.index.reconciling import Changes, Outcome, Reconciler
+from lookalike.index.reconciling import Changes, Reconciler
 from lookalike.index.skipped import read_refusals, store_skipped
 from lookalike.index.snapshot import Snapshot
+from lookalike.index.staging import staging_folder
 from lookalike.index.writer import Writer, writing
 from lookalike.pictures.listing import Listing, list_files
 from lookalike.progress import Progress
 from lookalike.registry import Registry
-from lookalike.runners import Runner, Threads
+from lookalike.runners import Inline, Runner, Threads
 
-SMALLEST_MIN_SIZE = 16
+_PAGES_WORTH_SENDING = 16
 
 
 def update(
@@ -69,21 +72,21 @@ class _Update:
     def run(self, *, rebuild: bool = False, thorough: bool = False) -> Feature:
         root, changes, threads, progress = self.root, self.changes, self.threads, self.progress
         shown, manifest, feature = self._start(rebuild)
-        runner, files = self.cluster or Threads(threads), self.listing.files
+        runner, files = (self.cluster or Threads(threads)).for_job(), self.listing.files
         paths = (self.folder / file.name for file in files)
         readable = next((path for path in paths if os.access(path, os.R_OK)), None)
-        runner.require([feature], index=root / FILE, file=readable)
         bundles.sweep(root, shown.bundles | manifest.bundles, deep=True)
-        codec = keep_codec(root, manifest, feature, files, changes, runner, progress)
-        # When every page is computed anew, the old index stays in view until the new one is whole.
-        anew = shown.segments and (shown.codec, shown.min_size) != (
-            manifest.codec,
-            manifest.min_size,
-        )
-        writer = Writer(root, manifest, codec, shown=shown if anew else None, thorough=thorough)
-        changes.repaired += writer.repaired
-        self._reconcile(writer, feature, runner)
-        writer.compact()
+        with staging_folder(root) as staging:
+            runner.require([feature], index=root / FILE, file=readable, writable=staging)
+            codec = keep_codec(root, manifest, feature, files, changes, runner, progress)
+            # When every page is computed anew, the old index stays in view until the new is whole.
+            alike = (shown.codec, shown.min_size) == (manifest.codec, manifest.min_size)
+            old = shown if shown.segments and not alike else None
+            writer = Writer(root, manifest, codec, staging, shown=old, thorough=thorough)
+            changes.repaired += writer.repaired
+            self._reconcile(writer, feature, runner)
+            # Threads share one disk and one memory, so they would gain nothing by copying at once.
+            writer.compact(runner if self.cluster else Inline())
 
         traits = feature.traits
         scales = [traits.scale(*page.size, manifest.min_size) for page in writer.stored()]
@@ -126,17 +129,18 @@ class _Update:
             refusals = []
             self.changes.repaired += 1
         reconciler = Reconciler(writer, refusals, self.changes)
-
-        def record(outcome: Outcome) -> None:
-            reconciler.record(outcome)
-            writer.commit_if_due()
-
         if jobs := list(reconciler.jobs(self.folder, listing)):
             from lookalike.index.encoding import Encoder
+            from lookalike.index.filling import fill_segments
 
             manifest.unfinished = True
+            writer.staging.announce(writer.contents)
             encoder = Encoder(self.folder, feature, manifest.min_size)
-            encoder.encode_all(jobs, writer.codec, writer.contents, record, runner, self.progress)
+            work = partial(fill_segments, encoder, writer.staging)
+            least = 1 if manifest.min_size else _PAGES_WORTH_SENDING
+            with closing(runner.batches(work, jobs, least, self.progress, "Indexing")) as batches:
+                for segment, outcomes in batches:
+                    reconciler.record(segment, outcomes)
         if reconciler.postponed:
             _list(self.folder)  # stops here if the whole drive has gone since it was listed
         if not reconciler.finish(listing):

@@ -1,8 +1,9 @@
 """Change an index, one whole manifest at a time."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +15,14 @@ from lookalike.index import bundles
 from lookalike.index.catalogue import Catalogue, Version, write_catalogue
 from lookalike.index.codec import Codec
 from lookalike.index.manifest import DESK, DRAFT, Manifest, SegmentEntry, write_manifest
-from lookalike.index.segment import Content, Encoded, Segment, write_segment
+from lookalike.index.segment import Content, Segment
+from lookalike.index.staging import Staging
+from lookalike.runners import Runner
 
 SEGMENT_BYTES = 64 << 20
 SEGMENT_SECONDS = 60
+_MOST_LOST = 1 / 1000
+"""Of the segments, beyond the one in progress. A commit's cost grows with their number."""
 _MOST_SMALL_SEGMENTS = 8
 _MOST_DEAD = 1 / 16
 """Of a large segment's cells. Below it, a few deletions would have the whole index copied."""
@@ -61,13 +66,18 @@ class Stored(NamedTuple):
 
 @dataclass(eq=False)
 class _Shelf:
-    """A segment, or the pictures that will be the next one, and the pages that it serves."""
+    """A segment, and the pages that it serves."""
 
-    segment: Segment | None = None
+    segment: Segment
+    stamp: list[int]
     catalogue: str | None = None
     """None while `pages` differs from what is stored."""
     pages: dict[PageKey, tuple[Version, int]] = field(default_factory=dict)
-    stamp: list[int] = field(default_factory=list)
+
+    @property
+    def live(self) -> list[int]:
+        """The pictures that any page shows."""
+        return sorted({picture for _, picture in self.pages.values()})
 
 
 class Writer:
@@ -76,6 +86,7 @@ class Writer:
     A commit writes and syncs new bundles, then replaces the manifest, then deletes old bundles.
     So a crash at any moment leaves the last committed index, and litter that the next sweeps up.
 
+    folder : where this update stages its segments
     shown : what searches go on seeing until `publish`, while commits go to a draft
     thorough : whether to check all the cells, and not only those whose stamp has changed
     """
@@ -85,11 +96,13 @@ class Writer:
         root: Path,
         manifest: Manifest,
         codec: Codec,
+        folder: Path,
         *,
         shown: Manifest | None = None,
         thorough: bool = False,
     ) -> None:
         self.root, self.manifest, self.codec, self._shown = root, manifest, codec, shown
+        self.staging = Staging(folder, codec, SEGMENT_BYTES, SEGMENT_SECONDS)
         self.repaired = 0
         self.contents: dict[Content, tuple[_Shelf, int]] = {}
         self._homes: dict[PageKey, _Shelf] = {}
@@ -99,7 +112,7 @@ class Writer:
                 self._adopt(entry, thorough)
             except DamageError:
                 self.repaired += 1
-        self._begin_segment()
+        self._committed, self._added = time.monotonic(), 0
 
     def _adopt(self, entry: SegmentEntry, thorough: bool) -> None:
         segment = Segment(self.root / entry.cells, self.codec, stay_mapped=False)
@@ -107,31 +120,37 @@ class Writer:
         if thorough or stamp != entry.stamp:
             segment.words(*segment.spans(np.arange(len(contents))), self.codec.planes)
         # The cells come first, so that they are used again if only the catalogue is damaged.
-        shelf = _Shelf(segment, entry.catalogue, stamp=stamp)
-        self._shelves.append(shelf)
-        self.contents |= {content: (shelf, picture) for picture, content in enumerate(contents)}
+        shelf = _Shelf(segment, stamp, entry.catalogue)
+        self._shelve(shelf)
         for file, picture in Catalogue(self.root / entry.catalogue).versions():
             shelf.pages[file.name, contents[picture].page] = file, picture
+            # Two workers may each have stored it. Identical files must share the live one.
+            self.contents[contents[picture]] = shelf, picture
         self._homes |= dict.fromkeys(shelf.pages, shelf)
 
-    def _begin_segment(self) -> None:
-        self._next, self._pending, self._bytes = _Shelf(), list[Encoded](), 0
-        self._begun = time.monotonic()
+    def _shelve(self, shelf: _Shelf) -> set[Content]:
+        self._shelves.append(shelf)
+        pictures = enumerate(shelf.segment.contents)
+        new = {content: (shelf, at) for at, content in pictures if content not in self.contents}
+        self.contents |= new
+        return set(new)
 
     def stored(self) -> Iterator[Stored]:
-        """Yield every page, except those of the segment in progress."""
+        """Yield every page."""
         for shelf in self._shelves:
-            if segment := shelf.segment:
-                facts = segment.pictures[["pages", "width", "height"]].tolist()
-                for file, picture in shelf.pages.values():
-                    pages, width, height = facts[picture]
-                    yield Stored(file, segment.contents[picture], pages, (width, height))
+            segment = shelf.segment
+            facts = segment.pictures[["pages", "width", "height"]].tolist()
+            for file, picture in shelf.pages.values():
+                pages, width, height = facts[picture]
+                yield Stored(file, segment.contents[picture], pages, (width, height))
 
-    def add(self, encoded: Encoded) -> None:
-        """Put a picture in the segment that is being filled."""
-        self.contents[encoded.content] = self._next, len(self._pending)
-        self._pending.append(encoded)
-        self._bytes += encoded.words.nbytes
+    def add(self, name: str) -> set[Content]:
+        """Move a staged segment into the index, and return the contents that are new."""
+        path = (self.staging.folder / name).rename(self.root / name)
+        bundles.sync(self.root)
+        segment = Segment(path, self.codec, stay_mapped=False)
+        self._added += 1
+        return self._shelve(_Shelf(segment, segment.stamp()))
 
     def link(self, file: Version, content: Content) -> None:
         """Record that a page of this file shows content that the index has."""
@@ -148,30 +167,26 @@ class Writer:
             shelf.catalogue = None
 
     def commit_if_due(self) -> None:
-        """Commit if the segment in progress holds as much work as a crash may lose."""
-        if self._bytes >= SEGMENT_BYTES or time.monotonic() - self._begun > SEGMENT_SECONDS:
+        """Commit if there is as much new work as a crash may lose."""
+        late = time.monotonic() - self._committed > SEGMENT_SECONDS
+        if late or self._added > _MOST_LOST * len(self._shelves):
             self.commit()
 
     def commit(self) -> None:
         """Make every change so far durable."""
-        if self._pending:
-            segment = self._next.segment = write_segment(self.root, self.codec, self._pending)
-            self._next.stamp = segment.stamp()
-            self._shelves.append(self._next)
-        self._begin_segment()
         self.manifest.segments = []
         for shelf in self._shelves:
-            if shelf.segment and shelf.pages:
-                rows = list(shelf.pages.values())
-                shelf.catalogue = shelf.catalogue or write_catalogue(self.root, rows)
-                entry = SegmentEntry(
-                    shelf.segment.path.name, shelf.catalogue, len(rows), shelf.stamp
-                )
+            if shelf.pages:
+                if not shelf.catalogue:
+                    shelf.catalogue = write_catalogue(self.root, list(shelf.pages.values()))
+                name, pages = shelf.segment.path.name, len(shelf.pages)
+                entry = SegmentEntry(name, shelf.catalogue, pages, shelf.stamp)
                 self.manifest.segments.append(entry)
         write_manifest(self.root, self.manifest, draft=self._shown is not None)
         if self._shown is None:
             (self.root / DRAFT).unlink(missing_ok=True)
         self.sweep()
+        self._committed, self._added = time.monotonic(), 0
 
     def publish(self) -> None:
         """Commit, and let searches see it."""
@@ -180,28 +195,49 @@ class Writer:
 
     def sweep(self) -> None:
         """Delete the bundles that nothing refers to."""
-        live = self.manifest.bundles | {s.segment.path.name for s in self._shelves if s.segment}
+        live = self.manifest.bundles | {s.segment.path.name for s in self._shelves}
         bundles.sweep(self.root, live | (self._shown.bundles if self._shown else set()))
 
-    def compact(self) -> None:
+    def compact(self, runner: Runner) -> None:
         """Copy the live pictures out of segments that have dead ones, or are many and small.
 
         It is the last change to be made, since content that no page shows is lost.
         """
         self._shelves = [shelf for shelf in self._shelves if shelf.pages]
         self.commit()  # whole segments go first, which makes room for the copies
-        small = {shelf for shelf in self._shelves if shelf.stamp[0] < SEGMENT_BYTES // 4}
-        for shelf, segment in [(s, s.segment) for s in self._shelves if s.segment]:
-            live = sorted({picture for _, picture in shelf.pages.values()})
-            starts, stops = segment.spans(np.arange(len(segment.contents)))
-            dead = np.delete(stops - starts, live).sum() / stops[-1]
-            if dead > _MOST_DEAD or (
-                shelf in small and (dead or len(small) > _MOST_SMALL_SEGMENTS)
-            ):
-                for picture in live:
-                    self.add(segment.encoded(picture))
-                for file, picture in list(shelf.pages.values()):
-                    self.link(file, segment.contents[picture])
-                self._shelves.remove(shelf)
+        groups = list(self._worth_copying())
+        sources = deque([(shelf.segment.path, shelf.live) for shelf in group] for group in groups)
+        with closing(runner.stream(self.staging.copy, sources, runner.slots)) as copies:
+            for group, name in zip(groups, copies, strict=True):
+                pages = [
+                    (file, shelf.segment.contents[picture])
+                    for shelf in group
+                    for file, picture in shelf.pages.values()
+                ]
+                for _, content in pages:
+                    self.contents.pop(content, None)
+                self.add(name)
+                for file, content in pages:
+                    self.link(file, content)
+                self._shelves = [shelf for shelf in self._shelves if shelf.pages]
                 self.commit_if_due()
         self.commit()
+
+    def _worth_copying(self) -> Iterator[list[_Shelf]]:
+        """Yield shelves in groups, each of whose live pictures fill about one segment."""
+        small = {shelf for shelf in self._shelves if shelf.stamp[0] < SEGMENT_BYTES // 4}
+        group, size = list[_Shelf](), 0
+        for shelf in self._shelves:
+            starts, stops = shelf.segment.spans(np.array(shelf.live))
+            live = int(np.sum(stops - starts))
+            _, (cells,) = shelf.segment.spans(np.array([-1]))
+            if cells - live > _MOST_DEAD * cells or (
+                shelf in small and (live < cells or len(small) > _MOST_SMALL_SEGMENTS)
+            ):
+                group.append(shelf)
+                size += 4 * self.codec.planes * live
+            if size >= SEGMENT_BYTES:
+                yield group
+                group, size = [], 0
+        if group:
+            yield group

@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterator
 
 from lookalike.boxes import Box
+from lookalike.feature import SMALLEST_MIN_SIZE
 from lookalike.index.snapshot import Snapshot
-from lookalike.index.update import SMALLEST_MIN_SIZE
 from lookalike.search.view import Patch
 
 _SLACK = 0.8  # an object a little under the smallest size still fills most of a window
