@@ -9,6 +9,7 @@ import pytest
 
 from lookalike import Box, Index, LookalikeError, Model, Registry, export
 from lookalike.evaluation import Method, as_json, as_table, evaluate, read_set, save_report
+from lookalike.evaluation.indexes import Indexed
 from lookalike.pictures.reading import is_our_output
 from lookalike.queries_file import read_queries
 from support import FACE, QUERY, photo, plant, run, scene
@@ -78,7 +79,7 @@ def sets(tmp_path_factory):
     for first, label in enumerate(["face", "medal"]):
         own, *others, junk = names[first::2]
         corners = " ".join(map(str, truth[own][1].corners))
-        files = {"query": f"oxc1_{own} {corners}", "good": own, "ok": "\n".join(others)}
+        files = {"query": f"{own} {corners}", "good": own, "ok": "\n".join(others)}
         for kind, text in (files | {"junk": junk}).items():
             write(root / f"oxford/gt/{label}_1_{kind}.txt", f"{text}\n")
     return root
@@ -164,6 +165,10 @@ def test_our_own_exports_are_sets(index, planted, tmp_path, format):
         ("coco/annotations/instances_test.json", "}]}", ""),
         ("coco/annotations/instances_test.json", '"bbox"', '"box"'),
         ("coco/annotations/instances_test.json", '"category_id": "face"', '"category_id": 3'),
+        ("coco/annotations/instances_test.json", '"id": "t1"', '"id": "t0"'),
+        ("coco/annotations/instances_test.json", '"t1.jpg"', '"elsewhere/t0.jpg"'),
+        ("coco/annotations/instances_test.json", '"name": "face"', '"name": null'),
+        ("objects/queries.csv", ",face", ",Face"),
         ("oxford/gt/face_1_query.txt", " 20 ", " "),
         ("oxford/gt/face_1_query.txt", " 20 ", " x "),
         ("objects/truth.csv", ",20,", ",x,"),
@@ -192,6 +197,56 @@ def test_a_partial_set_says_so(copy, tmp_path, file, damaged):
     assert "t0" in " ".join(report.gaps)
 
 
+def test_some_of_oxfords_published_queries_are_a_partial_set(copy):
+    file = copy("oxford") / "gt/face_1_query.txt"
+    write(file, f"oxc1_{file.read_text()}")
+    labelled = read_set(file.parents[1])
+    assert labelled.queries[0].image == "t0.jpg"
+    assert labelled.gaps == (
+        "14 of the 5,062 published pictures are here.",
+        "2 of the 55 published queries are here.",
+    )
+
+
+def test_a_missing_pictures_boxes_do_not_go_to_the_one_in_a_stale_filename(copy):
+    file = copy("voc") / "Annotations/t0.xml"
+    write(file, file.read_text().replace("<object>", "<filename>t1.jpg</filename><object>"))
+    (picture := file.parents[1] / "JPEGImages/t0.jpg").rename(picture.with_name("new.jpg"))
+    labelled = read_set(file.parents[1])
+    assert [each.label for each in labelled.boxes if each.image == "t1.jpg"] == ["medal"]
+    assert "such as t0" in labelled.gaps[0]
+    write(file, file.read_text().replace("t1.jpg", "new.jpg"))
+    assert read_set(file.parents[1]).boxes[0].image == "new.jpg"
+
+
+def test_a_label_is_one_class_however_its_accents_are_encoded(copy):
+    file = copy("objects") / "truth.csv"
+    write(file, file.read_text().replace("face", "cafe\u0301", 2).replace("face", "caf\xe9"))
+    write(queries := file.with_name("queries.csv"), queries.read_text().replace("face", "caf\xe9"))
+    assert read_set(file.parent).labels == ["caf\xe9", "medal"]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("voc/Annotations/t3.xml", "<object>", "<size><width>{}</width><height>{}</height></size>"),
+        ("coco/annotations/instances_test.json", '"id": "t3"', '"width": {}, "height": {}, '),
+    ],
+)
+def test_boxes_that_were_drawn_at_another_size_are_refused(sets, copy, tmp_path, file, old, new):
+    folder, path = copy(file.split("/")[0]), tmp_path / file
+    text, index = path.read_text(), Index.build(sets / "pictures", "all.zarr")
+
+    def gaps(*size):
+        write(path, text.replace(old, new.format(*size) + old))
+        return Indexed(index, read_set(folder)).gaps()
+
+    assert gaps(240, 180) == gaps(0, 0) == ()
+    for size in ((180, 240), (480, 360)):
+        with pytest.raises(LookalikeError, match=rf"{path.name}.* t3\.jpg is 240×180"):
+            gaps(*size)
+
+
 def test_the_command_scores_a_search_as_it_scores_that_searchs_results(sets, tmp_path):
     before = contents(sets)
     done = run("evaluate", sets / "objects", "--format", "json", "--output", "out")
@@ -215,10 +270,33 @@ def test_results_that_do_not_fit_are_noted(sets, tmp_path):
     write(tmp_path / "a.csv", f"{header}-q,x/t0.jpg,0,20,89,110,1\n-q,no.jpg,0,0,9,9,2\n")
     report = evaluate(sets / "objects", results="a.csv")
     assert report.figures["box_ap100"] == pytest.approx(1 / 2 / 7 / 2)
-    assert len(report.notes) == 2
+    assert len(report.notes) == 3
+    assert "more than 2 pictures, where 14 count" in report.notes[0]
     write(tmp_path / "a.csv", f"{header}-q,t0.jpg,0,20,89,110,high\n")
     with pytest.raises(LookalikeError, match=r"a\.csv, line 2: score"):
         evaluate(sets / "objects", results="a.csv")
+
+
+def test_results_are_ranked_no_deeper_than_a_search(sets, tmp_path):
+    (trial,) = evaluate(sets / "voc", sample=1).protocol.trials
+    boxes = sorted(read_set(sets / "voc").boxes, key=lambda each: each.label == trial.asked.label)
+    rows = (f'"{trial.asked.query.name}",{b.image},{b.box},{-n}\n' for n, b in enumerate(boxes))
+    write(tmp_path / "a.csv", "query,image,x,y,width,height,score\n" + "".join(rows))
+    report = evaluate(sets / "voc", results="a.csv", sample=1, top=10)
+    assert report.figures["recall"] == 3 / 7
+
+
+@pytest.mark.parametrize("protocol", ["retrieval", "success"])
+def test_a_query_never_finds_a_copy_of_its_picture(copy, protocol):
+    folder, plain = copy("voc"), Method(refine=False, negatives="gallery")
+    asked = evaluate(folder, plain, protocol=protocol, sample=1).protocol.trials[0].asked
+    for kind, suffix in (("JPEGImages", "jpg"), ("Annotations", "xml")):
+        shutil.copy(folder / kind / f"{asked.image[:-3]}{suffix}", folder / kind / f"z.{suffix}")
+    write(folder / "ImageSets/Main/test.txt", "\n".join([*SPLITS["test"], "z"]))
+    report = evaluate(folder, plain, protocol=protocol, sample=20)
+    twins = [trial for trial in report.protocol.trials if trial.asked.image == asked.image]
+    assert ["z.jpg" in trial.withheld for trial in twins] == [True]
+    assert "have a copy of their picture in the gallery" in report.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -289,6 +367,25 @@ def test_a_users_index_is_used_as_it_is(sets, tmp_path):
     with pytest.raises(LookalikeError, match="made with the feature"):
         evaluate(sets / "objects", "hog", index="mine.zarr")
     assert contents(index.path) == before
+
+
+def test_namesakes_outside_the_set_take_nothing_away_from_it(sets, copy):
+    folder = copy("objects")
+    for number, name in enumerate(SPLITS["test"][:6]):
+        scene(50 + number).save(folder / f"{name}.jpg")
+    report = evaluate(folder, index=Index.build(folder, "wide.zarr").path)
+    assert report.results[0].where(label="face").figures["box_ap100"] == 1
+
+
+def test_pictures_of_the_same_name_and_size_are_not_taken_for_the_sets(tmp_path):
+    for seed, split in enumerate(["train", "test"]):
+        write(tmp_path / split / "1.xml", xml([("thing", SPOON)]))
+        scene(seed).save(tmp_path / split / "1.bmp")
+    index, labelled = Index.build("train", "train.zarr"), read_set("train")
+    assert Indexed(index, labelled).names == {"1.bmp": "1.bmp"}
+    assert Indexed(index, read_set("test")).names == {}
+    shutil.copy("test/1.bmp", "train")
+    assert Indexed(index, labelled).names == {}
 
 
 def test_an_index_of_something_else_is_left_alone(sets, index, copy, monkeypatch):

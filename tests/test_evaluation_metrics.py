@@ -22,7 +22,7 @@ from lookalike.evaluation import (
 from lookalike.evaluation.metrics import objects_figures, truth_by_label
 from lookalike.evaluation.protocols import Oxford, Retrieval, Success
 from lookalike.evaluation.rankings import by_chance
-from lookalike.evaluation.results import Result, estimate
+from lookalike.evaluation.results import Report, Result, estimate
 from lookalike.search.query import Example
 
 HERE, THERE = Box(0, 0, 40, 40), Box(100, 100, 40, 40)
@@ -205,3 +205,18 @@ def test_the_interval_is_scipys_and_repeats():
     assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval, abs=0.02)
     assert ours == estimate(values, 0)
     assert ours.queries == 100
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=50))
+def test_a_share_has_wilsons_interval_so_it_is_never_certain(outcomes):
+    from scipy.stats import binomtest
+
+    result = Result("", [], {"success": np.array([*outcomes, math.nan])}, [])
+    ours = Report(None, [result], result, 10, 0, (), ()).estimate(result, "success")
+    theirs = binomtest(sum(outcomes), len(outcomes)).proportion_ci(method="wilson")
+    assert (ours.low, ours.high) == pytest.approx(theirs, abs=1e-9)
+    assert ours.low < ours.high
+
+
+def test_one_query_gives_no_interval():
+    assert estimate(np.array([0.3]), 0) == pytest.approx((0.3, math.nan, math.nan, 1), nan_ok=True)

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lookalike import export
-from lookalike.cli.console import IndexOption, ThreadsOption, counted, note, progress_bar
+from lookalike.cli.console import (
+    IndexOption,
+    SchedulerOption,
+    ThreadsOption,
+    counted,
+    note,
+    progress_bar,
+)
 from lookalike.cli.searching import SearcherOption
 from lookalike.errors import LookalikeError
 from lookalike.export.names import printable
@@ -57,6 +64,7 @@ def build(
     ] = "16",
     searcher: SearcherOption = "cascade",
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Build a detector from a set of labelled boxes."""
     if clusters.lower() != "all" and not (clusters.isdecimal() and int(clusters)):
@@ -75,7 +83,7 @@ def build(
     with progress_bar() as progress:
         detector = Detector.build(
             labelled,
-            _index_of(labelled, location, feature, threads, progress),
+            _index_of(labelled, location, feature, threads, scheduler, progress),
             labels=label or (),
             clusters=int(clusters) if clusters.isdecimal() else None,
             searcher=searcher,
@@ -113,6 +121,7 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
     ] = None,
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Find a detector's classes in an index. If it is stopped, the same command resumes."""
     format = export.format_for(output, format)
@@ -127,7 +136,7 @@ def run(
     detector = detection.Detector.load(path)
     with progress_bar() as progress:
         found = detector.detect(
-            Index(location, threads=threads),
+            Index(location, threads=threads, scheduler=scheduler),
             min_score=min_score,
             include=include or (),
             exclude=exclude or (),
@@ -150,6 +159,7 @@ def score(
     location: SetIndexOption = None,
     format: Annotated[str, typer.Option(metavar="NAME", help="table or json.")] = "table",
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Print a detector's average precision for each class of a labelled set."""
     if format.lower() not in ("table", "json"):
@@ -160,10 +170,11 @@ def score(
 
     detector, labelled = Detector.load(path), read_set(truth, split, images)
     with progress_bar() as progress:
-        index = _index_of(labelled, location, detector.feature, threads, progress)
+        index = _index_of(labelled, location, detector.feature, threads, scheduler, progress)
         scores = detector.score(labelled, index, resume=_unfinished(), progress=progress)
     if format.lower() == "json":
-        _print(f"{json.dumps({'mean': scores.mean, **scores._asdict()})}\n".encode())
+        content = {"mean": scores.mean, "partial": bool(scores.gaps), **scores._asdict()}
+        _print(f"{json.dumps(content)}\n".encode())
     else:
         rows = [
             *scores.by_label.items(),
@@ -183,6 +194,7 @@ def _index_of(
     location: Path | None,
     feature: str | None,
     threads: int | None,
+    scheduler: str | None,
     progress: "Progress",
 ) -> "Index":
     """Return the index given, or one that is kept in the cache, having said what the set lacks."""
@@ -190,7 +202,7 @@ def _index_of(
     from lookalike.registry import Registry
 
     indexes = Indexes(
-        [labelled], [location] if location else [], None, Registry(), threads, progress
+        [labelled], [location] if location else [], None, Registry(), threads, scheduler, progress
     )
     indexed = indexes.of(labelled, *indexes.features([feature]))
     for line in (*labelled.gaps, *indexed.gaps()):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import ThreadsOption, note, progress_bar
+from lookalike.cli.console import SchedulerOption, ThreadsOption, note, progress_bar
 from lookalike.cli.searching import ModelOption, SearcherOption
 from lookalike.errors import LookalikeError
 from lookalike.export import writing
@@ -76,6 +76,7 @@ def evaluate(
         ),
     ] = None,
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Measure accuracy on a labelled set, and compare methods."""
     if format.lower() not in ("table", "json"):
@@ -104,6 +105,7 @@ def evaluate(
             seed=seed,
             registry=registry,
             threads=threads,
+            scheduler=scheduler,
             progress=progress,
         )
     if format.lower() == "json":

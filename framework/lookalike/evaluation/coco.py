@@ -2,15 +2,18 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from lookalike.boxes import Box
 from lookalike.evaluation.sets import (
     Finder,
+    Frame,
     LabelledBox,
     LabelledSet,
     blaming,
     choose_split,
     flag,
+    label_of,
     picture_folder,
     require_pictures,
     shortfall,
@@ -40,9 +43,14 @@ def read_coco(path: Path, split: str | None, images: Path | None) -> LabelledSet
     find = Finder.of(folder)
     with blaming(file):
         content = json.loads(file.read_bytes())
-        names = {each["id"]: str(each["file_name"]) for each in content["images"]}
-        labels = {each["id"]: str(each["name"]) for each in content["categories"]}
+        pictures, kinds = _by_id(content, "images"), _by_id(content, "categories")
+        names = {number: str(each["file_name"]) for number, each in pictures.items()}
+        labels = {number: label_of(each["name"]) for number, each in kinds.items()}
         found = {number: image for number, name in names.items() if (image := find(name))}
+        first: dict[str, str] = {}
+        for number, image in found.items():
+            if first.setdefault(image, names[number]) != names[number]:
+                raise ValueError(f"{first[image]!r} and {names[number]!r} would both be {image}")
         annotations = list(content["annotations"])
     boxes = []
     for position, each in enumerate(annotations, 1):
@@ -55,6 +63,14 @@ def read_coco(path: Path, split: str | None, images: Path | None) -> LabelledSet
                 image, label = found[each["image_id"]], labels[each["category_id"]]
                 crowd = flag(each.get("iscrowd"))
                 boxes.append(LabelledBox(image, Box.of(each["bbox"]), label, crowd))
+    boxed = {each.image for each in boxes}
+    frames = (
+        frame
+        for number, image in found.items()
+        if image in boxed
+        for width, height in [map(pictures[number].get, ("width", "height"))]
+        for frame in Frame.declared(image, width, height, file)
+    )
     missing = [name for number, name in names.items() if number not in found]
     return LabelledSet(
         root,
@@ -65,4 +81,14 @@ def read_coco(path: Path, split: str | None, images: Path | None) -> LabelledSet
         split=split,
         splits=tuple(sorted(files)),
         gaps=shortfall(missing, len(names), f"pictures of {split!r}"),
+        frames=tuple(frames),
     )
+
+
+def _by_id(content: Any, key: str) -> dict[Any, Any]:
+    """Return one of the file's lists. Files that are joined by hand often repeat an id."""
+    entries: dict[Any, Any] = {}
+    for each in content[key]:
+        if entries.setdefault(each["id"], each) != each:
+            raise ValueError(f"two {key} have the id {each['id']!r}")
+    return entries

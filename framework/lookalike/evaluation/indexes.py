@@ -1,27 +1,39 @@
 """Find, or build, an index of a set's pictures."""
 
-import contextlib
 import hashlib
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from lookalike.api import Index, default_location
+from lookalike.cluster import Scheduler, connect
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.sets import LabelledSet, shortfall
 from lookalike.export.names import slug
 from lookalike.feature import Feature
+from lookalike.index.catalogue import Version
 from lookalike.index.manifest import is_vacant
+from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
-from lookalike.pictures.listing import File
 from lookalike.progress import Progress
 from lookalike.registry import Registry
 
 _log = logging.getLogger("lookalike")
+
+
+class Held(NamedTuple):
+    """A file in an index."""
+
+    version: Version
+    digest: tuple[int, int]
+    size: tuple[int, int]
+    """The width and height of its first page."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,30 +49,52 @@ class Indexed:
         return self.index.read(lambda snapshot: snapshot.feature)
 
     @cached_property
-    def files(self) -> list[File]:
+    def files(self) -> list[Held]:
         """All that the index holds."""
 
-        def files(snapshot: Snapshot) -> list[File]:
-            segments = range(len(snapshot.manifest.segments))
-            return [file for number in segments for file, _ in snapshot.catalogue(number)]
+        def files(snapshot: Snapshot) -> list[Held]:
+            return [
+                Held(version, segment.contents[picture].digest, sizes[picture])
+                for number, segment in enumerate(snapshot.segments)
+                for sizes in [segment.pictures[["width", "height"]].tolist()]
+                for version, picture in snapshot.catalogue(number).versions()
+                if segment.contents[picture].page == 1
+            ]
 
         return self.index.read(files)
 
     @cached_property
-    def names(self) -> dict[str, str]:
-        """The index's name for each of the set's pictures that it holds, going by name and size."""
+    def _held(self) -> dict[str, Held]:
+        """By each of the set's pictures, the file that has its name and its content."""
         # The index may be of a folder above or below the set's, or of a copy.
-        alike, images = defaultdict(list), {}
+        alike, folder, taken = defaultdict(list), self.index.folder, {}
         for file in self.files:
-            alike[PurePosixPath(file.name).name, file.size].append(file.name)
+            alike[PurePosixPath(file.version.name).name, file.version.size].append(file)
         for image in self.labelled.images:
             path = self.labelled.folder / image
-            if names := alike.get((path.name, path.stat().st_size)):
-                images[max(names, key=partial(_shared_ending, path))] = image
-        return {image: name for name, image in images.items()}
+            now = Version.of(self.labelled.folder, image)
+            files = alike.get((path.name, now.size), [])
+            same = [
+                f for f in files if f.version[1:] == now[1:] and folder / f.version.name == path
+            ]
+            if files and not same:
+                with suppress(OSError):
+                    digest = digest_of(path)
+                    same = [file for file in files if file.digest == digest]
+            if same:
+                taken[max(same, key=partial(_shared_ending, path))] = image
+        return {image: file for file, image in taken.items()}
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The index's name for each of the set's pictures that it holds."""
+        return {image: file.version.name for image, file in self._held.items()}
 
     def gaps(self) -> tuple[str, ...]:
-        """Return a line on unreadable pictures. Any other that the index lacks is an error."""
+        """Return a line on unreadable pictures.
+
+        Any other that the index lacks is an error, and so is one that was labelled at another size.
+        """
         absent = [image for image in self.labelled.images if image not in self.names]
         skipped = {PurePosixPath(name).name for name in self.index.info().skipped}
         if stale := [image for image in absent if PurePosixPath(image).name not in skipped]:
@@ -68,12 +102,20 @@ class Indexed:
                 f"The index {self.index.path} lacks {len(stale):,} of the set's pictures, such as"
                 f" {stale[0]}. Update it with `lookalike index`, or leave out --index."
             )
+        for image, (width, height), source in self.labelled.frames:
+            size = self._held[image].size if image in self._held else (width, height)
+            if max(abs(size[0] - width), abs(size[1] - height)) > 1:
+                raise LookalikeError(
+                    f"Malformed annotation in {source}: its boxes are for {width:g}×{height:g}"
+                    f" pixels, and {image} is {size[0]}×{size[1]} when upright. If it was resized"
+                    " or turned since, do the same to its boxes; then correct the size."
+                )
         return shortfall(absent, len(self.labelled.images), "pictures", "cannot be read")
 
 
-def _shared_ending(path: Path, name: str) -> tuple[bool, list[bool]]:
-    """Return a key that is greater the more of a path's last parts a name has."""
-    pairs = zip(path.parts[::-1], name.split("/")[::-1], strict=False)
+def _shared_ending(path: Path, file: Held) -> tuple[bool, list[bool]]:
+    """Return a key that is greater the more of a path's last parts a file's name has."""
+    pairs = zip(path.parts[::-1], file.version.name.split("/")[::-1], strict=False)
     same = [first == second for first, second in pairs]
     return all(same), same
 
@@ -93,10 +135,12 @@ class Indexes:
         cache: Path | None,
         registry: Registry,
         threads: int | None,
+        scheduler: Scheduler,
         progress: Progress,
     ) -> None:
         self._sets, self._cache = sets, cache or default_cache()
         self._registry, self._threads, self._progress = registry, threads, progress
+        self._cluster = connect(scheduler)
         self._vacant = [path for path in given if is_vacant(path)]
         self._ready: list[Indexed] = []
         for path in given:
@@ -104,15 +148,15 @@ class Indexes:
                 self._adopt(path)
         self._given = list(self._ready)
         if not given and not cache:
-            with contextlib.suppress(LookalikeError):  # it is used only if it happens to fit
+            with suppress(LookalikeError):  # it is used only if it happens to fit
                 self._adopt(default_location())
 
     def _adopt(self, path: Path) -> None:
-        index = Index(path, registry=self._registry, threads=self._threads)
+        index = Index(path, registry=self._registry, threads=self._threads, scheduler=self._cluster)
         views = [view for labelled in self._sets if (view := Indexed(index, labelled)).names]
         if not views:
             raise LookalikeError(
-                f"{index.path} is the index of {index.info().folder}, not of"
+                f"{index.path} is the index of {index.folder}, not of"
                 f" {self._sets[0].folder}. Name another with --index, or leave it out."
             )
         for view in views:
@@ -138,7 +182,7 @@ class Indexes:
         for view in views:
             if view.labelled is labelled:
                 return view
-        index = next((v.index for v in views if v.index.info().folder == labelled.folder), None)
+        index = next((v.index for v in views if v.index.folder == labelled.folder), None)
         if index is None:
             path = self._place(labelled, feature)
             _log.info("Keeping the %s index of %s in %s.", feature.spec, labelled.folder, path)
@@ -148,6 +192,7 @@ class Indexes:
                 feature=feature,
                 registry=self._registry,
                 threads=self._threads,
+                scheduler=self._cluster,
                 progress=self._progress,
             )
         self._ready.append(Indexed(index, labelled))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,9 @@ class Scored(Protocol):
     def box(self) -> Box: ...
     @property
     def score(self) -> float: ...
+
+
+Found = TypeVar("Found", bound=Scored)
 
 
 class Detected(Scored, Protocol):
@@ -158,9 +161,9 @@ def average_precisions(
     }
 
 
-def best_of_each(found: Iterable[Scored]) -> list[Scored]:
+def best_of_each(found: Iterable[Found]) -> list[Found]:
     """Return each picture's best box, best first."""
-    best: dict[str, Scored] = {}
+    best: dict[str, Found] = {}
     for each in sorted(found, key=lambda each: -each.score):
         best.setdefault(each.image, each)
     return list(best.values())

@@ -11,9 +11,11 @@ from lookalike.evaluation.sets import (
     LabelledSet,
     blaming,
     flag,
+    label_of,
     picture_folder,
     shortfall,
 )
+from lookalike.plugin import suggest
 from lookalike.queries_file import read_queries
 from lookalike.spreadsheet import Row, read_table
 
@@ -24,14 +26,25 @@ def read_objects(path: Path, images: Path | None) -> LabelledSet:
     find, boxes, missing = Finder.of(folder), [], set()
     for row in read_table(path / "truth.csv", ("image", *Box._fields, "label"), ("difficult",)):
         with blaming(path / "truth.csv", f", line {row.line}"):
-            box, name = box_in(row), _filled(row, "image")
+            box, name = box_in(row), row.cells["image"]
+            if not name:
+                raise ValueError("image is empty")
             if (image := find(name)) is None:
                 missing.add(image := name)
             boxes.append(
-                LabelledBox(image, box, _filled(row, "label"), flag(row.cells["difficult"]))
+                LabelledBox(image, box, label_of(row.cells["label"]), flag(row.cells["difficult"]))
             )
     gaps = shortfall(missing, len({each.image for each in boxes}), "labelled pictures")
     queries = _queries(path / "queries.csv")
+    labels = {each.label for each in boxes}
+    for asked in queries:
+        if asked.label not in labels:
+            raise LookalikeError(
+                f"Malformed annotation in {path / 'queries.csv'}: query {asked.query.name!r}"
+                " has the"
+                f" label {asked.label!r}, and no box in truth.csv"
+                f" does.{suggest(asked.label, sorted(labels))}"
+            )
     return LabelledSet(path, "objects", folder, find.images, tuple(boxes), queries, gaps=gaps)
 
 
@@ -40,12 +53,6 @@ def box_in(row: Row) -> Box:
     if row.problem:
         raise LookalikeError(row.problem)
     return Box.of([row.number(side) for side in Box._fields])
-
-
-def _filled(row: Row, column: str) -> str:
-    if not row.cells[column]:
-        raise LookalikeError(f"{column} is empty")
-    return row.cells[column]
 
 
 def _queries(file: Path) -> tuple[LabelledQuery, ...]:
@@ -57,7 +64,7 @@ def _queries(file: Path) -> tuple[LabelledQuery, ...]:
     for example in table.rows:
         if example.positive:
             with blaming(file, f", line {example.line}"):
-                label = _filled(rows[example.line], "label")
+                label = label_of(rows[example.line].cells["label"])
                 if labels.setdefault(example.name, label) != label:
                     raise LookalikeError(f"query {example.name!r} has two labels")
     return tuple(LabelledQuery(query, labels[query.name]) for query in table.queries())

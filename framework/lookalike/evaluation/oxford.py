@@ -16,8 +16,8 @@ from lookalike.evaluation.sets import (
 from lookalike.search.query import Example, Query
 
 _PREFIX = "oxc1_"
-# No file lists the distractors, so only the published size tells that some are missing.
-_WHOLE_PICTURES, _WHOLE_QUERIES = 5062, 55
+# No file lists the distractors or the queries, so only their published numbers show a gap.
+_PUBLISHED = {"pictures": 5062, "queries": 55}
 
 
 def query_files(path: Path) -> list[Path]:
@@ -59,8 +59,9 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
         )
     gaps = shortfall(absent, len(files), "queries' pictures")
     gaps += shortfall((stem for stem in named if not find(stem)), len(named), "judged pictures")
-    if published and len(files) == _WHOLE_QUERIES and len(find.images) < _WHOLE_PICTURES:
-        gaps += (f"{len(find.images):,} of the {_WHOLE_PICTURES:,} published pictures are here.",)
+    for things, count in (("pictures", len(find.images)), ("queries", len(files))):
+        if published and count < _PUBLISHED[things]:
+            gaps += (f"{count:,} of the {_PUBLISHED[things]:,} published {things} are here.",)
     return LabelledSet(
         path, "oxford", folder, find.images, (), tuple(queries), gaps=gaps, tags=tuple(sorted(tags))
     )

@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -53,6 +54,8 @@ class Protocol(ABC):
     layouts: ClassVar[tuple[str, ...]]
     depth: ClassVar[int | None]
     """How many pictures are ranked unless the user says. None is all of them."""
+    draws: ClassVar[bool] = False
+    """Whether the queries are drawn from labelled boxes, and are not the set's own."""
 
     def __init__(
         self, gallery: LabelledSet, training: LabelledSet | None, sample: int | None, seed: int
@@ -70,6 +73,22 @@ class Protocol(ABC):
         """Return the trials: by default, the set's own queries."""
         queries = self.gallery.queries
         return list(map(Trial, _balanced(queries, sample or len(queries), random)))
+
+    def keep_apart(self) -> list[str]:
+        """Withhold from a drawn query any copy of its picture, and return a note on those."""
+        paths = [Path(str(trial.asked.query.positives[0].image)) for trial in self.trials]
+        copies, names = self.gallery.copies(paths), []
+        for at, (trial, path) in enumerate(zip(self.trials, paths, strict=True)):
+            own = {None if self.training else trial.asked.image}
+            if copies[path] - own:
+                names.append(trial.asked.query.name)
+                if self.draws:
+                    self.trials[at] = trial._replace(withheld=trial.withheld | copies[path])
+        effect = "They may not find it" if self.draws else "Finding it flatters every method"
+        line = (
+            f"{len(names):,} of {len(paths):,} queries have a copy of their picture in the gallery"
+        )
+        return [f"{line}, such as {names[0]!r}. {effect}."] if names else []
 
     def judge(self, trial: Trial, found: Iterable[Scored]) -> Judgement:
         """Return what a query's hits are worth. Only each picture's best counts."""
@@ -97,6 +116,7 @@ class Retrieval(Protocol):
     """One box finds its class, with recall out of all its objects (Gharbi et al., 2012)."""
 
     name, layouts, depth = "retrieval", ("voc", "coco"), 500
+    draws = True
 
     def draw(self, sample: int | None, random: np.random.Generator) -> list[Trial]:
         source = self.training or self.gallery
@@ -121,6 +141,7 @@ class Success(Protocol):
     """Whether the best ten pictures show the class, in five sets (Banerji and Sinha)."""
 
     name, layouts, depth = "success", ("voc", "coco"), 10
+    draws = True
 
     def draw(self, sample: int | None, random: np.random.Generator) -> list[Trial]:
         by_area = sorted(_usable(self.gallery), key=lambda each: each.box.width * each.box.height)

@@ -11,13 +11,14 @@ from lookalike.boxes import Box
 from lookalike.errors import LookalikeError, LookalikeWarning
 from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.methods import Method
-from lookalike.evaluation.metrics import ScoredBox
+from lookalike.evaluation.metrics import ScoredBox, best_of_each
 from lookalike.evaluation.objects import box_in
 from lookalike.evaluation.protocols import Protocol, Trial
 from lookalike.evaluation.sets import Finder
 from lookalike.export.names import spreadsheet_text
 from lookalike.progress import Progress
 from lookalike.search.query import Query
+from lookalike.search.scope import Exactly
 from lookalike.spreadsheet import read_table
 
 Rankings = dict[str, list[ScoredBox]]
@@ -58,7 +59,8 @@ def searched(
                 on_error=blame,
             )
         for name, found in hits.by_query().items():
-            rankings[name] = [ScoredBox(images[hit.image], hit.box, hit.score) for hit in found]
+            first_pages = (hit for hit in found if hit.page == 1)  # no layout labels any other
+            rankings[name] = [ScoredBox(images[h.image], h.box, h.score) for h in first_pages]
     if not rankings:
         raise LookalikeError(f"No query could be searched. {problems[0]}")
     return rankings, problems
@@ -71,7 +73,7 @@ def _batches(
     # A query is never its own negative. Leaving out a whole label's keeps the batches large.
     unlearnt = defaultdict[str, set[str]](set)
     for asked, withheld, _ in trials:
-        if asked.image and not withheld:
+        if asked.image and asked.image not in withheld:
             unlearnt[asked.label].add(asked.image)
     if method.negatives == "other-classes":
         for image, labels in negatives.labelled.shown().items():
@@ -88,11 +90,14 @@ def _batches(
 def _left_out(indexed: Indexed, images: frozenset[str]) -> list[str]:
     """Return the index's names for these pictures, and for those that are not the set's."""
     kept = {name for image, name in indexed.names.items() if image not in images}
-    return [file.name for file in indexed.files if file.name not in kept]
+    return [Exactly(file.version.name) for file in indexed.files if file.version.name not in kept]
 
 
-def read_results(file: Path, protocol: Protocol) -> tuple[Rankings, list[str]]:
-    """Return the rankings in a CSV file of hits, and a line on whatever does not fit the set."""
+def read_results(file: Path, protocol: Protocol, top: int, cut: bool) -> tuple[Rankings, list[str]]:
+    """Return the rankings in a CSV file of hits, and a line on whatever does not fit the set.
+
+    top, cut : how many pictures a search would rank, and whether to drop any beyond those
+    """
     names = [trial.asked.query.name for trial in protocol.trials]
     spellings = {form: name for name in names for form in (spreadsheet_text(name, "'"), name)}
     gallery = protocol.gallery
@@ -114,7 +119,15 @@ def read_results(file: Path, protocol: Protocol) -> tuple[Rankings, list[str]]:
             f"{file} has no hit for any of the set's queries, such as {names[0]!r}."
             " Check its query column."
         )
-    problems = []
+    problems, deepest, is_deep = [], 0, False
+    for asked, withheld, _ in protocol.trials:
+        if found := rankings.get(asked.query.name):
+            best = [each for each in best_of_each(found) if each.image not in withheld]
+            rankings[asked.query.name] = best[:top] if cut else best
+            deepest = max(deepest, len(best))
+            is_deep |= len(best) >= min(top, len(gallery.images) - len(withheld))
+    if not is_deep:
+        problems.append(f"No query ranks more than {deepest:,} pictures, where {top:,} count.")
     if unanswered := [name for name in names if name not in rankings]:
         problems.append(
             f"{len(unanswered):,} of {len(names):,} queries have no hit and score 0,"

@@ -10,7 +10,7 @@ from lookalike.api import PathLike
 from lookalike.boxes import Box
 from lookalike.evaluation.results import Estimate, Report, Result
 from lookalike.export.names import printable
-from lookalike.export.tables import csv_rows
+from lookalike.export.tables import aligned, csv_rows
 from lookalike.search.query import Example
 
 _UNTABLED = re.compile(r"knn(?!(1|3|5|10|20|35)$)\d+")
@@ -25,7 +25,8 @@ def heading(report: Report) -> str:
         count += f" of {len(gallery.queries):,}"
     return printable(
         f"{name}{' (partial)' if report.gaps else ''}, {report.protocol.name} protocol:"
-        f" {count} queries{f' from {training.split}' if training else ''},"
+        f" {count}"
+        f" {'query' if count == '1' else 'queries'}{f' from {training.split}' if training else ''},"
         f" {len(gallery.images):,} pictures, the best {report.top:,} ranked"
     )
 
@@ -44,10 +45,9 @@ def as_table(report: Report) -> str:
                 gain = report.gain(result, figure)
                 row.append(f"{_text(gain.value, '+')} ({_range(gain, '+')})")
             rows.append(row)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         took = "" if result.seconds is None else f"  ({result.seconds:,.1f} s)"
         lines += ["", result.name + took]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines += [f"  {line}" for line in aligned(rows)]
         if report.folds:
             figure = next(iter(result.values))
             each = (_text(result.where(fold=fold).figures[figure]) for fold in report.folds)
@@ -62,6 +62,8 @@ def _text(value: float, sign: str = "") -> str:
 
 
 def _range(estimate: Estimate, sign: str = "") -> str:
+    if math.isnan(estimate.low):
+        return "n/a"
     return f"{_text(estimate.low, sign)} to {_text(estimate.high, sign)}"
 
 

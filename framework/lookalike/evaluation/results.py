@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from lookalike.evaluation.metrics import Curve, Scored
 from lookalike.evaluation.protocols import Protocol, Trial
 
 _RESAMPLES = 2000
+_Z = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(NamedTuple):
-    """A mean over queries, with its 95% interval. All are NaN if it applies to no query."""
+    """A mean over queries, with its 95% interval. What too few queries cannot give is NaN."""
 
     value: float
     low: float
@@ -32,8 +33,8 @@ def mean(values: Iterable[float]) -> float:
 def estimate(values: Doubles, seed: int) -> Estimate:
     """Return the mean of the values that are not NaN, with a percentile bootstrap over them."""
     values = values[~np.isnan(values)]
-    if not len(values):
-        return Estimate(math.nan, math.nan, math.nan, 0)
+    if len(values) < 2:
+        return Estimate(mean(values), math.nan, math.nan, len(values))
     random = np.random.default_rng(seed)
     # In slices, so that memory grows only with the queries.
     means = [
@@ -41,6 +42,17 @@ def estimate(values: Doubles, seed: int) -> Estimate:
     ]
     low, high = np.quantile(means, [0.025, 0.975]).tolist()
     return Estimate(mean(values), low, high, len(values))
+
+
+def share(values: Doubles) -> Estimate:
+    """Return the mean of zeros and ones, with Wilson's interval.
+
+    A bootstrap would be certain of ten successes out of ten.
+    """
+    count, ones = len(values), float(values.sum())
+    middle, spread = ones + _Z**2 / 2, _Z * math.sqrt(ones * (count - ones) / count + _Z**2 / 4)
+    low, high = ((middle + sign * spread) / (count + _Z**2) for sign in (-1, 1))
+    return Estimate(ones / count, max(low, 0), min(high, 1), count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +129,9 @@ class Report:
 
     def estimate(self, result: Result, figure: str) -> Estimate:
         """Return a method's figure with its interval."""
-        return estimate(result.values[figure], self.seed)
+        values = result.values[figure][~np.isnan(result.values[figure])]
+        is_share = len(values) and np.isin(values, (0, 1)).all()
+        return share(values) if is_share else estimate(values, self.seed)
 
     def gain(self, result: Result, figure: str) -> Estimate:
         """Return how far a method is ahead of the first, query by query."""

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lookalike.api import PathLike
+from lookalike.cluster import Scheduler
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.indexes import Indexes
 from lookalike.evaluation.methods import Method
-from lookalike.evaluation.protocols import Protocol, Retrieval, protocol_for
+from lookalike.evaluation.protocols import Objects, Protocol, Retrieval, protocol_for
 from lookalike.evaluation.rankings import Rankings, by_chance, read_results, searched
 from lookalike.evaluation.reading import read_set
 from lookalike.evaluation.results import Report, Result
@@ -33,6 +34,7 @@ def evaluate(
     seed: int = 0,
     registry: Registry | None = None,
     threads: int | None = None,
+    scheduler: Scheduler = None,
     progress: Progress = silent,
 ) -> Report:
     """Return how well some methods do on a labelled set, beside chance.
@@ -45,6 +47,7 @@ def evaluate(
     cache : where to keep any other index that is needed
     sample : how many queries to draw, evenly from the labels; for `success`, in each set
     top : how many pictures each query ranks
+    scheduler : as for `Index`. Its workers must see the pictures and the indexes.
     """
     for option, value, least in (("sample", sample, 1), ("top", top, 10), ("seed", seed, 0)):
         if value is not None and value < least:
@@ -64,14 +67,17 @@ def evaluate(
         except NoPicturesError:
             gaps.append("The training pictures are missing, so queries come from the gallery.")
     experiment = kind(gallery, training, sample, seed)
+    # The objects figures have a depth of their own, which is counted without ignored hits.
+    cut = top is not None or kind is not Objects
     top = min(top or kind.depth or len(gallery.images), len(gallery.images))
     sets = [gallery, *filter(None, [training])]
 
     tally = _Tally(experiment, [*gaps, *(training.gaps if training else ())])
-    read = [(file, read_results(file, experiment)) for file in files]
+    tally.notes += experiment.keep_apart()
+    read = [(file, read_results(file, experiment, top, cut)) for file in files]
     if chosen:
         place = _paths(cache)[0] if cache else None
-        indexes = Indexes(sets, _paths(index), place, registry, threads, progress)
+        indexes = Indexes(sets, _paths(index), place, registry, threads, scheduler, progress)
         _search(tally, chosen, indexes, registry, top, progress)
     for name, (_, found) in zip(distinct([file.name for file in files]), read, strict=True):
         tally.add(name, *found)

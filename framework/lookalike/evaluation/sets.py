@@ -3,13 +3,14 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lookalike.boxes import Box
 from lookalike.errors import LookalikeError
+from lookalike.index.segment import digest_of
 from lookalike.pictures.listing import list_files, plain_cause
 from lookalike.search.query import Query
 
@@ -27,6 +28,23 @@ class LabelledBox(NamedTuple):
     label: str
     difficult: bool = False
     """Finding it is neither right nor wrong."""
+
+
+class Frame(NamedTuple):
+    """The size that a picture had when its boxes were drawn."""
+
+    image: str
+    size: tuple[float, float]
+    source: Path
+    """The annotation that says so."""
+
+    @classmethod
+    def declared(cls, image: str, width: Any, height: Any, source: Path) -> list["Frame"]:
+        """Return the frame, or none: tools leave out a size that they do not know, or write 0."""
+        with suppress(TypeError, ValueError):
+            if min(size := (float(width), float(height))) > 0:
+                return [cls(image, size, source)]
+        return []
 
 
 @dataclass(frozen=True)
@@ -64,6 +82,8 @@ class LabelledSet:
     """A line on each way in which the set is partial. Show them beside any figure."""
     tags: tuple[tuple[str, str], ...] = ()
     """In a set without boxes, each picture that shows a label well, and that label."""
+    frames: tuple[Frame, ...] = ()
+    """For the pictures with boxes whose annotation gives a size."""
 
     def shown(self) -> dict[str, set[str]]:
         """Return the labels in each picture that has any."""
@@ -71,6 +91,20 @@ class LabelledSet:
         for image, label in (*self.tags, *((each.image, each.label) for each in self.boxes)):
             labels[image].add(label)
         return dict(labels)
+
+    def copies(self, paths: Iterable[Path]) -> dict[Path, set[str]]:
+        """Return, for each of some files, the set's pictures that are the same byte for byte."""
+        sizes = {path: path.stat().st_size for path in paths}
+        wanted, same = set(sizes.values()), defaultdict(set)
+        for image in self.images:
+            with suppress(OSError):  # an unreadable picture is reported when it is indexed
+                if (self.folder / image).stat().st_size in wanted:
+                    same[digest_of(self.folder / image)].add(image)
+        found = {path: set[str]() for path in sizes}
+        for path in sizes:
+            with suppress(OSError):
+                found[path] = same[digest_of(path)]
+        return found
 
     @property
     def labels(self) -> list[str]:
@@ -145,6 +179,14 @@ def flag(text: object) -> bool:
     if word not in ("", "0", "0.0", "false", "unspecified", "1", "1.0", "true"):
         raise ValueError(f"a flag is 0 or 1; got {text!r}")
     return word in ("1", "1.0", "true")
+
+
+def label_of(text: object) -> str:
+    """Return a class's name, however its accents are encoded. Letter case tells classes apart."""
+    label = "" if text is None else unicodedata.normalize("NFC", str(text)).strip()
+    if not label:
+        raise ValueError("a label is empty")
+    return label
 
 
 def shortfall(

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
 from lookalike.boxes import Box
 from lookalike.evaluation.sets import (
     Finder,
+    Frame,
     LabelledBox,
     LabelledSet,
     blaming,
     choose_split,
     flag,
+    label_of,
     picture_folder,
     require_pictures,
     shortfall,
@@ -46,8 +48,8 @@ def read_voc(path: Path, split: str | None, images: Path | None) -> LabelledSet:
         names = sorted(file.relative_to(notes).with_suffix("").as_posix() for file in files)
 
     folder = picture_folder(images, split, [path / "JPEGImages", path / "images", path])
-    find, boxes = Finder.of(folder), list[LabelledBox]()
-    found, missing = list[str](), list[str]()
+    find, boxes, frames = Finder.of(folder), list[LabelledBox](), list[Frame]()
+    found, missing = dict[str, str](), list[str]()
     for name in names:
         file, image = notes / f"{name}.xml", None
         if file.is_file():
@@ -55,22 +57,37 @@ def read_voc(path: Path, split: str | None, images: Path | None) -> LabelledSet:
                 root = ElementTree.parse(file).getroot()
                 if root.tag != "annotation":
                     raise ValueError(f"it holds <{root.tag}>, not <annotation>")
-                # Files are often renamed after labelling, which leaves <filename> stale.
-                image = find(name) or find(root.findtext("filename", "").strip())
-                if image:
+                if image := find(name) or _named_inside(root, find, notes):
+                    if found.setdefault(image, name) != name:
+                        raise ValueError(f"{found[image]}.xml is for {image} too. Remove one")
                     # Not `iter`: a <part> has a name and a box too, and is no object.
-                    boxes += [_object(image, element) for element in root.findall("object")]
-        (found if image else missing).append(image or name)
+                    if objects := root.findall("object"):
+                        boxes += [_object(image, element) for element in objects]
+                        size = root.findtext("size/width"), root.findtext("size/height")
+                        frames += Frame.declared(image, *size, file)
+        if not image:
+            missing.append(name)
     return LabelledSet(
         path,
         "voc",
         folder,
-        require_pictures(dict.fromkeys(found), folder, f"the split {split!r}"),
+        require_pictures(found, folder, f"the split {split!r}"),
         tuple(boxes),
         split=split,
         splits=tuple(sorted(lists)) or (split,),
         gaps=shortfall(missing, len(names), f"annotated pictures of {split!r}"),
+        frames=tuple(frames),
     )
+
+
+def _named_inside(root: ElementTree.Element, find: Finder, notes: Path) -> str | None:
+    """Return the picture in <filename>, unless that has an annotation of its own name.
+
+    Files are often renamed after labelling, which leaves <filename> stale.
+    """
+    image = find(root.findtext("filename", "").strip())
+    own = PurePosixPath(image).with_suffix(".xml") if image else None
+    return None if own and ((notes / own).exists() or (notes / own.name).exists()) else image
 
 
 def _object(image: str, element: ElementTree.Element) -> LabelledBox:
@@ -84,4 +101,4 @@ def _object(image: str, element: ElementTree.Element) -> LabelledBox:
         float(text(f"bndbox/{tag}")) for tag in ("xmin", "ymin", "xmax", "ymax")
     )
     box = Box.of((left - 1, top - 1, right - left + 1, bottom - top + 1))
-    return LabelledBox(image, box, text("name"), flag(element.findtext("difficult")))
+    return LabelledBox(image, box, label_of(text("name")), flag(element.findtext("difficult")))
