@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -87,7 +88,7 @@ def test_an_exemplar_is_named_for_itself(known, clusters):
     best = detector.detect(index)[:4]
     assert [each.exemplar.image for each in best] == [each.image for each in best]
     assert all(each.exemplar in labelled.boxes and not each.mirrored for each in best)
-    assert detector.score(labelled, index).seen == 4
+    assert detector.score(labelled, index).seen == 32
 
 
 def test_it_tells_which_way_a_match_faces(new, found):
@@ -152,40 +153,81 @@ def test_it_runs_on_an_index_with_other_channels(known, new, tmp_path):
         detector.detect(new[1])
 
 
-def test_an_interrupted_run_scans_only_what_is_left(detector, new, tmp_path, monkeypatch):
-    index, scans, scan = Index(new[1].path, threads=1), [], sweeping.Sweep._scan
-    monkeypatch.setattr(sweeping, "_PART_PICTURES", 4)
-    whole = detector.detect(index)
+def test_it_knows_its_own_pictures_under_other_names(detector, known, tmp_path):
+    (tmp_path / "pictures").mkdir()
+    shutil.copy(known[0].folder / "0.jpg", tmp_path / "pictures/new.jpg")
+    boxes = (LabelledBox("new.jpg", Box(5, 5, 90, 90), "face"),)
+    renamed = replace(known[0], folder=tmp_path / "pictures", images=("new.jpg",), boxes=boxes)
+    assert detector.score(renamed, Index.build(renamed.folder, tmp_path / "i")).seen == 1
+
+
+def interrupt(job, *arguments, **options):
+    """Stop a job while it takes in its fourth scanned part."""
 
     def stop(stage, done, total):
-        if done == 3:
+        if done == 4 and stage.startswith(("Detecting", "Scanning")):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        detector.detect(index, resume=tmp_path, progress=stop)
-    damaged, _, _ = tmp_path.iterdir()
-    damaged.write_bytes(damaged.read_bytes()[:200])
-    (tmp_path / "mine.npy").touch()
-    monkeypatch.setattr(sweeping.Sweep, "_scan", lambda *given: scans.append(1) or scan(*given))
-    assert detector.detect(index, resume=tmp_path) == whole
-    assert len(scans) == 2
-    assert [path.name for path in tmp_path.iterdir()] == ["mine.npy"]
+        job(*arguments, **options, progress=stop)
 
 
-def test_another_detector_does_not_resume_from_this_one(detector, known, new, found, tmp_path):
-    def stop(*_):
-        raise KeyboardInterrupt
+@pytest.fixture
+def scans(monkeypatch):
+    """The number of pictures in each part that has been scanned."""
+    counts, scan = [], sweeping.Sweep.scan
 
-    with pytest.raises(KeyboardInterrupt):
-        Detector.build(*known, clusters=1).detect(new[1], resume=tmp_path, progress=stop)
-    assert detector.detect(new[1], resume=tmp_path) == found
+    def counting(self, part):
+        counts.append(len(part.pictures))
+        return scan(self, part)
+
+    monkeypatch.setattr(sweeping.Sweep, "scan", counting)
+    return counts
+
+
+def test_an_interrupted_run_scans_only_what_is_left(detector, new, found, tmp_path, scans):
+    interrupt(detector.detect, new[1], resume=tmp_path)
+    cut, garbled, _ = tmp_path.iterdir()
+    cut.write_bytes(cut.read_bytes()[:200])
+    content = bytearray(garbled.read_bytes())
+    content[-100] ^= 1
+    garbled.write_bytes(content)
+    (tmp_path / "mine.npz").touch()
+    scans.clear()
+    assert detector.detect(Index(new[1].path, threads=1), resume=tmp_path) == found
+    assert sum(scans) == 15
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.npz"]
+
+
+def test_an_interrupted_build_scans_only_what_is_left(detector, known, tmp_path, scans):
+    interrupt(Detector.build, *known, clusters=3, resume=tmp_path)
+    scans.clear()
+    assert Detector.build(*known, clusters=3, resume=tmp_path).summary() == detector.summary()
+    assert sum(scans) == 29
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("change", ["templates", "threshold", "statistics"])
+def test_no_other_run_resumes_from_this_one(detector, known, new, tmp_path, scans, change):
+    folder = shutil.copytree(new[1].path, tmp_path / "index")
+    index, resume = Index(folder), tmp_path / "unfinished"
+    first = Detector.build(*known, labels=TARGET, clusters=1) if change == "templates" else detector
+    interrupt(first.detect, index, min_score=0.99 if change == "threshold" else None, resume=resume)
+    if change == "statistics":
+        index.fit_background(2)
+    scans.clear()
+    detector.detect(index, resume=resume)
+    assert sum(scans) == 16
 
 
 def test_a_saved_detector_is_the_same(detector, new, found, tmp_path):
     path = tmp_path / "faces.npz"
     for _ in range(2):
         detector.save(path)
-    assert Detector.load(path).detect(new[1]) == found
+    loaded = Detector.load(path)
+    assert loaded.detect(new[1]) == found
+    families = (each._contents.ensemble.families for each in (detector, loaded))
+    assert all(np.array_equal(a.codes, b.codes) for a, b in zip(*families, strict=True))
     with np.load(path, allow_pickle=False) as arrays:
         assert all(array.dtype != object for array in arrays.values())
     whole = path.read_bytes()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.arrays import Doubles, Floats, Ints
+from lookalike.arrays import Doubles, Floats, Ints, Table
 from lookalike.compiling import kernel
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.sweeping import Responses
@@ -33,26 +33,19 @@ class Candidates(NamedTuple):
     context: Floats
     """Numbers for a linear score. The first is the leader's own score."""
 
-    def at(self, rows: Ints) -> "Candidates":
-        """Return some of them."""
-        return Candidates(self.leaders.at(rows), self.boxes[rows], self.context[rows])
-
 
 def candidates(
     found: Responses, ensemble: Ensemble, floors: Floats, label: int, scenes: Floats
 ) -> Candidates:
     """Return a class's candidates.
 
-    found : that class's responses
+    found : that class's responses that pass its floor, picture by picture
     floors : by class, the score that a response must pass
     scenes : (responses, classes), what `scenes_of` gives
     """
     keys, scores = picture_keys(found.windows), found.windows["score"].astype(np.float64)
-    rows = np.flatnonzero(scores > floors[label])
-    rows = rows[np.argsort(keys[rows], kind="stable")]
-    found, keys, scores = found.at(rows), keys[rows], scores[rows]
     kept = np.sort(suppress(found.boxes, scores, _SAME, groups=keys))
-    voices = ensemble.voices[found.templates]
+    voices = ensemble.voices[found.windows["probe"]]
     count = int(ensemble.voices[ensemble.labels == label].max()) + 1
     spans = np.searchsorted(keys, keys[kept]), np.searchsorted(keys, keys[kept], "right")
     excess = scores - floors[label]
@@ -66,19 +59,19 @@ def candidates(
         size,
         size**2,
         size[:, 0] * size[:, 1],
-        scenes[rows[kept]],
+        scenes[kept],
         pooled,
         voices[kept, np.newaxis] == np.arange(count),
     ]
     return Candidates(leaders, boxes, np.column_stack(columns).astype(np.float32))
 
 
-def scenes_of(found: Responses, ensemble: Ensemble, floors: Floats) -> tuple[Floats, Ints]:
+def scenes_of(windows: Table, ensemble: Ensemble, floors: Floats) -> tuple[Floats, Ints]:
     """Return how far each class passes its floor in each picture, and each response's picture."""
-    keys, pictures = np.unique(picture_keys(found.windows), return_inverse=True)
-    labels = ensemble.labels[found.templates]
+    keys, pictures = np.unique(picture_keys(windows), return_inverse=True)
+    labels = ensemble.labels[windows["probe"]]
     scenes = np.zeros(len(keys) * len(floors), np.float32)
-    np.maximum.at(scenes, pictures * len(floors) + labels, found.windows["score"] - floors[labels])
+    np.maximum.at(scenes, pictures * len(floors) + labels, windows["score"] - floors[labels])
     return scenes.reshape(-1, len(floors)), pictures
 
 

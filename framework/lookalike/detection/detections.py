@@ -6,12 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lookalike import export
+from lookalike.arrays import Table
+from lookalike.detection.context import shaped_like
+from lookalike.detection.storing import Contents
 from lookalike.evaluation.sets import LabelledBox
 from lookalike.export import tables, writing
 from lookalike.export.labels import coco
 from lookalike.export.names import printable
 from lookalike.hits import Hit, Hits
+from lookalike.search.matches import whole_pixels
+from lookalike.search.scanner import Scanner, picture_keys
+from lookalike.search.scope import groups
 
 _PLACE = ("image", "x", "y", "width", "height", "score", "page", "path", "mirrored")
 _EXEMPLAR = ("exemplar", "exemplar_x", "exemplar_y", "exemplar_width", "exemplar_height")
@@ -29,6 +37,34 @@ class Detection(Hit):
     def label(self) -> str:
         """Its class."""
         return self.query
+
+
+def described(found: Table, contents: Contents, scanner: Scanner) -> list[Detection]:
+    """Return rows of `FOUND` for each file that shows them: class by class, best first."""
+    scope, snapshot, windows = scanner.scope, scanner.scope.snapshot, found["window"]
+    rows, mirrored = contents.ensemble.nearest(scanner, windows)
+    exemplars = [contents.objects[row] for row in rows]
+    boxes = shaped_like(found["box"], np.array([each.box for each in exemplars]).reshape(-1, 4))
+    labels, detections = contents.ensemble.labels[windows["probe"]], []
+    for _, among in groups(picture_keys(windows)):
+        segment, picture = windows[["segment", "picture"]][among[0]].tolist()
+        row = snapshot.segments[segment].pictures[picture]
+        size, page = (int(row["width"]), int(row["height"])), int(row["page"])
+        for file in scope.files(segment, picture):
+            where = snapshot.folder / file.name, size, page
+            detections += [
+                Detection(
+                    contents.labels[labels[at]],
+                    file.name,
+                    whole_pixels(boxes[at].tolist(), size),
+                    float(found["chance"][at]),
+                    *where,
+                    bool(mirrored[at]),
+                    exemplar=exemplars[at],
+                )
+                for at in among
+            ]
+    return sorted(detections, key=lambda each: (each.label, -each.score, each.image, each.page))
 
 
 def _resemblance(found: Detection) -> dict[str, Any]:
@@ -51,8 +87,7 @@ def _table(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
         like = f"{each.exemplar.image}@{each.exemplar.box}{' mirrored' if each.mirrored else ''}"
         label, image, like = map(printable, (each.label, each.image + page, like))
         rows.append((label, f"{each.score:.3f}", str(each.box), image, like))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows).encode()
+    return "".join(f"{line}\n" for line in tables.aligned(rows)).encode()
 
 
 def _coco(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
@@ -64,14 +99,11 @@ def _coco(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
 
 
 def _csv(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
-    # A label is guarded from spreadsheets as a query's name is, and not as a path.
-    rows = ({"query": row["label"], **row} for row in records(detections))
-    return b"label" + tables.csv_rows(("query", *COLUMNS[1:]), rows).removeprefix(b"query")
+    return tables.csv_rows(COLUMNS, records(detections))
 
 
 def _json(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
-    lines = ",".join(f"\n  {json.dumps(row)}" for row in records(detections))
-    return f"[{lines}\n]\n".encode()
+    return tables.json_rows(records(detections))
 
 
 _NAMING_EXEMPLARS = {"table": _table, "csv": _csv, "json": _json, "coco": _coco}

@@ -1,27 +1,30 @@
 """The way in from Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lookalike.api import Index, PathLike
+from lookalike.arrays import Table
 from lookalike.background.choosing import choose_statistics
 from lookalike.detection import storing
 from lookalike.detection.building import fit_ensemble, held_out
-from lookalike.detection.context import shaped_like
-from lookalike.detection.detections import Detection
+from lookalike.detection.detections import Detection, described
 from lookalike.detection.exemplars import Truth
-from lookalike.detection.rescoring import learn
-from lookalike.detection.sweeping import Journal, Responses, Sweep
+from lookalike.detection.journal import Journal
+from lookalike.detection.rescoring import Rescoring, learn
+from lookalike.detection.sweeping import Sweep
 from lookalike.errors import LookalikeError
 from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.metrics import ScoredBox, average_precisions
 from lookalike.evaluation.sets import LabelledSet
 from lookalike.index.snapshot import Snapshot
-from lookalike.progress import Progress, parallel, serial_blas, silent
-from lookalike.search.matches import whole_pixels
+from lookalike.progress import Progress, serial_blas, silent
+from lookalike.search.preparing import prepare
 from lookalike.search.scanner import Scanner
 from lookalike.search.scope import Part, Scope
 from lookalike.search.settings import as_list
@@ -40,7 +43,7 @@ class Scores(NamedTuple):
     gaps: tuple[str, ...]
     """A line on each way in which the set is partial."""
     seen: int
-    """How many of its pictures gave the detector a box."""
+    """How many of its pictures the detector was built from, under any name."""
 
     @property
     def mean(self) -> float:
@@ -52,7 +55,8 @@ class Detector:
     """An ensemble of exemplars. Get one from `build` or `load`.
 
     Long methods take `progress`, and `resume`: a folder in which finished parts are kept until
-    the call ends, so that the same call goes on from where an interrupted one stopped.
+    the call ends, so that the same call goes on from where an interrupted one stopped. An index
+    that was opened with a `scheduler` does the work on its cluster.
     """
 
     def __init__(self, contents: storing.Contents) -> None:
@@ -87,9 +91,18 @@ class Detector:
             ensemble = fit_ensemble(truth, classes, clusters, scanner)
             found = held_out(ensemble, truth, scanner, journal)
             rescoring = learn(found, ensemble, truth, classes, progress)
+            ensemble = replace(ensemble, families=[each.coarsened() for each in ensemble.families])
             feature, objects = snapshot.feature, list(truth.objects)
+            pictures = np.sort(truth.scope.table["digest"])
             return storing.Contents(
-                feature.spec, feature.identity, searcher, classes, objects, ensemble, rescoring
+                feature.spec,
+                feature.identity,
+                searcher,
+                classes,
+                objects,
+                pictures,
+                ensemble,
+                rescoring,
             )
 
         with serial_blas:
@@ -122,14 +135,7 @@ class Detector:
         return [
             {
                 "label": label,
-                "exemplars": len(
-                    {
-                        row
-                        for each in ensemble.families
-                        if each.label == at
-                        for row in each.exemplars
-                    }
-                ),
+                "exemplars": len(ensemble.exemplars_of(at)),
                 "templates": int(np.count_nonzero(ensemble.labels == at)),
                 "threshold": float(rescoring.thresholds[at]),
                 "context": len(rescoring.weights[at]) > 2,
@@ -180,17 +186,17 @@ class Detector:
         gaps, names = (*labelled.gaps, *indexed.gaps()), indexed.names
         images = {name: image for image, name in names.items()}
 
-        def run(snapshot: Snapshot) -> list[Detection]:
+        def run(snapshot: Snapshot) -> Scores:
             scope = Truth.of(labelled, names, snapshot).scope
-            return self._run(scope, index, _FAINTEST, resume, progress)
+            found = (
+                ScoredBox(images[each.image], each.box, each.score, each.label)
+                for each in self._run(scope, index, _FAINTEST, resume, progress)
+                if each.image in images
+            )
+            seen = np.count_nonzero(np.isin(scope.table["digest"], self._contents.pictures))
+            return Scores(average_precisions(found, boxes), gaps, int(seen))
 
-        found = (
-            ScoredBox(images[each.image], each.box, each.score, each.label)
-            for each in index.read(run)
-            if each.image in images
-        )
-        seen = {each.image for each in set(boxes).intersection(self._contents.objects)}
-        return Scores(average_precisions(found, boxes), gaps, len(seen))
+        return index.read(run)
 
     def _run(
         self,
@@ -211,44 +217,20 @@ class Detector:
                 f"The feature {feature.name!r} has changed since the detector was built (from"
                 f" {contents.identity!r} to {feature.identity!r}). Build it again."
             )
+        ensemble, rescoring = contents.ensemble, contents.rescoring
+        if least is not None:
+            rescoring = replace(rescoring, thresholds=np.full(len(contents.labels), least))
         with serial_blas:
             scanner = _scanner(scope, contents.searcher, index, progress)
-            sweep = Sweep(contents.ensemble, scanner, journal)
-
-            def detect(part: Part) -> list[Detection]:
-                return list(self._detections(sweep.responses(part), scope, least))
-
-            parts = parallel(detect, sweep.parts(), index.threads, progress, "Detecting")
-            found = [each for part in parts for each in part]
+            work = partial(_detect, Sweep(ensemble, scanner), rescoring)
+            parts = journal.each(scanner, work, ensemble.digest() + rescoring.digest(), "Detecting")
+            found = described(np.concatenate(parts), contents, scanner)
         journal.clear()
-        return sorted(found, key=lambda each: (each.label, -each.score, each.image, each.page))
+        return found
 
-    def _detections(
-        self, found: Responses, scope: Scope, least: float | None
-    ) -> Iterator[Detection]:
-        contents, snapshot = self._contents, scope.snapshot
-        for label, pooled, chances in contents.rescoring.apply(found, contents.ensemble, least):
-            windows, sizes = pooled.leaders.windows, pooled.leaders.sizes
-            rows, mirrored = contents.ensemble.nearest(scope, windows, pooled.leaders.templates)
-            exemplars = [contents.objects[row] for row in rows]
-            boxes = shaped_like(
-                pooled.boxes, np.array([each.box for each in exemplars]).reshape(-1, 4)
-            )
-            for at, (segment, picture) in enumerate(windows[["segment", "picture"]].tolist()):
-                size = int(sizes[at, 0]), int(sizes[at, 1])
-                page = int(snapshot.segments[segment].pictures["page"][picture])
-                for file in scope.files(segment, picture):
-                    yield Detection(
-                        contents.labels[label],
-                        file.name,
-                        whole_pixels(boxes[at].tolist(), size),
-                        float(chances[at]),
-                        snapshot.folder / file.name,
-                        size,
-                        page,
-                        bool(mirrored[at]),
-                        exemplar=exemplars[at],
-                    )
+
+def _detect(sweep: Sweep, rescoring: Rescoring, part: Part) -> Table:
+    return rescoring.apply(sweep.scan(part), sweep.ensemble, sweep.scanner.scope.snapshot)
 
 
 def _journal(folder: PathLike | None) -> Journal:
@@ -258,4 +240,6 @@ def _journal(folder: PathLike | None) -> Journal:
 def _scanner(scope: Scope, searcher: str, index: Index, progress: Progress) -> Scanner:
     chosen = index.registry.resolve(Searcher, searcher)
     statistics = choose_statistics(scope.snapshot, "auto", index.threads, progress)
-    return Scanner(scope, chosen, statistics, index.threads, progress)
+    scanner = Scanner(scope, chosen, statistics, index.threads, progress)
+    prepare(scanner)
+    return scanner

@@ -1,5 +1,6 @@
 """All of a detector's templates, and what they are in the channels of any index."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,20 +10,22 @@ import numpy as np
 from lookalike.arrays import Flags, Floats, Ints, Table
 from lookalike.background.background import Background
 from lookalike.detection.families import Family
+from lookalike.errors import LookalikeError
 from lookalike.index.codec import Codec
+from lookalike.index.encoding import Encoder
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Template
-from lookalike.pictures.reading import read_picture
 from lookalike.progress import parallel
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
-from lookalike.search.scope import Scope, groups
+from lookalike.search.scope import groups
 from lookalike.searcher import Probe
 
 _LUCK = 1.0
 _OWN_VOICE = 3
 """Clusters with fewer members than this share one weight in their family's pooling."""
-_PICTURES_FOR_MEAN = 16
+_PICTURES_FOR_MEAN, _CELLS_FOR_MEAN = 16, 2000
+_NAMED_AT_ONCE = 1024
 
 
 def mirror_of(snapshot: Snapshot) -> Floats | None:
@@ -42,13 +45,17 @@ def mean_cell(scanner: Scanner) -> Floats:
     stored = basis @ scanner.statistics.gaussian((1, 1)).mean[0, 0]
     if basis.shape[0] == basis.shape[1]:
         return np.asarray(stored)
-    means = []
-    for row in scope.shuffled(seed=0)[:_PICTURES_FOR_MEAN]:
-        path = snapshot.folder / scope.files(row["segment"], row["picture"])[0].name
-        picture = read_picture(path, int(row["page"]), feature.traits.scale)
-        (cells,) = feature.pyramid(picture.pixels, feature.traits.shapes(*picture.size)[:1])
-        means.append(cells.mean(axis=(0, 1)))
-    mean = np.mean(means, axis=0)
+    encoder = Encoder(snapshot.folder, feature, None)
+    samples = [
+        encoder.sample(_CELLS_FOR_MEAN, (scope.files(segment, picture)[0].name, 1))
+        for segment, picture, *_ in scope.shuffled(seed=0)[:_PICTURES_FOR_MEAN].tolist()
+    ]
+    if not len(cells := np.concatenate(samples)):
+        raise LookalikeError(
+            f"The index's pictures cannot be read in {snapshot.folder}. Run `lookalike index`"
+            " again."
+        )
+    mean = cells.mean(axis=0)
     return np.asarray(stored + mean - basis @ (mean @ basis), np.float32)
 
 
@@ -83,6 +90,29 @@ class Ensemble:
             voices.append(taken.setdefault(key, len(taken)))
         return np.array(voices)
 
+    @cached_property
+    def plain(self) -> list[Probe]:
+        """Each template as it is stored, which is enough to put a box round its windows."""
+        return [
+            Probe(Template(family.weights[at]), 0, family.extent) for family, at in self.templates
+        ]
+
+    def exemplars_of(self, label: int) -> Ints:
+        """Return the objects that a class's templates are made of."""
+        return np.unique(np.concatenate([f.exemplars for f in self.families if f.label == label]))
+
+    def lean(self) -> "Ensemble":
+        """Return it without the exemplars' cells, which are most of its bytes and scan nothing."""
+        return replace(self, families=[replace(f, codes=f.codes[:0]) for f in self.families])
+
+    def digest(self) -> bytes:
+        """Return a hash of all that its responses, and their pooling, depend on."""
+        digest = hashlib.sha256(self.basis.tobytes() + self.mean.tobytes() + self.voices.tobytes())
+        for each in self.families:
+            digest.update(repr((each.label, each.extent, each.levels, each.weights.shape)).encode())
+            digest.update(each.weights.tobytes())
+        return digest.digest()
+
     def without(self, unwanted: Flags, scanner: Scanner) -> "Ensemble":
         """Return the same clusters' templates, had some exemplars been left out."""
         mirror = mirror_of(scanner.scope.snapshot)
@@ -113,17 +143,27 @@ class Ensemble:
                     numbers.append(number)
         return probes, np.array(numbers, np.int64)
 
-    def nearest(self, scope: Scope, windows: Table, templates: Ints) -> tuple[Ints, Flags]:
+    def nearest(self, scanner: Scanner, windows: Table) -> tuple[Ints, Flags]:
         """Return the exemplar in its template that each window resembles, and if mirrored."""
-        snapshot = scope.snapshot
+        scope, snapshot = scanner.scope, scanner.scope.snapshot
         (turn, mean), order = self._towards(snapshot.codec), snapshot.feature.traits.mirror
         mirror = self.basis[list(order)].T @ self.basis if order else None
-        exemplars, mirrored = np.empty(len(windows), np.int64), np.empty(len(windows), bool)
-        for number, rows in groups(templates):
-            family, at = self.templates[number]
+
+        def name(rows: Ints) -> tuple[Ints, Flags]:
+            family, at = self.templates[int(windows["probe"][rows[0]])]
             cells = scope.cut(windows[rows], family.shape) - mean
             offsets = (cells.reshape(-1, len(mean)) @ turn.T).reshape(*cells.shape[:3], -1)
-            exemplars[rows], mirrored[rows] = family.nearest(at, offsets, mirror)
+            return family.nearest(at, offsets, mirror)
+
+        batches = [
+            rows[start : start + _NAMED_AT_ONCE]
+            for _, rows in groups(windows["probe"])
+            for start in range(0, len(rows), _NAMED_AT_ONCE)
+        ]
+        exemplars, mirrored = np.empty(len(windows), np.int64), np.empty(len(windows), bool)
+        named = parallel(name, batches, scanner.threads, scanner.progress, "Naming exemplars")
+        for rows, found in zip(batches, named, strict=True):
+            exemplars[rows], mirrored[rows] = found
         return exemplars, mirrored
 
     def _towards(self, codec: Codec) -> tuple[Floats, Floats]:

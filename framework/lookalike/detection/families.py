@@ -25,6 +25,8 @@ _SMALLER = 0.6
 _ENOUGH = 100
 """An average is less noisy than one exemplar, so the ridge falls until there are this many."""
 _SOLVED_AT_ONCE = 64
+_COARSE_STEP = 0.42
+"""In standard deviations, for the 15 values that four bits hold."""
 
 
 class Outline(NamedTuple):
@@ -134,6 +136,13 @@ class Family:
         """Return it with templates made of only some exemplars. An empty cluster's is zero."""
         sums = summed(self.members * kept, both_sides(self.codes * self.steps, mirror))
         return replace(self, weights=np.stack([background.calibrate(w).weights for w in sums]))
+
+    def coarsened(self) -> "Family":
+        """Return it with codes from -7 to 7, which are enough to name an exemplar."""
+        codes = self.codes.astype(np.float32)
+        factors = _COARSE_STEP * np.sqrt(np.mean(codes**2, axis=(1, 2, 3), keepdims=True) + 1e-6)
+        coarse = np.rint(codes / factors).clip(-7, 7).astype(np.int8)
+        return replace(self, codes=coarse, steps=self.steps * factors)
 
     def nearest(self, template: int, offsets: Floats, mirror: Floats | None) -> tuple[Ints, Flags]:
         """Return the member that each window resembles most, and whether it is mirrored there.

@@ -1,21 +1,24 @@
 """Learn what a candidate's context is worth, from templates that have not seen its picture."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Flags, Floats, Ints
+from lookalike.arrays import Doubles, Flags, Floats, Ints, Table
 from lookalike.boxes import overlaps
 from lookalike.detection.context import Candidates, candidates, scenes_of
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.exemplars import Truth
 from lookalike.detection.sweeping import Responses
 from lookalike.evaluation.metrics import OVERLAP
+from lookalike.index.snapshot import Snapshot
 from lookalike.progress import Progress
 from lookalike.search.matches import OVERLAP as SEPARATE
 from lookalike.search.scanner import picture_keys
 from lookalike.search.scope import groups
+from lookalike.searcher import WINDOW
 from lookalike.suppression import suppress
 
 _FEWEST = 20
@@ -29,6 +32,9 @@ _FREEDOM = 0.1
 _EASY = 10_000
 """Weak wrong candidates that it is shown."""
 
+FOUND = np.dtype([("window", WINDOW), ("box", np.float64, 4), ("chance", np.float64)])
+"""A detection: its best response, the box that the responses agree on, and its score."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rescoring:
@@ -41,22 +47,32 @@ class Rescoring:
     thresholds: Floats
     """The chance from which a detection is reported, unless the user says."""
 
-    def apply(
-        self, found: Responses, ensemble: Ensemble, least: float | None
-    ) -> Iterator[tuple[int, Candidates, Doubles]]:
-        """Yield each class, its separate candidates that reach `least`, and their chances."""
-        for label, pooled in _each_class(found, ensemble, self.floors):
+    def apply(self, windows: Table, ensemble: Ensemble, snapshot: Snapshot) -> Table:
+        """Return, as `FOUND`, each class's separate candidates that reach its threshold."""
+        tables = [np.empty(0, FOUND)]
+        for label, pooled in _each_class(windows, ensemble, self.floors, snapshot):
             kept, chances = _separate(pooled, self.weights[label])
-            likely = chances >= (self.thresholds[label] if least is None else least)
-            yield label, pooled.at(kept[likely]), chances[likely]
+            found = np.empty(len(kept), FOUND)
+            found["window"], found["box"] = pooled.leaders.windows[kept], pooled.boxes[kept]
+            found["chance"] = chances
+            tables.append(found[chances >= self.thresholds[label]])
+        return np.concatenate(tables)
+
+    def digest(self) -> bytes:
+        """Return a hash of all its numbers."""
+        arrays = [self.floors, self.thresholds, *self.weights]
+        return hashlib.sha256(repr([each.tolist() for each in arrays]).encode()).digest()
 
 
 def _each_class(
-    found: Responses, ensemble: Ensemble, floors: Floats
+    windows: Table, ensemble: Ensemble, floors: Floats, snapshot: Snapshot
 ) -> Iterator[tuple[int, Candidates]]:
-    scenes, pictures = scenes_of(found, ensemble, floors)
-    for label, rows in groups(ensemble.labels[found.templates]):
-        yield label, candidates(found.at(rows), ensemble, floors, label, scenes[pictures[rows]])
+    windows = windows.compress(windows["score"] > floors[ensemble.labels][windows["probe"]])
+    scenes, pictures = scenes_of(windows, ensemble, floors)
+    for label, rows in groups(ensemble.labels[windows["probe"]]):
+        rows = rows[np.argsort(pictures[rows], kind="stable")]
+        found = Responses.of(windows.take(rows), ensemble, snapshot)
+        yield label, candidates(found, ensemble, floors, label, scenes[pictures[rows]])
 
 
 def _separate(pooled: Candidates, weights: Floats) -> tuple[Ints, Doubles]:
@@ -67,18 +83,16 @@ def _separate(pooled: Candidates, weights: Floats) -> tuple[Ints, Doubles]:
 
 
 def learn(
-    found: Responses, ensemble: Ensemble, truth: Truth, labels: Sequence[str], progress: Progress
+    windows: Table, ensemble: Ensemble, truth: Truth, labels: Sequence[str], progress: Progress
 ) -> Rescoring:
     """Fit each class that has examples enough. The rest go by their normalised scores alone."""
     likely = truth.scope.snapshot.feature.traits.likely_score
     floors = np.zeros(len(labels), np.float32)
-    for label, rows in groups(ensemble.labels[found.templates]):
-        floors[label] = min(
-            np.quantile(found.windows["score"][rows], _DROPPED), _HIGHEST_FLOOR * likely
-        )
+    for label, rows in groups(ensemble.labels[windows["probe"]]):
+        floors[label] = min(np.quantile(windows["score"][rows], _DROPPED), _HIGHEST_FLOOR * likely)
     weights = [np.array([-likely, 1], np.float32) for _ in labels]
     thresholds = np.full(len(labels), 0.5, np.float32)
-    for label, pooled in _each_class(found, ensemble, floors):
+    for label, pooled in _each_class(windows, ensemble, floors, truth.scope.snapshot):
         claims, counted = _claims(pooled, truth, labels[label])
         right = claims >= 0
         wanted = sum(each.label == labels[label] and not each.difficult for each in truth.objects)

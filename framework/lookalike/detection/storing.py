@@ -2,13 +2,16 @@
 
 import io
 import json
+import math
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from lookalike.arrays import Ints
 from lookalike.boxes import Box
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.families import Family
@@ -18,10 +21,12 @@ from lookalike.evaluation.sets import LabelledBox
 from lookalike.export import writing
 from lookalike.pictures.listing import plain_cause
 
-FORMAT = 1
+FORMAT = 2
+DAMAGED = (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, TypeError, ValueError)
+"""What reading an .npz file may raise if it is not what we wrote."""
 _HEADER = "lookalike-detector"
 _PLAIN = ("feature", "identity", "searcher", "labels")
-_ARRAYS = ("exemplars", "codes", "steps", "members", "weights")
+_ARRAYS = ("exemplars", "steps", "members", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,8 @@ class Contents:
     labels: list[str]
     objects: list[LabelledBox]
     """What `Family.exemplars` counts."""
+    pictures: Ints
+    """The digests of those that it was built from."""
     ensemble: Ensemble
     rescoring: Rescoring
 
@@ -71,9 +78,13 @@ def write(path: Path, contents: Contents) -> None:
         for number, family in enumerate(ensemble.families)
         for key in _ARRAYS
     }
+    for number, family in enumerate(ensemble.families):
+        arrays[f"{number}.codes"] = _packed(family.codes)
     arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     content = io.BytesIO()
-    np.savez(content, basis=ensemble.basis, mean=ensemble.mean, **arrays)
+    np.savez(
+        content, basis=ensemble.basis, mean=ensemble.mean, pictures=contents.pictures, **arrays
+    )
     with writing.explaining(path):
         writing.write_file(path, content.getvalue())
 
@@ -88,12 +99,12 @@ def read(path: Path) -> Contents:
                     f"{path} is a detector of format {header['format']}, and this version reads"
                     f" {FORMAT}. Make it again with `lookalike detect build`."
                 )
-            families = [
-                Family(
-                    label, tuple(extent), levels, *(arrays[f"{number}.{key}"] for key in _ARRAYS)
-                )
-                for number, (label, extent, levels) in enumerate(header["families"])
-            ]
+            families = []
+            for number, (label, extent, levels) in enumerate(header["families"]):
+                own = {key: arrays[f"{number}.{key}"] for key in _ARRAYS}
+                shape = len(own["exemplars"]), *own["weights"].shape[1:]
+                codes = _unpacked(arrays[f"{number}.codes"], shape)
+                families.append(Family(label, tuple(extent), levels, codes=codes, **own))
             floors, thresholds, *weights = (
                 np.array(values, np.float32)
                 for values in (header["floors"], header["thresholds"], *header["weights"])
@@ -103,12 +114,23 @@ def read(path: Path) -> Contents:
                 objects=[
                     LabelledBox(image, Box(*box), *rest) for image, box, *rest in header["objects"]
                 ],
+                pictures=arrays["pictures"],
                 ensemble=Ensemble(families, arrays["basis"], arrays["mean"]),
                 rescoring=Rescoring(floors, weights, thresholds),
             )
     except OSError as error:
         raise LookalikeError(f"Cannot read {path}: {plain_cause(error)}. Check the path.") from None
-    except (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, TypeError, ValueError):
+    except DAMAGED:
         raise LookalikeError(
             f"{path} is not a detector, or is damaged. Make one with `lookalike detect build`."
         ) from None
+
+
+def _packed(codes: NDArray[np.int8]) -> NDArray[np.int8]:
+    """Return codes from -8 to 7, two to a byte."""
+    first, second = np.resize(codes, (2, -(-codes.size // 2)))
+    return np.asarray(first << 4 | second & 15)
+
+
+def _unpacked(packed: NDArray[np.int8], shape: tuple[int, ...]) -> NDArray[np.int8]:
+    return np.concatenate([packed >> 4, packed << 4 >> 4])[: math.prod(shape)].reshape(shape)
