@@ -92,6 +92,13 @@ def test_the_mean_faces_the_way_of_the_query(explanation):
     assert likeness[0] > max(likeness[1], 0.8)
 
 
+def test_a_query_that_is_not_a_file_has_its_hits_drawn(index):
+    explanation = Explanation(index, np.asarray(photo("astronaut.png")), FACE)
+    assert explanation.mean().get_suptitle().endswith(f"{len(explanation.hits)} windows")
+    with pytest.raises(LookalikeError, match="no hits"):
+        explanation.contributions([])
+
+
 @pytest.mark.parametrize("dimensions", [2, 3, 5])
 def test_separable_points_are_the_corners_of_the_convex_hull(dimensions):
     from scipy.spatial import ConvexHull

@@ -1,5 +1,6 @@
 """The figures that explain one query."""
 
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Unpack
@@ -69,8 +70,10 @@ class Explanation:
 
     @cached_property
     def hits(self) -> Hits:
-        """The best 100, outside the query's own picture."""
-        options: Options = {"top": 100, "exclude_own": True, **self._options}
+        """The best 100, outside the query's own picture if that was given as a file."""
+        examples = (*self.query.positives, *self.query.negatives)
+        files = all(isinstance(each.image, str | os.PathLike | bytes) for each in examples)
+        options: Options = {"top": 100, "exclude_own": files, **self._options}
         if hits := self._index.search(self.query, **options):
             return hits
         raise LookalikeError("The query has no hits to draw. Index other pictures than its own.")
@@ -125,6 +128,8 @@ class Explanation:
     def contributions(self, hits: Iterable[Hit] | None = None) -> Figure:
         """Return which cells made each hit score; by default, the best five."""
         shown = list(self.hits[:5] if hits is None else hits)
+        if not shown:
+            raise LookalikeError("There are no hits to draw. Give one or more.")
         gains = [self.examination.contributions(hit) for hit in shown]
         peak = max(float(np.quantile(abs(each), 0.98)) for each in gains) or 1
         title = "Which cells made each hit score"
