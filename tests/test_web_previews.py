@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lookalike import Index
+from lookalike.places import cache_folder
 from lookalike.web.asking import read_ask
 from lookalike.web.chores import do_chores
 from lookalike.web.desk import Desk
-from lookalike.web.previews import cache_folder
 from lookalike.web.recent import Recent
 from web_support import until
 
@@ -23,7 +23,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def kept():
-    return list(cache_folder().glob("*/*.jpg"))
+    return list(cache_folder().glob("previews/*/*.jpg"))
 
 
 def fill(desk):
@@ -37,7 +37,7 @@ def test_previews_are_private_and_found_again(index):
     made = desk.previews.make(entry, "thumbnail")
     assert Desk(index).previews.kept(entry, "thumbnail") == made
     if os.name == "posix":
-        assert stat.S_IMODE(cache_folder().stat().st_mode) == 0o700
+        assert stat.S_IMODE((cache_folder() / "previews").stat().st_mode) == 0o700
 
 
 def test_previews_stay_under_their_limit(index):

@@ -4,7 +4,6 @@ from . import figures as figures
 from . import simd as simd
 from . import testing as testing
 from .api import Index as Index
-from .api import Info as Info
 from .arrays import Bytes as Bytes
 from .arrays import Doubles as Doubles
 from .arrays import Floats as Floats
@@ -20,6 +19,7 @@ from .compiling import inner_kernel as inner_kernel
 from .compiling import kernel as kernel
 from .errors import LookalikeError as LookalikeError
 from .errors import LookalikeWarning as LookalikeWarning
+from .errors import PictureError as PictureError
 from .feature import Feature as Feature
 from .feature import Traits as Traits
 from .hits import Hit as Hit
@@ -28,6 +28,7 @@ from .index.codec import Codec as Codec
 from .index.packing import unpack as unpack
 from .index.segment import Segment as Segment
 from .index.warping import warped_windows as warped_windows
+from .info import Info as Info
 from .model import Model as Model
 from .model import Template as Template
 from .pictures.reading import read_picture as read_picture

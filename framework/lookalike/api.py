@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
@@ -12,12 +12,11 @@ from lookalike.cluster import Scheduler, connect
 from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
 from lookalike.feature import Feature
 from lookalike.index import manifest as manifests
-from lookalike.index.bundles import size_of
 from lookalike.index.reconciling import Changes
-from lookalike.index.skipped import read_skipped
 from lookalike.index.snapshot import Snapshot
 from lookalike.index.update import update
 from lookalike.index.writer import writing
+from lookalike.info import Info, describe
 from lookalike.model import Model
 from lookalike.progress import Progress, silent, usable_cpus
 from lookalike.registry import Registry
@@ -43,27 +42,6 @@ def default_location() -> Path:
 
 def _absolute(path: PathLike | None) -> Path:
     return Path(default_location() if path is None else path).expanduser().resolve()
-
-
-@dataclass(frozen=True)
-class Info:
-    """What an index holds."""
-
-    path: Path
-    folder: Path
-    format: int
-    feature: str
-    options: dict[str, object]
-    pictures: int
-    """Each page of a document counts, and each of several identical files."""
-    segments: int
-    bytes: int
-    min_size: int | None
-    resolves: float
-    """Pixels across the smallest object that can be found in the median picture."""
-    background: str
-    skipped: dict[str, str]
-    """The cause, by file name."""
 
 
 class Index:
@@ -198,7 +176,7 @@ class Index:
 
     def info(self) -> Info:
         """Return what the index holds."""
-        return self.read(_describe)
+        return self.read(describe)
 
     def fit_background(
         self,
@@ -283,21 +261,3 @@ def _thread_count(threads: int | None) -> int:
     if threads is not None and threads < 1:
         raise LookalikeError(f"--threads is at least 1; got {threads}.")
     return threads or usable_cpus()
-
-
-def _describe(snapshot: Snapshot) -> Info:
-    manifest, root = snapshot.manifest, snapshot.root
-    return Info(
-        path=root,
-        folder=snapshot.folder,
-        format=manifests.FORMAT,
-        feature=manifest.feature,
-        options=manifest.options,
-        pictures=snapshot.pages,
-        segments=len(manifest.segments),
-        bytes=sum(size_of(root / name) for name in manifest.bundles),
-        min_size=manifest.min_size,
-        resolves=round(manifest.resolves, 1),
-        background="collection" if manifest.background else "generic",
-        skipped=read_skipped(root, manifest),
-    )

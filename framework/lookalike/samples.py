@@ -1,10 +1,10 @@
 """The demo's collection: photographs that scikit-image and scikit-learn install."""
 
-import importlib.util
 from pathlib import Path
 
 from lookalike.api import Index
 from lookalike.errors import LookalikeError
+from lookalike.places import bundled
 from lookalike.progress import Progress, silent
 from lookalike.search.query import Example, Query
 
@@ -16,14 +16,6 @@ _BUNDLED = {
     ),
     ("sklearn", "datasets/images"): ("china.jpg", "flower.jpg"),
 }  # fmt: skip
-
-
-def bundled(package: str, path: str) -> Path:
-    """Return a file inside a package, without the cost of importing that."""
-    spec = importlib.util.find_spec(package)
-    assert spec
-    assert spec.origin
-    return Path(spec.origin).parent / path
 
 
 def sample_pictures() -> list[Path]:

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +15,7 @@ from lookalike.export.names import printable
 from lookalike.hits import Hit
 from lookalike.pictures.pixels import flatten
 from lookalike.pictures.reading import Picture, read_picture
+from lookalike.progress import usable_cpus
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ def from_originals(
             return PictureError(str(first.path), "it has changed since it was indexed")
         return {hit: make(hit, picture) for hit in found}
 
-    with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(_THREADS, usable_cpus())) as pool:
         results = list(pool.map(visit, pages.values()))
     made = {hit: item for done in results if isinstance(done, dict) for hit, item in done.items()}
     notes = [printable(str(done)) for done in results if isinstance(done, PictureError)]

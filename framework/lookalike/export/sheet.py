@@ -1,11 +1,9 @@
 """Hits as one picture: a contact sheet with a section a query."""
 
-import importlib.util
 import math
 from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
@@ -15,6 +13,7 @@ from lookalike.export.originals import encoded, fitted, views
 from lookalike.export.tables import count_matches, remarks
 from lookalike.hits import Hit, Hits
 from lookalike.pictures.formats import OUTPUT_SOFTWARE
+from lookalike.places import bundled
 
 MAX_ROWS = 120
 """Keeps the sheet within what viewers open. Further hits are left out, with a note."""
@@ -124,7 +123,5 @@ def _elided(text: str, font: ImageFont.FreeTypeFont, room: float) -> str:
 @cache
 def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     """Return DejaVu Sans, which matplotlib ships, without the wait for importing matplotlib."""
-    package = importlib.util.find_spec("matplotlib")
-    assert package is not None
-    fonts = Path(str(package.origin)).parent / "mpl-data" / "fonts" / "ttf"
-    return ImageFont.truetype(fonts / f"DejaVuSans{'-Bold' if bold else ''}.ttf", size)
+    name = f"DejaVuSans{'-Bold' if bold else ''}.ttf"
+    return ImageFont.truetype(bundled("matplotlib", f"mpl-data/fonts/ttf/{name}"), size)

@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from lookalike.boxes import Box, overlaps
 from lookalike.hits import Hit
-from lookalike.samples import bundled
+from lookalike.places import bundled
 
 SCENES = (
     "coffee.png",

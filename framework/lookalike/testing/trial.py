@@ -1,8 +1,8 @@
 """A small indexed collection that plugins are tried on."""
 
+import atexit
 import shutil
 import tempfile
-import weakref
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -30,7 +30,8 @@ class Trial:
 
     def __init__(self, feature: Feature | None = None) -> None:
         folder = Path(tempfile.mkdtemp(prefix="lookalike-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        # Not sooner: Windows deletes no file while an index has it mapped.
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
         self.planted = Planted.make(folder / "pictures", plain=6)
         scene(7, (20, 16)).save(self.planted.folder / "thumbnail.png")
         scene(8, (500, 12)).save(self.planted.folder / "strip.png")

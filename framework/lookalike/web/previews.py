@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lookalike.export.originals import encoded
+from lookalike.places import cache_folder
 from lookalike.web.collection import Entry, short_hash
 from lookalike.web.originals import Originals
 
@@ -17,12 +18,6 @@ _PRUNED = 0.9  # of the limit, so that pruning is rare
 _FILLED = 0.8  # of the limit, so that filling never leads to pruning
 
 
-def cache_folder() -> Path:
-    """Return where the previews of all this user's indexes go."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home, "lookalike", "previews")
-
-
 class Previews:
     """One index's previews. Where none can be kept, each is made when it is asked for.
 
@@ -30,7 +25,7 @@ class Previews:
     """
 
     def __init__(self, index: Path, originals: Originals, limit: int = LIMIT) -> None:
-        self._folder = cache_folder() / short_hash(str(index))
+        self._folder = cache_folder() / "previews" / short_hash(str(index))
         self._originals, self._limit = originals, limit
         self._used, self._writable = 0, True
         self._lock = threading.Lock()
