@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 from PIL import Image
+from pycocotools.coco import COCO
 
-from lookalike import Example, LookalikeError, Query
+from lookalike import Box, Example, Index, LookalikeError, Query, overlaps
 from lookalike.cli import main
 from lookalike.cli.parsing import parse_angles
 from support import FACE, QUERY, run
@@ -116,8 +119,12 @@ def test_the_three_ways_to_give_feedback_agree_with_python(cli, index, tmp_path)
 
     query = Query([Example(QUERY, FACE)])
     first = index.search(query, top=6)
-    expected = index.search(query.with_feedback(first[:4], first[5:]), top=6).scores
-    assert expected.tolist() != first.scores.tolist()
+    expected = [
+        hit.score
+        for hit in index.search(query.with_feedback(first[:4], first[5:]), top=6)
+        if hit.image != first[5].image or overlaps(hit.box, first[5].box) <= 0.5
+    ]
+    assert expected != first.scores.tolist()
     for words in (("--right", "1,2,3,4", "--wrong", "6"), ("--feedback", "marked.csv")):
         assert [hit["score"] for hit in json.loads(cli(*ask, "json", *words)[1])] == pytest.approx(
             expected
@@ -129,6 +136,72 @@ def test_the_three_ways_to_give_feedback_agree_with_python(cli, index, tmp_path)
     assert [hit["score"] for hit in json.loads(cli(*ask, "json", *words)[1])] == pytest.approx(
         index.search(both, top=6).scores
     )
+
+
+def write_marks(path, rows, marks):
+    with path.open("w", newline="") as file:
+        table = csv.DictWriter(file, [*rows[0], "mark"])
+        table.writeheader()
+        table.writerows(row | {"mark": mark} for row, mark in zip(rows, marks, strict=False))
+
+
+def test_only_the_right_boxes_are_collected_once_each_and_as_marked(cli, tmp_path):
+    ask = "search", QUERY, "--box", FACE
+    rows = list(csv.DictReader(io.StringIO(cli(*ask, "--format", "csv")[1])))
+    write_marks(tmp_path / "1.csv", rows, ["right", "right", "right", "", "wrong"])
+    # A second round, under a name: one box again but corrected, a change of mind, and a new box.
+    again = [rows[0] | {"x": int(rows[0]["x"]) + 3, "score": "9.1.2"}, rows[1], rows[3]]
+    write_marks(tmp_path / "2.csv", [row | {"query": "face"} for row in again], "yny")
+    words = "--feedback=1.csv", "--feedback=2.csv", "--name=face", "--only-right"
+    assert cli(*ask, *words, "--format=coco", "--output=faces.json") == (0, "", "")
+    coco = COCO(tmp_path / "faces.json")
+    assert [category["name"] for category in coco.cats.values()] == ["face"]
+    assert {(image["width"], image["height"]) for image in coco.imgs.values()} == {(400, 300)}
+    boxes = [(coco.imgs[box["image_id"]]["file_name"], box["bbox"]) for box in coco.anns.values()]
+    assert sorted(boxes) == sorted(
+        (row["image"], [int(row[side]) for side in Box._fields])
+        for row in (again[0], rows[2], rows[3])
+    )
+
+
+def test_ranks_choose_boxes_and_a_wrong_one_never_comes_back(cli):
+    def search(*words):
+        return json.loads(cli("search", QUERY, "--box", FACE, "--format=json", *words)[1])
+
+    first = search()
+    assert search("--right", "3,1,3", "--only-right") == [first[0], first[2]]
+    boxes = [
+        [hit[side] for side in Box._fields]
+        for hit in [first[0], *search("--wrong", "1")]
+        if hit["image"] == first[0]["image"]
+    ]
+    assert (overlaps(boxes[0], boxes[1:]) <= 0.5).all()
+
+
+def test_a_search_for_every_match_says_if_the_default_top_cut_it(cli, planted, tmp_path):
+    (tmp_path / "many").mkdir()
+    for number in range(21):
+        shutil.copy(planted.folder / "face2.jpg", tmp_path / "many" / f"{number}.jpg")
+    ask = "search", QUERY, "--box", FACE, "--index", Index.build("many", "many.zarr").path
+    assert "Raise --top" in cli(*ask, "--per-image", "all")[2]
+    assert "Raise --top" in cli(*ask, "--min-score", 1)[2]
+    assert cli(*ask)[2] == cli(*ask, "--min-score", 1, "--top", 20)[2] == ""
+
+
+def test_any_name_is_printed_whatever_the_consoles_code_page(planted, tmp_path):
+    (tmp_path / "印章").mkdir()
+    shutil.copy(planted.folder / "face0.jpg", tmp_path / "印章")
+    index = Index.build(tmp_path / "印章", tmp_path / "index")
+    ended = run("info", "--index", index.path, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "印章" in ended.stdout, ended.stderr
+
+
+def test_notes_on_what_is_left_out_come_with_standard_output_too(cli, planted, tmp_path):
+    shutil.copytree(planted.folder, tmp_path / "copy")
+    index = Index.build("copy", "copy.zarr")
+    (tmp_path / "copy" / "face2.jpg").unlink()
+    notes = cli("search", QUERY, "--box", FACE, "--index", index.path, "--format", "html")[2]
+    assert "face2.jpg: no such file" in notes
 
 
 @pytest.mark.parametrize(
@@ -144,6 +217,8 @@ def test_the_three_ways_to_give_feedback_agree_with_python(cli, index, tmp_path)
         (["search", QUERY, "--format", "xls"], "No format"),
         (["search", QUERY, "--rotate", "left"], "--rotate takes"),
         (["search", QUERY, "--right", "99"], "Ranks are numbers from 1 to"),
+        (["search", QUERY, "--right", "1,2", "--wrong", "2"], "Rank 2 is in both"),
+        (["search", QUERY, "--only-right"], "needs marks"),
         (["search", QUERY, "--output", QUERY], "did not make"),
         (["index", "nowhere"], "no folder"),
         (["index", QUERY.parent, "--index", "new", "--feature", "hgo"], "Did you mean 'hog'"),

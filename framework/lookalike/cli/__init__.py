@@ -1,9 +1,10 @@
 """The command line. A command parses, calls the library and prints, and imports only as it runs."""
 
 import gc
+import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -64,9 +65,11 @@ def main() -> None:
     # Imports make many objects and little garbage, and our own threads do the parallel work.
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Like the results. Windows would otherwise give a pipe a code page that lacks most names.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     show_notices()
     try:
-        app(prog_name="lookalike")
+        app(prog_name="lookalike", windows_expand_args=False)  # a glob is for --include to match
     except LookalikeError as error:
         note(f"Error: {error}")
         sys.exit(1)

@@ -1,4 +1,4 @@
-"""Progress and notes, on standard error, and the options that commands share."""
+"""Results, progress and notes on the console, and the options that commands share."""
 
 import logging
 import sys
@@ -40,6 +40,13 @@ _PATIENCE = 0.5  # seconds before a bar appears
 def note(text: str) -> None:
     """Print a line that is not a result. File names in it cannot steer the terminal."""
     print(printable(text), file=sys.stderr)
+
+
+def write_output(content: bytes) -> None:
+    """Write results to standard output, byte for byte."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
 
 
 def counted(count: int, thing: str) -> str:

@@ -20,7 +20,7 @@ def demo(
     port: PortOption = None,
     browser: OpenOption = True,
 ) -> None:
-    """Index some photographs that are installed already, search them, and draw the hits."""
+    """Try it on some photographs that are installed already."""
     from lookalike.samples import build_demo
 
     with progress_bar() as progress:

@@ -43,7 +43,7 @@ def info(
 
 
 def plugins() -> None:
-    """List the installed features, models and searchers, with their options."""
+    """List the features, models and searchers, with their options."""
     from lookalike.plugin import allowed
     from lookalike.registry import Registry
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 from lookalike.errors import LookalikeError
 
 if TYPE_CHECKING:
-    from lookalike.hits import Hit, Hits
+    from lookalike.hits import Hits
+    from lookalike.marks import Mark
     from lookalike.search.query import Example
 
 _ANGLE_STEP = 10.0
@@ -26,13 +27,21 @@ def parse_example(text: str, first: "Example") -> "Example":
     return Example(Path(parts[1]), parts[3], int(parts[2] or 1))
 
 
-def parse_ranks(text: str, hits: "Hits") -> "list[Hit]":
+def parse_marks(right: str, wrong: str, hits: "Hits") -> "list[Mark]":
+    """Return the marks that two lists of ranks, such as '1,2,5', put on the hits."""
+    from lookalike.marks import Mark
+
+    good, bad = _ranks(right, len(hits)), _ranks(wrong, len(hits))
+    if both := good & bad:
+        raise LookalikeError(f"Rank {min(both)} is in both --right and --wrong. Keep one.")
+    return [Mark(hits[rank - 1], rank in good) for rank in sorted(good | bad)]
+
+
+def _ranks(text: str, count: int) -> set[int]:
     ranks = re.split(r"[,;\s]+", text.strip(",; ")) if text else []
-    if not all(rank.isdecimal() and 1 <= int(rank) <= len(hits) for rank in ranks):
-        raise LookalikeError(
-            f"Ranks are numbers from 1 to {len(hits)}, such as 1,2,5; got {text!r}."
-        )
-    return [hits[int(rank) - 1] for rank in ranks]
+    if not all(rank.isdecimal() and 1 <= int(rank) <= count for rank in ranks):
+        raise LookalikeError(f"Ranks are numbers from 1 to {count}, such as 1,2,5; got {text!r}.")
+    return set(map(int, ranks))
 
 
 def parse_per_image(text: str) -> int | Literal["all"]:
@@ -59,9 +68,8 @@ def parse_angles(text: str) -> list[float]:
             gaps = MOST_ANGLES + 1
         if not 0 <= gaps <= MOST_ANGLES or last < first:
             raise LookalikeError(
-                "--rotate takes quarters, degrees such as 0,180, or a range such as"
-                " -20:20:5, with at"
-                f" most {MOST_ANGLES} angles; got {text!r}."
+                "--rotate takes quarters, degrees such as 0,180, or a range such as -20:20:5,"
+                f" with at most {MOST_ANGLES} angles; got {text!r}."
             )
         angles += [first + (last - first) * gap / max(gaps, 1) for gap in range(gaps + 1)]
         if first * last < 0:

@@ -1,15 +1,22 @@
 """The `search` command."""
 
 import sys
-from functools import partial
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from lookalike import export
-from lookalike.cli.console import IndexOption, SchedulerOption, ThreadsOption, note, progress_bar
-from lookalike.cli.parsing import parse_angles, parse_example, parse_per_image, parse_ranks
+from lookalike.cli.console import (
+    IndexOption,
+    SchedulerOption,
+    ThreadsOption,
+    note,
+    progress_bar,
+    write_output,
+)
+from lookalike.cli.parsing import parse_angles, parse_example, parse_marks, parse_per_image
 from lookalike.errors import LookalikeError
 
 if TYPE_CHECKING:
@@ -18,6 +25,7 @@ if TYPE_CHECKING:
     from lookalike.search.settings import Options
 
 _EXAMPLE = "[FILE[#PAGE]@]X,Y,W,H"
+_TOP = 20
 
 ModelOption = Annotated[
     str, typer.Option(metavar="NAME", help="With any options: whitening:ridge=0.05")
@@ -34,6 +42,10 @@ def search(
         ),
     ] = None,
     page: Annotated[int, typer.Option(metavar="N", help="The page of a TIFF or PDF.")] = 1,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Its label in the results.  [default: the file's name]"),
+    ] = None,
     positive: Annotated[
         list[str] | None,
         typer.Option(metavar=_EXAMPLE, help="Another example of it. May be repeated."),
@@ -62,8 +74,13 @@ def search(
             help="Results with a `mark` column of right and wrong. May be repeated.",
         ),
     ] = None,
+    only_right: Annotated[
+        bool, typer.Option("--only-right", help="Write only the hits that were marked right.")
+    ] = False,
     location: IndexOption = None,
-    top: Annotated[int, typer.Option(metavar="N", help="Pictures to return.")] = 20,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", help=f"Pictures to return.  [default: {_TOP}]")
+    ] = None,
     per_image: Annotated[str, typer.Option(metavar="N|all", help="Matches in each picture.")] = "1",
     min_score: Annotated[
         float | None, typer.Option(metavar="SCORE", help="Drop weaker matches.")
@@ -109,7 +126,7 @@ def search(
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
-    """Find a picture, or a box in it, all through an indexed collection."""
+    """Find a picture, or a box in it, all through a collection."""
     format = export.format_for(output, format)
     if output is None and format in (*export.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
         raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
@@ -118,35 +135,40 @@ def search(
             raise LookalikeError(
                 f"--output would overwrite {read}, which this search reads. Choose another name."
             )
+    if only_right and not (right or feedback):
+        raise LookalikeError("--only-right needs marks. Give --right or --feedback too.")
 
     from lookalike.api import Index
+    from lookalike.feedback_file import read_marks
+    from lookalike.marks import Marks
     from lookalike.queries_file import read_queries
     from lookalike.search.query import Example, Query
 
     index, problems = Index(location, threads=threads, scheduler=scheduler), list[str]()
-    if queries and not (image or box or positive or negative or right or wrong):
+    if queries and not (image or box or name or positive or negative or right or wrong):
         table = read_queries(queries)
         asked, problems = table.queries(), table.problems
+        names = {query.name: query.name for query in asked}
     elif image and not queries:
         first = Example(image, box, page)
         others = [
             [parse_example(text, first) for text in texts or ()] for texts in (positive, negative)
         ]
-        asked = [Query([first, *others[0]], others[1])]
+        asked = [Query([first, *others[0]], others[1], name)]
+        names = dict.fromkeys((image.name, asked[0].name), asked[0].name)
     else:
         raise LookalikeError(
-            "Give a picture, with any boxes and ranks, or else --queries FILE.csv."
+            "Give a picture, with any boxes, name and ranks, or else --queries FILE.csv."
         )
 
     def blame(query: "Query", error: LookalikeError) -> None:
         problems.append(f"Query {query.name!r}: {error}")
 
+    marks = Marks()
     for marked in feedback or ():
-        from lookalike.feedback_file import apply_feedback
-
-        asked = apply_feedback(marked, asked, index.folder)
+        marks.add(read_marks(marked, names, index.folder))
     options: Options = {
-        "top": top,
+        "top": _TOP if top is None else top,
         "per_image": parse_per_image(per_image),
         "min_score": min_score,
         "model": model,
@@ -160,39 +182,50 @@ def search(
         "exclude_own": exclude_own,
         "fold_duplicates": fold_duplicates,
     }
+    wants_all = (options["per_image"] == "all" or min_score is not None) and len(index) > _TOP
     with progress_bar() as progress:
-        run = partial(
-            index.search, progress=progress, on_error=blame if queries else None, **options
-        )
-        hits = run(asked)
+
+        def run() -> "Hits":
+            taught, on_error = list(map(marks.teach, asked)), blame if queries else None
+            hits = index.search(taught, progress=progress, on_error=on_error, **options)
+            return marks.without_wrong(hits if top or not wants_all else _noting_cut(hits))
+
         if right or wrong:
-            hits = run([asked[0].with_feedback(parse_ranks(right, hits), parse_ranks(wrong, hits))])
+            marks.add(parse_marks(right, wrong, run()))
+        hits = marks.right([query.name for query in asked]) if only_right else run()
     if hits.queries:
         deliver(hits, asked, output, format)
-    for name, found in hits.by_query().items():
+    for query, found in hits.by_query().items():
         if not found:
-            note(
-                f"No match for {name!r}"
-                + ("." if min_score is None else f" scores {min_score:g} or more.")
-            )
+            floor = "" if min_score is None else f" scores {min_score:g} or more"
+            note(f"No match for {query!r}{floor}.")
     for problem in dict.fromkeys(problems):
         note(f"Error: {problem}")
     if problems:
         raise typer.Exit(1)
 
 
+def _noting_cut(hits: "Hits") -> "Hits":
+    """Return the hits, with a note if the default of --top may have kept some from them."""
+    from lookalike.hits import Hits
+
+    pictures = Counter(query for query, *_ in {(hit.query, hit.image, hit.page) for hit in hits})
+    if _TOP not in pictures.values():
+        return hits
+    cut = f"Only the best {_TOP} pictures are listed, and more may match. Raise --top to see them."
+    return Hits(hits, hits.queries, [*hits.notes, cut])
+
+
 def deliver(hits: "Hits", queries: "list[Query]", output: Path | None, format: str) -> None:
     """Write the hits, and print whatever should be known about them."""
-    shown = [
-        query for query in queries if query.name in hits.queries and format in ("sheet", "html")
-    ]
-    examples = {query.name: query.positives[0].crop() for query in shown}
+    shown = [query for query in queries if query.name in hits.queries]
+    examples = {}
+    if format in export.ILLUSTRATED_FORMATS:
+        examples = {query.name: query.positives[0].crop() for query in shown}
     if output:
         notes = export.save(hits, output, format, examples)
     else:
-        notes = []
-        sys.stdout.flush()
-        sys.stdout.buffer.write(export.render(hits, format, examples))
-        sys.stdout.buffer.flush()
+        content, notes = export.render_with_notes(hits, format, examples)
+        write_output(content)
     for line in (*hits.notes, *notes):
         note(f"Note: {line}")

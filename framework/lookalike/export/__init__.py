@@ -16,11 +16,15 @@ if TYPE_CHECKING:
 
     from lookalike.hits import Hits
 
-__all__ = ["FOLDER_FORMATS", "FORMATS", "format_for", "records", "render", "save"]
+__all__ = ["format_for", "records", "render", "render_with_notes", "save", "suffix_for"]
 
 FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html")
 FOLDER_FORMATS = ("voc", "yolo", "crops")
 """Saved as a folder, or as one file if the name ends in .zip."""
+ILLUSTRATED_FORMATS = ("sheet", "html")
+"""They show each query's example beside its hits."""
+PIXEL_FORMATS = ("crops", *ILLUSTRATED_FORMATS)
+"""They read the originals."""
 
 # The formats that a suffix can hold. The first is meant when none is given.
 _BY_SUFFIX = {
@@ -52,12 +56,19 @@ def format_for(output: Path | None, format: str | None) -> str:
             )
         format = _BY_SUFFIX[suffix][0]
     if not _suits(suffix, format):
-        fitting = next((end for end, names in _BY_SUFFIX.items() if end and format in names), None)
-        advice = f"End the name in {fitting}" if fitting else "Name a folder or a .zip file"
+        fitting = suffix_for(format)
+        advice = (
+            "Name a folder or a .zip file" if fitting == ".zip" else f"End the name in {fitting}"
+        )
         raise LookalikeError(f"The name {output} does not suit the {format} format. {advice}.")
     with writing.explaining(output):
         (writing.check_folder if _is_folder(output, format) else writing.check_file)(output)
     return format
+
+
+def suffix_for(format: str) -> str:
+    """Return how a single file of this format is usually named, such as '.json'."""
+    return next((end for end, names in _BY_SUFFIX.items() if end and format in names), ".zip")
 
 
 def save(
@@ -83,10 +94,17 @@ def save(
     return notes
 
 
+def render_with_notes(
+    hits: Hits, format: str, examples: Mapping[str, Image.Image] | None = None
+) -> tuple[bytes, list[str]]:
+    """As `save`, but return one blob too: text as UTF-8, the sheet as PNG, a folder as a zip."""
+    content, notes = _build(hits, format_for(None, format), examples or {}, ".png")
+    return content if isinstance(content, bytes) else writing.zipped(content), notes
+
+
 def render(hits: Hits, format: str, examples: Mapping[str, Image.Image] | None = None) -> bytes:
-    """Return any format as one blob: text as UTF-8, the sheet as PNG, and a folder as a zip."""
-    content, _ = _build(hits, format_for(None, format), examples or {}, ".png")
-    return content if isinstance(content, bytes) else writing.zipped(content)
+    """Return only the blob."""
+    return render_with_notes(hits, format, examples)[0]
 
 
 def _suits(suffix: str, format: str) -> bool:

@@ -30,4 +30,4 @@ class Document(ABC):
 
 def missing_extra(kind: str, extra: str) -> UnreadableError:
     """Return the error for a format whose decoder is optional and not installed."""
-    return UnreadableError(f"{kind} needs the {extra} extra: pip install 'lookalike[{extra}]'")
+    return UnreadableError(f'{kind} needs the {extra} extra: pip install "lookalike[{extra}]"')
