@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -271,6 +272,29 @@ def test_a_missing_or_changed_original_is_said_to_be(own_site, archive, tmp_path
     answer = own_site.search("face0.jpg", archive.truth["face0.jpg"], right=[mark]).json()
     assert len(answer["hits"]) == 4
     assert "face2.jpg: no such file" in answer["notes"][-1]
+
+
+def test_a_download_survives_pictures_that_have_gone_and_says_so(own_site, archive, tmp_path):
+    folder = tmp_path / "pictures"
+    hits = own_site.search("face0.jpg", archive.truth["face0.jpg"]).json()["hits"]
+    (folder / "face2.jpg").unlink()
+    own_site.update()
+    scene(78).save(folder / "face3.jpg")  # other pixels, at the same size
+
+    def download(format):
+        ask = {"id": f"u{'0' * 20}-1", "name": "façe", "hits": hits}  # an upload before a restart
+        answer = own_site.http.post(f"/api/export/{format}", json=ask).raise_for_status()
+        return answer, " ".join(json.loads(answer.headers["lookalike-notes"]))
+
+    answer, notes = download("coco")
+    assert (answer.json()["categories"][0]["name"], len(answer.json()["images"])) == ("façe", 3)
+    assert "has left the collection" in notes
+    answer, notes = download("crops")
+    assert (
+        sum(".png" in name for name in zipfile.ZipFile(io.BytesIO(answer.content)).namelist()) == 2
+    )
+    assert "face3.jpg: it has changed" in notes
+    assert "The query was left out" in download("html")[1]
 
 
 def test_a_port_in_use_is_named(site):

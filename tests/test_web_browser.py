@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from lookalike import Box, overlaps
+from lookalike import Box, export, overlaps
+from lookalike.web import asking
 from lookalike.web.desk import Desk
 from support import FACE, QUERY, scene
 from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, site  # noqa: F401
@@ -119,6 +120,71 @@ def test_draw_find_give_feedback_and_export(page, site, archive, name):
     )
     assert (overlaps(marked, now) < 0.5).all() or new[wrong] < old[wrong]
     assert found(after[:8], archive.truth) == set(archive.truth)
+
+
+def test_collected_boxes_hold_still_and_are_downloaded_as_marked(page, site, archive):
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&top=4")
+    expect(page.locator("#title")).to_have_text("face0.jpg")
+    draw(page, archive.truth["face0.jpg"])
+    cards = page.locator(".hit")
+    with page.expect_response("**/api/search?*"):
+        cards.first.locator(".wrong").click()
+    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    expect(cards).to_have_count(4)  # another has taken its place
+    page.get_by_role("button", name="Forget all").click()
+    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    first = download(page)[0]
+    cards.first.locator(".right").click()
+    page.get_by_label("Collect boxes").check()
+    expect(card(page, first["image"]).locator(".right[aria-pressed=true]")).to_have_count(0)
+    expect(cards).to_have_count(4)
+
+    searches, names = [], cards.locator(".name").all_text_contents()
+    page.on("request", lambda sent: "search?" in sent.url and searches.append(sent))
+    cards.nth(0).locator(".wrong").click()
+    cards.nth(0).locator(".right").click()
+    expect(cards.locator("[aria-pressed=true]")).to_have_text(["Right"])
+    cards.nth(1).locator(".frame").click()
+    page.locator("#detail .wrong").click()
+    page.get_by_label("Next match").click()
+    page.locator("#detail .right").click()
+    page.keyboard.press("Escape")
+    expect(cards.locator("[aria-pressed=true]")).to_have_text(["Right", "Wrong", "Right"])
+    assert (searches, cards.locator(".name").all_text_contents()) == ([], names)
+
+    page.get_by_role("button", name="Next round").click()
+    expect(cards.locator("[aria-pressed=true]")).to_have_count(0)
+    expect(cards).to_have_count(4)
+    page.locator("#download summary").click()
+    page.get_by_label("Label").fill("face")
+    expect(page.locator("#chosen")).to_have_text("3 boxes marked right")
+    page.reload()
+    rows = download(page)
+    assert first | {"query": "face"} in rows
+    assert len(rows) == 3
+
+
+def test_marks_follow_an_adjusted_box_and_not_another(page, site):
+    choose(page, site, "face0.jpg")
+    draw(page, Box(30, 40, 80, 100))
+    page.locator(".hit .right").first.click()
+    drag(page, (70, 90), (80, 95))
+    expect(page).to_have_url(re.compile("box=40,45.*right="))
+    drag(page, (250, 150), (350, 280))
+    expect(page.locator("#marks")).to_be_hidden()
+    expect(page).to_have_url(re.compile("box=250,150"))
+    page.go_back()
+    expect(page.locator("#mark-list li")).to_have_count(1)
+
+
+def test_more_marks_than_a_search_takes_are_all_downloaded(page, site, monkeypatch):
+    monkeypatch.setattr(asking, "MOST_MARKS", 2)
+    marks = "".join(f"&right={site.id(f'face{n}.jpg')},10,20,80,100,0,0,{n}" for n in range(4))
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box=30,40,80,100&collect=true{marks}")
+    expect(page.locator(".hit").first).to_be_visible()
+    assert [row["image"] for row in download(page)] == [f"face{n}.jpg" for n in (3, 2, 1, 0)]
+    offered = page.locator("#formats button").evaluate_all("all => all.map(each => each.value)")
+    assert sorted(offered) == sorted(export.FORMATS)
 
 
 def test_a_hit_becomes_the_query_and_back_and_reload_keep_searches(page, site, archive):

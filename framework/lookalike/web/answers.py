@@ -1,5 +1,6 @@
 """What the JSON API says about pictures, hits and the index."""
 
+import json
 from base64 import b64encode
 from typing import Any
 
@@ -13,6 +14,8 @@ from lookalike.web.collection import Collection, Entry
 from lookalike.web.desk import Desk
 
 Json = dict[str, Any]
+
+_MOST_NOTES = 3
 
 
 def picture(entry: Entry) -> Json:
@@ -40,6 +43,12 @@ def _hit(entry: Entry, found: Hit) -> Json:
     return picture(entry) | {"box": whole_box(found)} | how
 
 
+def first_notes(notes: list[str]) -> str:
+    """Return a JSON list that is short and plain enough for a header."""
+    more = [f"And {len(notes) - _MOST_NOTES:,} more."] if len(notes) > _MOST_NOTES else []
+    return json.dumps([printable(note)[:400] for note in notes[:_MOST_NOTES]] + more)
+
+
 def collection(now: Collection) -> Json:
     """Describe what the index holds at present."""
     name = printable(now.folder.name or str(now.folder))
@@ -63,6 +72,7 @@ def choices(desk: Desk) -> Json:
         "defaults": {key: getattr(defaults, key) for key in ("model", "searcher", "top", "mirror")},
         "limits": {
             "top": asking.MOST_PICTURES,
+            "marks": asking.MOST_MARKS,
             "side": asking.MOST_SIDE,
             "upload": uploads.MOST_BYTES,
             "preview": previews.SIDES["preview"],

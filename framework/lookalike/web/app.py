@@ -25,8 +25,8 @@ _MOST_JSON = 8_000_000
 _MOST_LISTED = 1000
 _MOST_SENT = 20
 
+# Not left to `mimetypes`, which on Windows may take scripts for plain text.
 _STATIC = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_SUFFIXES = {"table": "txt", "coco": "json", "sheet": "png"}
 _FOR_EVER = {"cache-control": "private, max-age=86400, immutable"}  # an id names its pixels
 
 
@@ -148,10 +148,13 @@ class _Api:
     async def export(self, request: Request) -> Response:
         format = export.format_for(None, request.path_params["format"])
         ask = read_ask(await _body(request, _MOST_JSON))
-        data = await self._exports.run(request, lambda _: self._desk.export(ask, format))
-        suffix = "zip" if format in export.FOLDER_FORMATS else _SUFFIXES.get(format, format)
-        name = "lookalike" if suffix == format else f"lookalike-{format}"
-        headers = {"content-disposition": f'attachment; filename="{name}.{suffix}"'}
+        data, notes = await self._exports.run(request, lambda _: self._desk.export(ask, format))
+        suffix = export.suffix_for(format)
+        stem = "lookalike" if suffix == f".{format}" else f"lookalike-{format}"
+        headers = {
+            "content-disposition": f'attachment; filename="{stem}{suffix}"',
+            "lookalike-notes": answers.first_notes(notes),
+        }
         return Response(data, headers=headers, media_type="application/octet-stream")
 
 

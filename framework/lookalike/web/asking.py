@@ -25,6 +25,7 @@ _OPTIONS: _Fields = {
     "angles": (list,),
 }
 _QUERY: _Fields = {"id": (str,), "box": (list,), "right": (list,), "wrong": (list,)}
+_DOWNLOAD: _Fields = {"hits": (list,), "name": (str,)}
 _PLACE: _Fields = {
     "id": (str,),
     "box": (list,),
@@ -57,6 +58,8 @@ class Ask:
     wrong: list[Place]
     options: Options
     hits: list[Place]
+    name: str
+    """The hits' label in a download. If it is empty, they go by their query's file."""
 
 
 def read_ask(body: bytes) -> Ask:
@@ -65,7 +68,7 @@ def read_ask(body: bytes) -> Ask:
         value = json.loads(body)
     except (ValueError, RecursionError):
         raise LookalikeError("The request's body is not JSON.") from None
-    fields = _fields(value, _QUERY | _OPTIONS | {"hits": (list,)}, ["id"])
+    fields = _fields(value, _QUERY | _OPTIONS | _DOWNLOAD, ["id"])
     right, wrong, hits = (
         list(map(_place, fields.get(key, []))) for key in ("right", "wrong", "hits")
     )
@@ -80,7 +83,7 @@ def read_ask(body: bytes) -> Ask:
         fields["angles"] = _numbers(fields["angles"])
     options = cast(Options, {key: fields[key] for key in _OPTIONS if key in fields})
     box = Box.of(_numbers(fields["box"])) if "box" in fields else None
-    return Ask(fields["id"], box, right, wrong, options, hits)
+    return Ask(fields["id"], box, right, wrong, options, hits, fields.get("name", "").strip())
 
 
 def whole_number(name: str, text: str, low: int, high: int) -> int:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,14 +77,27 @@ class Desk:
             examination = self.index.examine(self._query(ask, progress)[0], **ask.options)
             return examination.contributions(self._hit(ask.hits[0], "")), examination.view.extent
 
-    def export(self, ask: Ask, format: str) -> bytes:
-        """Return the hits that the client holds, so that a download is what the user saw."""
-        entry = self.entry(ask.id)
-        name, examples = entry.file.name.rpartition("/")[2], {}
-        if format in ("sheet", "html"):
-            examples[name] = self.originals.region(entry, ask.box, 480)
-        hits = Hits([self._hit(place, name) for place in ask.hits], [name])
-        return export.render(hits, format, examples)
+    def export(self, ask: Ask, format: str) -> tuple[bytes, list[str]]:
+        """Return the hits that the client holds, which are what the user saw, and notes.
+
+        Marks are a user's work, so a picture that has gone costs only its own part of the file.
+        """
+        name, notes, hits, examples = ask.name, list[str](), [], {}
+        with suppress(UnknownError):
+            name = name or _query_name(self.entry(ask.id))
+        name = name or "query"
+        for place in ask.hits:
+            with _noting(notes, "A match was left out"):
+                if format in export.PIXEL_FORMATS:
+                    checked(self._indexed(place.id))
+                hits.append(self._hit(place, name))
+        if notes and not hits:
+            raise UnknownError(f"There is nothing to download. {notes[0]}")
+        if format in export.ILLUSTRATED_FORMATS:
+            with _noting(notes, "The query was left out"):
+                examples[name] = self.originals.region(self.entry(ask.id), ask.box, 480)
+        content, more = export.render_with_notes(Hits(hits, [name]), format, examples)
+        return content, notes + more
 
     def _indexed(self, id: str) -> Entry:
         return self.collection().entry(id)
@@ -97,25 +110,20 @@ class Desk:
         return replace(hit, mirrored=place.mirrored, angle=place.angle)
 
     def _query(self, ask: Ask, progress: Progress) -> tuple[Query, list[str]]:
-        entry, notes = self.entry(ask.id), []
+        entry, notes = self.entry(ask.id), list[str]()
         image = self.originals.hold(entry)
         page = entry.page if isinstance(image, Path | bytes) else 1
-        query = Query([Example(image, ask.box, page)], name=entry.file.name.rpartition("/")[2])
+        query = Query([Example(image, ask.box, page)], name=_query_name(entry))
 
         def examples(places: list[Place]) -> Iterator[Example]:
             traits = self.index.read(lambda snapshot: snapshot.feature.traits)
             for done, place in enumerate(places):
                 progress("Reading marks", done, len(places))
-                try:
+                with _noting(notes, "A mark was not used"):
                     example = Example.of(self._hit(place, query.name))
                     yield self.originals.example(self._indexed(place.id), example, traits)
-                except UnknownError:
-                    notes.append("A mark was not used, as its picture has left the collection.")
-                except PictureError as error:
-                    notes.append(f"A mark was not used. {error}")
 
-        query = query.with_feedback(examples(ask.right), examples(ask.wrong))
-        return query, list(dict.fromkeys(notes))
+        return query.with_feedback(examples(ask.right), examples(ask.wrong)), notes
 
     @contextmanager
     def _busy(self) -> Iterator[None]:
@@ -125,3 +133,19 @@ class Desk:
         finally:
             self._last_job = time.monotonic()
             self._jobs.pop()
+
+
+def _query_name(entry: Entry) -> str:
+    return entry.file.name.rpartition("/")[2]
+
+
+@contextmanager
+def _noting(notes: list[str], loss: str) -> Iterator[None]:
+    """Go on without a picture that has gone or changed, and say so once."""
+    try:
+        yield
+    except (UnknownError, PictureError) as error:
+        gone = isinstance(error, UnknownError)
+        note = f"{loss}, as its picture has left the collection." if gone else f"{loss}. {error}"
+        if note not in notes:
+            notes.append(note)

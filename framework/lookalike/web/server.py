@@ -1,6 +1,5 @@
 """Listen on a port, and serve the page until stopped."""
 
-import errno
 import secrets
 import socket
 import threading
@@ -84,11 +83,12 @@ def _listen(host: str, port: int | None) -> socket.socket:
             (host, number), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
-        if port is None and error.errno == errno.EADDRINUSE:
+        if port is None:  # taken, or on Windows reserved
             return _listen(host, 0)
         cause = str(error.strerror).partition(" (")[0]
         raise LookalikeError(
-            f"Cannot listen on {host!r}, port {number}: {cause}. Change --port or --host."
+            f"Cannot listen on {host!r}{f', port {port}' if port else ''}: {cause}. Change"
+            " --port or --host."
         ) from error
     # Connections inherit this. Without it, a body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

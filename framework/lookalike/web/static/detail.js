@@ -7,7 +7,7 @@ import { $, element } from "./dom.js";
 import { heatMap } from "./heat.js";
 import { successor } from "./loading.js";
 import { actionsFor } from "./marks.js";
-import { onChange } from "./state.js";
+import { onChange, state } from "./state.js";
 import { labelOf, nameOf, remarksOn, scoreOf } from "./words.js";
 
 const nextHit = successor();
@@ -79,4 +79,4 @@ $("detail").addEventListener("click", ({ target, clientX: x, clientY: y }) => {
 });
 $("detail").addEventListener("close", () => $("detail").open || nextHit());
 $("detail-close").onclick = () => $("detail").close();
-onChange(() => $("detail").close());
+onChange(() => state.collect || $("detail").close());

@@ -3,7 +3,7 @@
 import { clipped, moved, resized } from "./boxes.js";
 import { $ } from "./dom.js";
 import { stage } from "./stage.js";
-import { go, onChange } from "./state.js";
+import { AFRESH, go, onChange, withBox } from "./state.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ZOOMS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 };
@@ -12,7 +12,7 @@ const REST = 350; // milliseconds without a key, after which the box counts as l
 
 let timer;
 
-const commit = () => go({ box: stage.box });
+const commit = () => go(withBox(stage.box));
 
 function startingBox() {
   const [x, y, width, height] = stage.visible;
@@ -38,8 +38,8 @@ $("stage").addEventListener("keydown", (event) => {
     stage.followBox();
     clearTimeout(timer);
     timer = setTimeout(commit, REST);
-  } else if (event.key === "Enter") go({ box: stage.box ?? startingBox() });
-  else if (event.key === "Delete" || event.key === "Backspace") go({ box: null });
+  } else if (event.key === "Enter") go(withBox(stage.box ?? startingBox()));
+  else if (event.key === "Delete" || event.key === "Backspace") go(AFRESH);
   else if (event.key in ZOOMS) stage.zoom(ZOOMS[event.key]);
   else return;
   event.preventDefault();

@@ -24,25 +24,21 @@ function without(hit) {
 }
 
 function toggle(hit, verdict) {
-  const [marks, { id, box, mirrored, angle }] = [without(hit), hit];
-  if (verdictOn(hit) !== verdict) marks[verdict].push({ id, box, mirrored, angle });
+  const [marks, { id, box, mirrored, angle, score }] = [without(hit), hit];
+  if (verdictOn(hit) !== verdict) marks[verdict].push({ id, box, mirrored, angle, score });
   go(marks);
+}
+
+function showVerdict(button) {
+  button.ariaPressed = String(verdictOn(button.hit) === button.className);
+  return button;
 }
 
 /** The buttons that go with a hit. */
 export function actionsFor(hit, findLabel) {
   const buttons = Object.entries(VERDICTS).map(([verdict, { label, sign, title }]) => {
-    const properties = {
-      className: verdict,
-      title,
-      ariaPressed: String(verdictOn(hit) === verdict),
-    };
-    const button = element("button", properties, icon(sign), label);
-    button.onclick = () => {
-      toggle(hit, verdict);
-      button.ariaPressed = String(verdictOn(hit) === verdict);
-    };
-    return button;
+    const properties = { className: verdict, title, hit, onclick: () => toggle(hit, verdict) };
+    return showVerdict(element("button", properties, icon(sign), label));
   });
   const title = "Search for this";
   const find = element("button", { title, ariaLabel: title }, icon("find"), findLabel ? title : "");
@@ -77,13 +73,18 @@ let chips = new Map();
 
 onChange(() => {
   const marks = Object.keys(VERDICTS).flatMap((verdict) =>
-    state[verdict].map((mark) => [mark, verdict]),
+    state[verdict].map((mark) => [mark, verdict]).reverse(),
   );
-  if (!marks.length && !chips.size) return;
+  if (!marks.length && !state.collect && $("marks").hidden) return;
+  document.querySelectorAll(".actions [aria-pressed]").forEach(showVerdict);
   const keys = marks.map((pair) => JSON.stringify(pair));
   chips = new Map(keys.map((key, at) => [key, chips.get(key) ?? chip(...marks[at])]));
   $("mark-list").replaceChildren(...chips.values());
-  $("marks").hidden = !marks.length;
+  $("tally").textContent = `${state.right.length} right, ${state.wrong.length} wrong`;
+  $("marks").hidden = !marks.length && !state.collect;
+  $("collect").checked = state.collect;
+  $("next-round").hidden = !state.collect;
 });
 
+$("collect").onchange = () => go({ collect: $("collect").checked });
 $("forget").onclick = () => go({ right: [], wrong: [] });

@@ -2,9 +2,9 @@
 
 import * as api from "./api.js";
 import { $, element } from "./dom.js";
-import { shown } from "./results.js";
+import { chosen } from "./results.js";
 import { go, onChange, state } from "./state.js";
-import { toast } from "./words.js";
+import { counted, toast } from "./words.js";
 
 const FORMATS = {
   csv: ["Spreadsheet", "CSV, a row for each match"],
@@ -23,24 +23,36 @@ async function download(format) {
   $("download").open = false;
   toast("Preparing the download…", 600);
   try {
-    const response = await api.exported(shown(), format);
+    const { id, box } = state;
+    const response = await api.exported({ id, box, name: state.name, hits: chosen() }, format);
     const [, name] = response.headers.get("content-disposition").match(/"(.*)"/);
     const href = URL.createObjectURL(await response.blob());
     element("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
-    toast();
+    toast(JSON.parse(response.headers.get("lookalike-notes")).join(" "));
   } catch (error) {
     toast(error.message);
   }
 }
 
-for (const format of new Set([...Object.keys(FORMATS), ...api.choices.formats])) {
-  const [name, about] = FORMATS[format] ?? [format, ""];
+for (const [format, [name, about]] of Object.entries(FORMATS)) {
   const properties = { className: "quiet", value: format, onclick: () => download(format) };
   $("formats").append(
     element("button", properties, name, element("small", { className: "faint" }, about)),
   );
 }
+
+function showDownload() {
+  if (!$("download").open) return;
+  const count = chosen().length;
+  $("chosen").textContent = state.collect
+    ? `${counted(count, "box", "boxes")} marked right`
+    : `${counted(count, "match", "matches")} in the list`;
+  if ($("name").value !== state.name) $("name").value = state.name;
+}
+onChange(showDownload);
+$("download").ontoggle = showDownload;
+$("name").oninput = () => go({ name: $("name").value }, { replace: true });
 
 for (const [kind, offers] of Object.entries(PLUGINS)) {
   for (const { name, package: from } of offers) {

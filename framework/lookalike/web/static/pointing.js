@@ -4,7 +4,7 @@ import { between, clipped, moved, resized } from "./boxes.js";
 import { $ } from "./dom.js";
 import { anticipate } from "./searching.js";
 import { stage } from "./stage.js";
-import { go, state } from "./state.js";
+import { go, state, withBox } from "./state.js";
 
 const SLOP = 5; // screen pixels that a click may wander
 
@@ -65,7 +65,7 @@ $("stage").addEventListener("pointerup", (event) => {
   const drawn = drag?.begun;
   pointers.delete(event.pointerId);
   drag = null;
-  if (drawn) go({ box: stage.box }, { later: true });
+  if (drawn) go(withBox(stage.box), { later: true });
   anticipate(null);
 });
 

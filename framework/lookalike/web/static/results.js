@@ -21,6 +21,10 @@ const passes = (hit) => !(hit.score < (state.lowest ?? -Infinity));
 /** The search that is on the screen, and those of its hits that are. */
 export const shown = () => ({ ...found.ask, hits: found.hits.filter(passes) });
 
+/** The hits that a download holds. */
+export const chosen = () =>
+  state.collect ? [...state.right].sort((a, b) => b.score - a.score) : shown().hits;
+
 /** Cards in a row. It is kept up to date, since asking would delay a search for a layout. */
 export let rowLength = 1;
 new ResizeObserver(() => {
@@ -53,9 +57,16 @@ function putCards() {
   applyLowest();
 }
 
+/** The hits in the best pictures, less those that are marked wrong or have been collected. */
+function wanted(hits) {
+  const left = hits.filter((hit) => (state.collect ? !verdictOn(hit) : verdictOn(hit) !== "wrong"));
+  const best = new Set([...new Set(left.map((hit) => hit.id))].slice(0, state.top));
+  return left.filter((hit) => best.has(hit.id));
+}
+
 /** The first row has the machine to itself, and comes in one frame with its pictures. */
 export async function show(ask, answer, signal) {
-  const hits = answer.hits.filter((hit) => verdictOn(hit) !== "wrong");
+  const hits = wanted(answer.hits);
   const cropOf = (hit) => new Crop("button", hit, hit.box);
   const columns = rowLength;
   const first = hits.slice(0, columns).map(cropOf);
@@ -90,7 +101,8 @@ export function showMessage(message) {
   $("hits").replaceChildren();
   $("notes").replaceChildren();
   $("count").textContent = "Matches";
-  $("threshold").hidden = $("download").hidden = $("more").hidden = true;
+  $("threshold").hidden = $("more").hidden = true;
+  $("download").hidden = !chosen().length;
   say($("search-message"), message);
 }
 
@@ -103,13 +115,13 @@ export const fade = () => $("hits").classList.add("old");
 
 export function applyLowest() {
   const { ask, hits, cards, more } = found;
+  $("download").hidden = !chosen().length;
   if (!ask) return;
   cards.forEach((node, at) => (node.hidden = !passes(hits[at])));
   const count = hits.filter(passes).length;
   const all = counted(hits.length, "match", "matches");
   $("count").textContent = count < hits.length ? `${count} of ${all}` : all;
   $("threshold").hidden = !hits.length;
-  $("download").hidden = !count;
   $("more").hidden = !more || count < hits.length;
   say($("search-message"), count ? {} : nothing(hits.length));
   if (!hits.length) return;

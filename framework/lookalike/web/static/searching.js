@@ -5,7 +5,7 @@ import { $ } from "./dom.js";
 import { pause, successor } from "./loading.js";
 import { reopen } from "./query.js";
 import * as results from "./results.js";
-import { asked, onChange, state } from "./state.js";
+import { asked, onChange, state, withBox } from "./state.js";
 
 const PATIENCE = 300; // milliseconds; a quick search needs no sign of work, nor its flicker
 const AT_REST = 40;
@@ -32,7 +32,7 @@ export function anticipate(box) {
   clearTimeout(resting);
   early?.hangUp();
   early = null;
-  if (box) resting = setTimeout(() => (early = send({ ...asked(), box })), AT_REST);
+  if (box) resting = setTimeout(() => (early = send(asked(withBox(box)))), AT_REST);
 }
 
 function sendUnlessSent(ask) {
@@ -94,13 +94,15 @@ export function noteUpdate() {
 }
 
 onChange(() => {
-  const wanted = JSON.stringify(asked());
+  // While boxes are being collected, marks wait for the next round, and the matches hold still.
+  const wanted = JSON.stringify([state.collect, asked(state.collect && { right: [], wrong: [] })]);
   if (wanted === current) return results.applyLowest();
   current = wanted;
   run();
 });
 
 $("again").onclick = run;
+$("next-round").onclick = () => run().then(() => scrollTo(0, 0));
 $("stop").onclick = () => {
   begin();
   const advice = "Draw another box, or let this one run to the end.";

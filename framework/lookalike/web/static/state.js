@@ -1,6 +1,7 @@
 // What the user has asked for. It lives in the address, so reload and the back button keep it.
 
 import { choices } from "./api.js";
+import { overlap } from "./boxes.js";
 
 const numbers = (text) => text.split(",").map(Number);
 const plain = (empty, read = String) => ({
@@ -12,10 +13,12 @@ const marks = {
   empty: [],
   read: (texts) =>
     texts.map((text) => {
-      const [, x, y, width, height, mirrored, angle] = numbers(text);
-      return { id: text.split(",")[0], box: [x, y, width, height], mirrored: !!mirrored, angle };
+      const [, x, y, width, height, mirrored, angle, score] = numbers(text);
+      const [id] = text.split(",");
+      return { id, box: [x, y, width, height], mirrored: !!mirrored, angle, score };
     }),
-  write: (list) => list.map(({ id, box, mirrored, angle }) => [id, ...box, +mirrored, angle]),
+  write: (list) =>
+    list.map(({ id, box, mirrored, angle, score }) => [id, ...box, +mirrored, angle, score]),
 };
 const truth = (text) => text === "true";
 
@@ -25,6 +28,8 @@ const FIELDS = {
   box: plain(null, numbers),
   right: marks,
   wrong: marks,
+  collect: plain(false, truth),
+  name: plain(""),
   model: plain(choices.defaults.model),
   searcher: plain(choices.defaults.searcher),
   top: plain(choices.defaults.top, Number),
@@ -36,11 +41,15 @@ const FIELDS = {
 
 /** The changes that drop all that belongs to one query, and keep the options. */
 export const AFRESH = Object.fromEntries(
-  ["box", "right", "wrong", "top", "lowest"].map((key) => [key, FIELDS[key].empty]),
+  "box right wrong collect name top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
 );
 
 export const state = {};
 const listeners = [];
+
+/** The changes for a new box. One that is clear of the old is round something else. */
+export const withBox = (box) =>
+  state.box && !overlap(state.box, box) && !state.collect ? { ...AFRESH, box } : { box };
 
 export const onChange = (listener) => listeners.push(listener);
 
@@ -89,10 +98,14 @@ export function readAddress() {
 }
 
 /** The search that the state stands for, as the API takes it. */
-export function asked() {
-  const { id, box, right, wrong, model, searcher, top, mirror } = state;
-  const perImage = Number(state.per_image) || state.per_image;
-  const angles = state.turned ? [0, 90, 180, 270] : undefined;
+export function asked(changes) {
+  const now = { ...state, ...changes };
+  const { id, box, model, searcher, mirror } = now;
+  const [right, wrong] = [now.right, now.wrong].map((all) => all.slice(-choices.limits.marks / 2));
+  const hidden = now.wrong.length + (now.collect ? now.right.length : 0); // others take their places
+  const top = Math.min(now.top + hidden, choices.limits.top);
+  const perImage = Number(now.per_image) || now.per_image;
+  const angles = now.turned ? [0, 90, 180, 270] : undefined;
   return { id, box, right, wrong, model, searcher, top, mirror, angles, per_image: perImage };
 }
 
