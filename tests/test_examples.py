@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -15,7 +14,7 @@ import pytest
 
 from lookalike import Box, Hit, Index, Registry, testing
 from plugin_support import record_package
-from support import FACE, QUERY, run
+from support import FACE, QUERY, run, write_queries, write_set
 from web_support import serving
 
 ROOT = Path(__file__).parents[1]
@@ -44,21 +43,11 @@ def found(planted, places):
     return planted.found(Hit("", name, Box(*box), 0, Path(), (0, 0)) for name, box in places)
 
 
-def write_queries(folder):
-    shutil.copy(QUERY, folder / "query.png")
-    file = folder / "queries.csv"
-    file.write_text(f"query,image,x,y,width,height,label\nface,query.png,{FACE},face\n")
-    return file
-
-
 @pytest.fixture(scope="module")
 def labelled(planted, tmp_path_factory):
     """The planted pictures as a set in the objects layout, indexed with the example feature."""
     folder = tmp_path_factory.mktemp("labelled")
-    shutil.copytree(planted.folder, folder / "gallery")
-    write_queries(folder)
-    rows = [f"{name},{box},face\n" for name, box in planted.truth.items()]
-    (folder / "truth.csv").write_text("image,x,y,width,height,label\n" + "".join(rows))
+    write_set(folder, planted)
     output(run("index", "gallery", "--index=index.zarr", "--feature=colour:hues=9", cwd=folder))
     return folder
 
