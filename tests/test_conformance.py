@@ -1,7 +1,6 @@
 """Our plugins keep their promises, and the kit names the one that a wrong plugin breaks."""
 
 import importlib.util
-import itertools
 import os
 import subprocess
 import sys
@@ -123,7 +122,7 @@ def refuse_norms(self, batch):
     return Exact.plan(self, batch)
 
 
-SEEDS = itertools.count()
+SEEDS = iter(range(10**6))  # unlike itertools.count, Python 3.14 can pickle it
 BUFFER = np.empty(100_000, np.float32)
 WRONG = [
     ("its name is its own", altered(Hog, name="hog")),

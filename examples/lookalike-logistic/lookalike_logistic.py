@@ -20,8 +20,10 @@ def logistic_weights(positives: Floats, negatives: Floats, cost: float) -> Float
     windows = np.concatenate([positives, negatives])
     labels = np.arange(len(windows)) < len(positives)
     centred = (windows - negatives.mean(axis=0)).reshape(len(windows), -1)
-    estimator = LogisticRegression(C=cost, class_weight="balanced", max_iter=1000)
-    return estimator.fit(centred, labels).coef_.reshape(windows.shape[1:]).astype(np.float32)
+    estimator = LogisticRegression(class_weight="balanced", max_iter=1000)
+    # The same as `C=cost`, a name that newer versions of scikit-learn are dropping.
+    estimator.fit(centred, labels, sample_weight=np.full(len(windows), cost))
+    return estimator.coef_.reshape(windows.shape[1:]).astype(np.float32)
 
 
 @dataclass(frozen=True)
