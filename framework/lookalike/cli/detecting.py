@@ -1,7 +1,6 @@
 """The `detect` commands."""
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,10 +14,12 @@ from lookalike.cli.console import (
     counted,
     note,
     progress_bar,
+    write_output,
 )
 from lookalike.cli.searching import SearcherOption
 from lookalike.errors import LookalikeError
 from lookalike.export.names import printable
+from lookalike.places import cache_folder
 
 if TYPE_CHECKING:
     from lookalike.api import Index
@@ -97,7 +98,7 @@ def build(
         f"  {'learnt' if row['context'] else 'none':7}  {printable(row['label'])}\n"
         for row in rows
     ]
-    _print("".join(["exemplars  templates  threshold  context  label\n", *lines]).encode())
+    write_output("".join(["exemplars  templates  threshold  context  label\n", *lines]).encode())
     note(f"Wrote {output}, from {counted(len(labelled.images), 'picture')}.")
 
 
@@ -147,7 +148,7 @@ def run(
         for line in detection.save(found, output, format, detector.labels):
             note(f"Note: {line}")
     else:
-        _print(detection.render(found, format, detector.labels))
+        write_output(detection.render(found, format, detector.labels))
 
 
 @app.command()
@@ -174,14 +175,14 @@ def score(
         scores = detector.score(labelled, index, resume=_unfinished(), progress=progress)
     if format.lower() == "json":
         content = {"mean": scores.mean, "partial": bool(scores.gaps), **scores._asdict()}
-        _print(f"{json.dumps(content)}\n".encode())
+        write_output(f"{json.dumps(content)}\n".encode())
     else:
         rows = [
             *scores.by_label.items(),
             ("mean, of a partial set" if scores.gaps else "mean", scores.mean),
         ]
         lines = (f"{100 * value:5.1f}  {printable(label)}\n" for label, value in rows)
-        _print("".join(["   AP  label\n", *lines]).encode())
+        write_output("".join(["   AP  label\n", *lines]).encode())
     if scores.seen:
         note(
             f"Note: it was built from {counted(scores.seen, 'picture')} of this set, which"
@@ -211,11 +212,4 @@ def _index_of(
 
 
 def _unfinished() -> Path:
-    from lookalike.evaluation.indexes import default_cache
-
-    return default_cache() / "unfinished"
-
-
-def _print(content: bytes) -> None:
-    sys.stdout.buffer.write(content)
-    sys.stdout.buffer.flush()
+    return cache_folder() / "unfinished"

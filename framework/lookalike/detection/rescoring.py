@@ -130,8 +130,9 @@ def _regress(context: Floats, right: Flags) -> Floats:
     easy = ~right & (context[:, 0] < np.quantile(context[:, 0], 0.9))
     share = min(_EASY / max(int(easy.sum()), 1), 1)
     rows = ~easy | (np.random.default_rng(0).random(len(easy)) < share)
-    model = LogisticRegression(C=_FREEDOM, solver="newton-cholesky")
-    model.fit(context[rows].astype(np.float64), right[rows], np.where(easy, 1 / share, 1)[rows])
+    model = LogisticRegression(solver="newton-cholesky")
+    costs = _FREEDOM * np.where(easy, 1 / share, 1)  # in place of `C`, which 1.10 deprecates
+    model.fit(context[rows].astype(np.float64), right[rows], costs[rows])
     return np.concatenate([model.intercept_, model.coef_[0]], dtype=np.float32)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from lookalike.index.catalogue import Version
 from lookalike.index.manifest import is_vacant
 from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
+from lookalike.places import cache_folder
 from lookalike.progress import Progress
 from lookalike.registry import Registry
 
@@ -120,11 +120,6 @@ def _shared_ending(path: Path, file: Held) -> tuple[bool, list[bool]]:
     return all(same), same
 
 
-def default_cache() -> Path:
-    """Return where indexes are built unless the caller says."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lookalike"
-
-
 class Indexes:
     """The user's own, which are never updated, and ours in a cache, which always are."""
 
@@ -138,7 +133,7 @@ class Indexes:
         scheduler: Scheduler,
         progress: Progress,
     ) -> None:
-        self._sets, self._cache = sets, cache or default_cache()
+        self._sets, self._cache = sets, cache or cache_folder()
         self._registry, self._threads, self._progress = registry, threads, progress
         self._cluster = connect(scheduler)
         self._vacant = [path for path in given if is_vacant(path)]
