@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import pickle
+import platform
 import shutil
 import socket
 import subprocess
@@ -18,10 +19,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from index_support import Shades, build, cells, fill, pattern, put
+from index_support import Shades, build, cells, fill, pattern, put, stop_after
 from lookalike import Index, LookalikeError, Quota, Registry, make_windows
+from lookalike.cluster import checking, connect, connection, tasks
 from lookalike.cluster.placing import Slot, place
-from lookalike.index import bundles, segment, writer
+from lookalike.errors import DamageError
+from lookalike.index import bundles, segment, staging, writer
+from lookalike.index.manifest import DESK, read_manifest
 from lookalike.progress import silent
 from lookalike.search.merging import joined, leaders
 from lookalike.search.scope import Scope
@@ -54,6 +58,26 @@ class FatalExact(Exact):
         return super().shortlist(plan, segment, pictures)
 
 
+@dataclass(frozen=True)
+class GatedShades(Shades):
+    """A worker that reaches pattern 20 waits for as long as the gate exists."""
+
+    gate: str = ""
+
+    def cells(self, pixels):
+        if "WORKER" in os.environ and np.array_equal(pixels, pattern(20)):
+            Path(f"{self.gate}.reached").touch()
+            until(lambda: not Path(self.gate).exists())
+        return super().cells(pixels)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @contextmanager
 def dask(*words, **options):
     command = [sys.executable, "-m", "dask", *map(str, words), *LOOPBACK]
@@ -70,10 +94,7 @@ class Farm:
         self.scheduler = stack.enter_context(
             dask("scheduler", "--port", 0, "--scheduler-file", file)
         )
-        deadline = time.monotonic() + 60
-        while not (file.exists() and file.read_text().endswith("}")):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        until(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
         self.client = stack.enter_context(distributed.Client(self.address, set_as_default=False))
 
@@ -82,10 +103,7 @@ class Farm:
         return {worker["name"]: address for address, worker in workers.items()}
 
     def wait(self, name, present):
-        deadline = time.monotonic() + 60
-        while (name in self.names()) != present:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        until(lambda: (name in self.names()) == present)
 
     @contextmanager
     def worker(self, name, *, sees_tests=True):
@@ -135,6 +153,98 @@ def test_indexing_equals_local(farm, shades, tmp_path):
     (folder / "4.ppm").rename(folder / "moved.ppm")
     changes = build(folder, scheduler=farm.client).changes
     assert (changes.added, changes.reused) == (0, 1)
+
+
+def assert_as_local(index, shades):
+    """The same cells, and no litter."""
+    assert cells(index.path) == cells(shades.path)
+    assert len(list(index.path.iterdir())) == len(read_manifest(index.path).bundles) + 2
+    assert not list(index.path.glob("*/partial-*"))
+
+
+def test_cells_are_written_and_compacted_by_workers_alone(farm, tmp_path, monkeypatch):
+    folder, results, usual = (
+        fill(tmp_path / "pictures", range(64)),
+        [],
+        connection.Connection.result,
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(staging, "write_segment", None)
+        patch.setattr(segment.Segment, "words", None)
+        patch.setattr(writer, "SEGMENT_BYTES", 16_000)
+        patch.setattr(
+            connection.Connection, "result", lambda *a: results.append(usual(*a)) or results[-1]
+        )
+        root = build(folder, feature="shades", scheduler=farm.client).path
+        before = {entry.cells for entry in read_manifest(root).segments}
+        for seed in range(0, 64, 2):
+            (folder / f"{seed}.ppm").unlink()
+        build(folder, scheduler=farm.client)
+    assert len(before) > 3
+    assert len(before & {entry.cells for entry in read_manifest(root).segments}) < len(before) / 2
+    assert len(cells(root)) == 32
+    travelled = pickle.dumps(results)
+    assert not any(words[:32] in travelled for words in cells(root).values())
+
+
+def test_a_picture_that_two_workers_stored_is_one_picture(farm, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", 40_000)
+    monkeypatch.setattr(writer, "_MOST_DEAD", 1)
+    folder = fill(tmp_path / "pictures", range(40))
+    for name in ("z.ppm", "zz.ppm"):
+        shutil.copy(folder / "0.ppm", folder / name)
+        index = build(folder, feature="shades", scheduler=farm.client)
+        assert index.changes.reused == 1
+        assert index.read(lambda it: sum(len(each.contents) for each in it.segments)) == 41
+        assert index.read(lambda it: len(Scope(it).table)) == 40
+
+
+def test_tasks_that_run_twice_leave_nothing_behind(farm, shades, tmp_path, monkeypatch):
+    def twice(parcel, items, usual=tasks.first_batch):
+        first = usual(parcel, items)
+        usual(parcel, items)
+        return first
+
+    monkeypatch.setattr(tasks, "first_batch", twice)
+    built = build(shades.folder, tmp_path / "i", feature="shades", scheduler=farm.client)
+    assert built.changes == shades.changes
+    assert_as_local(built, shades)
+
+
+CLIENT = """
+import sys
+from lookalike.index import writer
+from test_cluster import GatedShades, build
+
+writer.SEGMENT_BYTES = 4000
+folder, root, gate, address = sys.argv[1:]
+build(folder, root, feature=GatedShades(gate=gate), scheduler=address)
+"""
+
+
+def test_a_killed_client_resumes_and_its_straggler_does_no_harm(farm, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", 4000)
+    folder, root = fill(tmp_path / "pictures", range(40)), tmp_path / "index"
+    (gate := tmp_path / "gate").touch()
+    feature = GatedShades(gate=str(gate))
+    with pytest.raises(KeyboardInterrupt):  # the codec is fitted, which would reach the gate too
+        build(folder, feature=feature, progress=stop_after(5))
+    begun = len(Index(root))
+    command = [sys.executable, "-c", CLIENT, folder, root, gate, farm.address]
+    with subprocess.Popen(command, cwd=Path(__file__).parent) as client:
+        try:
+            until(lambda: Path(f"{gate}.reached").exists() and len(Index(root)) > begun)
+        finally:
+            client.kill()
+    kept = len(Index(root))
+    assert list((root / DESK).glob("partial-*"))
+    changes = build(folder, feature=feature).changes
+    assert (changes.added, changes.unchanged) == (40 - kept, kept)
+    before = sorted(root.rglob("*"))
+    gate.unlink()
+    until(lambda: not any(farm.client.run(lambda dask_worker: dask_worker.active_keys).values()))
+    assert sorted(root.rglob("*")) == before
+    assert cells(root) == cells(build(folder, tmp_path / "clean", feature=feature).path)
 
 
 @pytest.mark.parametrize(
@@ -237,10 +347,16 @@ def test_segments_stay_where_they_are_warm_and_little_travels(farm, shades, monk
 
 
 def test_a_worker_that_dies_during_indexing_changes_nothing(farm, shades, tmp_path):
-    with farm.worker("doomed") as doomed:
+    def die_after_writing():
+        usual = staging.write_segment
+        staging.write_segment = lambda *arguments: (usual(*arguments), os._exit(1))
+
+    with farm.worker("doomed") as doomed, farm.worker("late") as late:
+        farm.client.run(die_after_writing, workers=[farm.names()["late"]])
         built = build(shades.folder, tmp_path / "i", feature=FatalShades(), scheduler=farm.client)
-        assert doomed.wait(10) == 1
-    assert (built.changes, cells(built.path)) == (shades.changes, cells(shades.path))
+        assert doomed.wait(10) == late.wait(10) == 1
+    assert built.changes == shades.changes
+    assert_as_local(built, shades)
 
 
 def test_a_worker_that_dies_during_a_search_changes_nothing(farm, shades):
@@ -251,9 +367,11 @@ def test_a_worker_that_dies_during_a_search_changes_nothing(farm, shades):
 
 
 def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_path):
-    def blind(folder):
+    def forbid(folder, forbidden):
         usual = os.access
-        os.access = lambda path, mode: not Path(path).is_relative_to(folder) and usual(path, mode)
+        os.access = lambda path, mode: (
+            not (mode == forbidden and Path(path).is_relative_to(folder)) and usual(path, mode)
+        )
 
     def refused(complaint, job, *arguments, **options):
         stages = []
@@ -261,7 +379,10 @@ def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_pa
             job(*arguments, **options, progress=lambda *step: stages.append(step))
         assert not stages
 
+    checked = connect(farm.client)
+    checked.require([Shades()])
     with farm.worker("bare", sees_tests=False):
+        refused("lacks the feature", lambda progress: list(checked.map(abs, range(9))))
         fresh, bare = (shades.folder, tmp_path / "i"), [farm.names()["bare"]]
         refused(
             "lacks the feature 'shades'", build, *fresh, feature="shades", scheduler=farm.client
@@ -269,9 +390,19 @@ def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_pa
         refused(
             "lacks the searcher 'exact'", search, on(farm.client, shades), searcher=FatalExact()
         )
-        farm.client.run(blind, shades.folder.parent, workers=bare)
+        farm.client.run(forbid, tmp_path, os.W_OK, workers=bare)
+        refused("cannot write to", build, *fresh, feature="hog", scheduler=farm.client)
+        farm.client.run(forbid, shades.folder.parent, os.R_OK, workers=bare)
+        farm.client.run(lambda: checking._MET.clear())
         refused("cannot see the index", search, on(farm.client, shades))
         refused("cannot see the collection", build, *fresh, feature="hog", scheduler=farm.client)
+
+
+def test_no_worker_is_blamed_for_a_damaged_index(farm, shades, tmp_path):
+    root = shutil.copytree(shades.path, tmp_path / "i")
+    shutil.rmtree(root / read_manifest(root).codec)
+    with pytest.raises(DamageError):
+        search(Index(root, registry=shades.registry, scheduler=farm.client))
 
 
 def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(shades, tmp_path, monkeypatch):
@@ -282,19 +413,48 @@ def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(shades, tmp_pa
         with lone.worker("doomed"), pytest.raises(LookalikeError, match="has no workers"):
             search(index, searcher=FatalExact())
         lone.client.close()
+        with pytest.raises(LookalikeError, match="Client is closed"):
+            on(lone.client, shades)
         lone.scheduler.kill()
         with pytest.raises(LookalikeError, match="Lost the connection"):
             search(index)
 
 
-def test_an_unreachable_scheduler_is_one_line(index):
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_unreachable_scheduler_is_one_line(index, listens):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
+        if listens:
+            closed.listen()
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         result = run("search", QUERY, "--index", index.path, "--scheduler", address, timeout=60)
     (line,) = result.stderr.splitlines()
     assert result.returncode == 1
     assert line.startswith(f"Error: Cannot reach a dask scheduler at {address!r}.")
+
+
+FAULTS = """
+import resource, numpy
+from lookalike.cluster.tasks import _reuse_freed_memory
+
+for prepare in (tuple, _reuse_freed_memory):
+    prepare()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(50):
+        numpy.ones(250_000)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="dask's setting is for glibc")
+def test_a_worker_reuses_freed_memory():
+    from dask import config
+
+    theirs = config.get("distributed.nanny.pre-spawn-environ")
+    environment = os.environ | {name: str(value) for name, value in theirs.items()}
+    output = subprocess.check_output([sys.executable, "-c", FAULTS], env=environment)
+    before, after = map(int, output.split())
+    assert after < before / 10
 
 
 def test_a_missing_extra_is_named(index, monkeypatch):

@@ -106,6 +106,15 @@ def test_many_small_updates_are_merged(folder):
     assert_clean(folder)
 
 
+def test_commits_grow_rarer_as_segments_grow_many(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", 1)
+    monkeypatch.setattr(writer, "_MOST_LOST", 1 / 4)
+    folder, seen = fill(tmp_path / "pictures", range(12)), []
+    build(folder, progress=lambda *_: seen.append(len(Index(folder.with_name("index")))))
+    assert seen[:12] == [1, 2, 3, 3, 5, 5, 7, 7, 7, 10, 10, 10]
+    assert_clean(folder)
+
+
 NAMES = st.sampled_from(["a.tif", "b.tif", "c.tif", "in/a.tif", "in/é.tif"])
 STEPS = st.one_of(
     st.tuples(st.just("write"), NAMES, st.lists(st.integers(0, 5), min_size=1, max_size=3)),

@@ -4,6 +4,7 @@
 # mypy: disable-error-code="no-untyped-call, type-arg"
 
 import asyncio
+import logging
 import time
 import weakref
 from collections.abc import Callable, Collection, Iterator
@@ -52,7 +53,7 @@ class Connection:
     def __init__(self, scheduler: str | Client) -> None:
         if isinstance(scheduler, str):
             scheduler = _reach(scheduler)
-            weakref.finalize(self, scheduler.close)
+            weakref.finalize(self, _close, scheduler)
         elif not isinstance(scheduler, Client):
             raise LookalikeError(
                 f"A scheduler is an address or a distributed.Client; got {scheduler!r}."
@@ -160,6 +161,17 @@ class _Impatient(Client):
     def start(self, **options: Any) -> None:
         """dask's own timeout does not cover a port that accepts and is silent, as a dashboard's."""
         super().start(callback_timeout=CONNECT_SECONDS + 2, **options)
+
+
+def _close(client: Client) -> None:
+    """Close our own client, which would log a traceback if its scheduler has gone."""
+    log = logging.getLogger("distributed.client")
+    was, log.disabled = log.disabled, True
+    try:
+        if closing := client.close():  # garbage may be collected in the client's own thread
+            client.loop.add_callback(lambda: closing)  # type: ignore[union-attr]
+    finally:
+        log.disabled = was
 
 
 def _reach(address: str) -> Client:

@@ -23,10 +23,16 @@ _ITEMS_A_TASK = 1024  # a few seconds of scanning, or a few segments' pictures t
 
 
 class _Errand:
-    """One function's tasks. Each worker is sent the function once, so none waits on another."""
+    """One function's tasks.
 
-    def __init__(self, connection: Connection, needs: Sequence[Need], work: object) -> None:
-        self._connection, self._parcel = connection, (needs, cloudpickle.dumps(work))
+    kept : whether each worker keeps the function for its next task, which costs a round trip
+    """
+
+    def __init__(
+        self, connection: Connection, needs: Sequence[Need], work: object, kept: bool
+    ) -> None:
+        self._connection, self._kept = connection, kept
+        self._parcel = needs, cloudpickle.dumps(work)
         self._sent: dict[str, Future[Any]] = {}
         self._listed, self._slots = time.monotonic(), connection.slots()
         self.running: dict[Task, tuple[Slot, int]] = {}
@@ -41,9 +47,10 @@ class _Errand:
 
     def start(self, slot: Slot, function: Callable[..., Any], load: object, count: int = 1) -> None:
         submit, address = self._connection.submit, slot.address
-        if address not in self._sent:
+        if self._kept and address not in self._sent:
             self._sent[address] = submit(address, tasks.Parcel, *self._parcel)
-        future = submit(address, function, self._sent[address], cloudpickle.dumps(load))
+        parcel = self._sent[address] if self._kept else tasks.Parcel(*self._parcel)
+        future = submit(address, function, parcel, cloudpickle.dumps(load))
         self.running[Task(future)] = slot, count
 
     def take(self, task: Task | None = None) -> tuple[Any, int]:
@@ -104,8 +111,8 @@ class Cluster(Runner):
             raise refusal(complaint, workers)
         self._needs = tuple(dict.fromkeys([*self._needs, *needs]))
 
-    def _errand(self, work: object) -> closing[_Errand]:
-        return closing(_Errand(self._connection, self._needs, work))
+    def _errand(self, work: object, *, kept: bool = True) -> closing[_Errand]:
+        return closing(_Errand(self._connection, self._needs, work, kept))
 
     def stream(
         self,
@@ -152,7 +159,7 @@ class Cluster(Runner):
                     done += count
             progress(stage, done, len(items))
 
-        with self._errand((work, merge)) as errand:
+        with self._errand((work, merge), kept=False) as errand:
             return merge(results(errand))
 
     def batches(

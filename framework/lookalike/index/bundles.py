@@ -167,8 +167,10 @@ def keep_bundle(
 
 def sweep(root: Path, live: Collection[str], *, deep: bool = False) -> None:
     """Delete all bundles but the `live` ones, and if `deep`, what was half written inside those."""
-    for path in [*root.iterdir(), *(root.glob("*-*/partial-*") if deep else ())]:
-        if _NAME.fullmatch(path.name) and path.name not in live:
+    names = os.listdir(root)  # noqa: PTH208 - nearly all are live, and need no Path
+    others = [root / name for name in names if name not in live]
+    for path in [*others, *(root.glob("*-*/partial-*") if deep else ())]:
+        if _NAME.fullmatch(path.name):
             # Windows keeps a file that a search has mapped. A later sweep gets it.
             shutil.rmtree(path, ignore_errors=True)
 

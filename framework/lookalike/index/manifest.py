@@ -132,7 +132,8 @@ def _damage(root: Path) -> DamageError:
 
 def write_manifest(root: Path, manifest: Manifest, *, draft: bool = False) -> None:
     """Replace the manifest in one step. Every bundle that it names must be on the disk."""
-    body = {"format": FORMAT, **dataclasses.asdict(manifest)}
+    # `dataclasses.asdict` would copy every entry, which is most of the cost with many segments.
+    body = {"format": FORMAT, **vars(manifest), "segments": list(map(vars, manifest.segments))}
     body["crc32"] = bundles.checksum(body)
     group = {"zarr_format": 3, "node_type": "group", "attributes": {"lookalike": body}}
     text, partial = json.dumps(group).encode(), root / DESK / "partial.json"
