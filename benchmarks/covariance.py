@@ -14,8 +14,9 @@ from threadpoolctl import threadpool_limits
 from lookalike import Floats
 from lookalike.background.covariance import draw, in_chunks, moments
 from lookalike.background.full import WINDOWS, Full
+from lookalike.cpus import usable_cpus
 from lookalike.index.snapshot import Snapshot
-from lookalike.progress import silent, usable_cpus
+from lookalike.progress import silent
 from lookalike.search.scope import Scope
 from measuring import lookalike
 

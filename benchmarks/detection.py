@@ -15,8 +15,9 @@ import torch
 
 from lookalike import Background, Index, Probe, Quota, Searcher
 from lookalike.background.choosing import choose_statistics
+from lookalike.cpus import serial_blas, usable_cpus
 from lookalike.detection.ensemble import mirror_of
-from lookalike.progress import serial_blas, silent, usable_cpus
+from lookalike.progress import silent
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
 from lookalike.search.scope import Scope

@@ -19,7 +19,8 @@ import torch
 from PIL import Image
 
 import lookalike
-from lookalike.progress import serial_blas, silent
+from lookalike.cpus import serial_blas
+from lookalike.progress import silent
 from lookalike.samples import sample_pictures
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings

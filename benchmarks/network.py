@@ -17,7 +17,8 @@ import transformers
 from PIL import Image
 
 import lookalike
-from lookalike.progress import serial_blas, silent
+from lookalike.cpus import serial_blas
+from lookalike.progress import silent
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings
 from lookalike_plugins.features.dinov2 import Dinov2

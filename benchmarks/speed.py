@@ -25,7 +25,8 @@ from threadpoolctl import threadpool_limits
 import lookalike
 from lookalike import simd
 from lookalike.background.stationary import Stationary
-from lookalike.progress import silent, usable_cpus
+from lookalike.cpus import usable_cpus
+from lookalike.progress import silent
 from lookalike.resizing import resize
 from lookalike.search.search import Search
 from lookalike.search.settings import Settings

@@ -21,8 +21,8 @@ from lookalike import (
     overlaps,
     suppress,
 )
+from lookalike.cpus import serial_blas
 from lookalike.index import writer
-from lookalike.progress import serial_blas
 from lookalike.search.view import Patch
 from lookalike_plugins.features.hog import Hog
 from support import FACE, QUERY, photo, plant, scene

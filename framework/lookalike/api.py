@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from lookalike.cluster import Scheduler, connect
+from lookalike.cpus import usable_cpus
 from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
 from lookalike.feature import Feature
 from lookalike.index import manifest as manifests
@@ -18,7 +19,7 @@ from lookalike.index.update import update
 from lookalike.index.writer import writing
 from lookalike.info import Info, describe
 from lookalike.model import Model
-from lookalike.progress import Progress, silent, usable_cpus
+from lookalike.progress import Progress, silent
 from lookalike.registry import Registry
 from lookalike.searcher import Searcher
 

@@ -1,12 +1,18 @@
-"""How many CPUs there are, and keeping BLAS to one of them."""
+"""How this process uses its CPUs: our threads have them all, and BLAS has one."""
 
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
+
+from lookalike.progress import Progress, silent
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def usable_cpus() -> int:
@@ -57,3 +63,22 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
+
+
+def parallel(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    progress: Progress = silent,
+    stage: str = "",
+) -> Iterator[Result]:
+    """Yield each item's result in order. An error, `progress`'s too, cancels the waiting items."""
+    items = list(items)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        results = map(work, items) if min(threads, len(items)) <= 1 else pool.map(work, items)
+        for done, result in enumerate(results, 1):
+            progress(stage, done, len(items))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self
 
-from lookalike.cpus import serial_blas
+from lookalike.cpus import Item, Result, parallel, serial_blas
 from lookalike.plugin import Plugin
-from lookalike.progress import Item, Progress, Result, parallel, silent
+from lookalike.progress import Progress, silent
 
 Home = Callable[[Item], str]
 """Names the segment that an item reads, so that it can go to where that segment is warm."""

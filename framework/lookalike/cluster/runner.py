@@ -15,8 +15,9 @@ from lookalike.cluster import tasks
 from lookalike.cluster.checking import Need, needs_of, refusal, unmet, version
 from lookalike.cluster.connection import Connection, Task
 from lookalike.cluster.placing import Slot, place
+from lookalike.cpus import Item, Result
 from lookalike.plugin import Plugin
-from lookalike.progress import Item, Progress, Result, silent
+from lookalike.progress import Progress, silent
 from lookalike.runners import Batcher, Home, Merge, Runner
 
 _ITEMS_A_TASK = 1024  # a few seconds of scanning, or a few segments' pictures to choose from

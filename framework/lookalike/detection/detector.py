@@ -11,6 +11,7 @@ import numpy as np
 from lookalike.api import Index, PathLike
 from lookalike.arrays import Table
 from lookalike.background.choosing import choose_statistics
+from lookalike.cpus import serial_blas
 from lookalike.detection import storing
 from lookalike.detection.building import fit_ensemble, held_out
 from lookalike.detection.detections import Detection, described
@@ -23,7 +24,7 @@ from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.metrics import ScoredBox, average_precisions
 from lookalike.evaluation.sets import LabelledSet
 from lookalike.index.snapshot import Snapshot
-from lookalike.progress import Progress, serial_blas, silent
+from lookalike.progress import Progress, silent
 from lookalike.search.preparing import prepare
 from lookalike.search.scanner import Scanner
 from lookalike.search.scope import Part, Scope

@@ -9,13 +9,13 @@ import numpy as np
 
 from lookalike.arrays import Flags, Floats, Ints, Table
 from lookalike.background.background import Background
+from lookalike.cpus import parallel
 from lookalike.detection.families import Family
 from lookalike.errors import LookalikeError
 from lookalike.index.codec import Codec
 from lookalike.index.encoding import Encoder
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Template
-from lookalike.progress import parallel
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
 from lookalike.search.scope import groups

@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 from PIL import Image
 
 from lookalike.boxes import Box
+from lookalike.cpus import usable_cpus
 from lookalike.errors import PictureError
 from lookalike.export.names import printable
 from lookalike.hits import Hit
 from lookalike.pictures.pixels import flatten
 from lookalike.pictures.reading import Picture, read_picture
-from lookalike.progress import usable_cpus
 
 T = TypeVar("T")
 

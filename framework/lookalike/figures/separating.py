@@ -13,11 +13,12 @@ from matplotlib.ticker import ScalarFormatter
 
 from lookalike.api import Index
 from lookalike.arrays import Doubles, Floats
+from lookalike.cpus import parallel
 from lookalike.errors import LookalikeError
 from lookalike.figures.canvas import canvas, chart
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.reading import read_picture
-from lookalike.progress import Progress, parallel, silent
+from lookalike.progress import Progress, silent
 from lookalike.search.scope import Scope
 
 _SIDES = (6, 4, 3, 2, 1)

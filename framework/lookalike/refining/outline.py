@@ -12,8 +12,8 @@ import numpy as np
 
 from lookalike.arrays import Doubles, Floats, Table
 from lookalike.boxes import overlaps
+from lookalike.cpus import parallel
 from lookalike.index.windows import cut
-from lookalike.progress import parallel
 from lookalike.refining import fitting
 from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.search.view import Framed

@@ -8,7 +8,7 @@ whether it also resembles the first few hits.
 import numpy as np
 
 from lookalike.arrays import Doubles, Flags, Floats, Ints, Table
-from lookalike.progress import parallel
+from lookalike.cpus import parallel
 from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.search.scanner import picture_keys
 from lookalike.suppression import leaders, ranks_within

@@ -11,10 +11,11 @@ import numpy as np
 from lookalike.arrays import Floats, Ints, Shape, Table
 from lookalike.background.choosing import choose_statistics
 from lookalike.background.gaussian import Gaussian, Statistics
+from lookalike.cpus import Result
 from lookalike.index import windows as stored
 from lookalike.index.segment import Segment
 from lookalike.index.snapshot import Snapshot
-from lookalike.progress import Progress, Result, silent
+from lookalike.progress import Progress, silent
 from lookalike.runners import Runner
 from lookalike.search.merging import best_of_each_picture, joined, leaders
 from lookalike.search.merging import picture_keys as picture_keys

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from lookalike.arrays import Floats, Ints, Shape, Table
+from lookalike.cpus import Result
 from lookalike.errors import LookalikeError
 from lookalike.index.segment import Segment
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.listing import File
-from lookalike.progress import Result
 
 _FILTERS_KEPT = 4
 _ROW = np.dtype([(name, np.int64) for name in ("segment", "picture", "cells", "digest", "page")])

@@ -12,13 +12,14 @@ import numpy as np
 from lookalike.arrays import Table
 from lookalike.background.background import Background
 from lookalike.background.choosing import choose_statistics
+from lookalike.cpus import parallel, serial_blas
 from lookalike.errors import DamageError, LookalikeError, PictureError
 from lookalike.hits import Hit, Hits
 from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Model
 from lookalike.pictures.listing import plain_cause
-from lookalike.progress import Progress, parallel, serial_blas
+from lookalike.progress import Progress
 from lookalike.refining.judging import Judge, refiner_named
 from lookalike.search.advice import advice_on
 from lookalike.search.examining import Examination

@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image
 
 from lookalike.arrays import Bytes, Floats, Shape
+from lookalike.cpus import serial_blas
 from lookalike.feature import Feature, Traits
-from lookalike.progress import serial_blas
 from lookalike.registry import Registry
 from lookalike.testing.pictures import scene
 from lookalike.testing.promises import (

@@ -6,8 +6,8 @@ import numpy as np
 
 from lookalike.arrays import Doubles
 from lookalike.background.background import Background
+from lookalike.cpus import serial_blas
 from lookalike.model import Model, Template
-from lookalike.progress import serial_blas
 from lookalike.registry import Registry
 from lookalike.search.examining import Examination
 from lookalike.search.query import Example

@@ -10,8 +10,8 @@ import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from lookalike.cpus import parallel
 from lookalike.plugin import Plugin, shown
-from lookalike.progress import parallel
 from lookalike.registry import Registry
 
 Value = TypeVar("Value")

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from lookalike.arrays import Doubles, Ints, Table
+from lookalike.cpus import serial_blas
 from lookalike.errors import LookalikeError
 from lookalike.index.segment import Segment
 from lookalike.model import Template
-from lookalike.progress import serial_blas
 from lookalike.registry import Registry
 from lookalike.search.preparing import prepare
 from lookalike.searcher import WINDOW, Batch, Searcher
