@@ -12,6 +12,7 @@ import sys
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from PIL import Image
 
 import lookalike
 from lookalike.search.scope import Scope
+from timing import warm_seconds
 
 FOLDER = 10_000
 """Pictures in each sub-folder. The first is the small collection."""
@@ -91,13 +93,14 @@ class Bench:
                 f" {memory:.0f} MB; the index has {size / count / 1e3:.0f} KB a picture"
             )
 
+    def plan(self, count):
+        lookalike.Index(self.path(count)).read(lambda snapshot: Scope(snapshot).pieces(800_000, 1))
+
     def search(self):
         """Four queries, twice each. The first only warms the scanned planes."""
         for count in self.folders:
-            start = time.perf_counter()
+            opening, taken, peak = warm_seconds(partial(self.plan, count), 9), [], 0
             index = lookalike.Index(self.path(count))
-            index.read(lambda snapshot: Scope(snapshot).pieces(800_000, 1))
-            opening, taken, peak = time.perf_counter() - start, [], 0
             for query in self.queries[:: len(self.queries) // 4][:4]:
                 for _ in range(2):
                     start = time.perf_counter()
