@@ -120,6 +120,15 @@ def test_without_torch_only_its_precisions_are_refused(tmp_path, monkeypatch):
         Dinov2(model, precision="bfloat16").cells(image)
 
 
+def test_every_tensor_is_on_the_device(tmp_path, monkeypatch):
+    """'meta', like a GPU, refuses to be mixed with the CPU. It holds no values."""
+    monkeypatch.setattr(with_torch.WithTorch, "fetch", lambda self, values: values)
+    elsewhere = with_torch.WithTorch(torch.device("meta"), torch.float16)
+    network = Transformer(save_random(tmp_path, "Dinov2WithRegistersModel"), elsewhere)
+    tokens = network(np.stack([pixels("moon.png", 2, 3)] * 2))
+    assert (tokens.is_meta, tokens.dtype, tokens.shape) == (True, torch.float32, (2, 2, 3, 32))
+
+
 def test_pictures_that_wait_are_batched_and_get_their_own_tokens(tmp_path):
     names = ["coffee.png", "rocket.jpg", "moon.png"] * 2
     images = [pixels(name, 4, 5 + n % 2)[None] for n, name in enumerate(names)]

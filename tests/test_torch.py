@@ -18,7 +18,9 @@ from support import FACE, QUERY
 from test_searchers import FORMS, random_template, shortlist
 
 pytest.importorskip("torch")
-from lookalike_plugins.devices import best_device
+import torch
+
+from lookalike_plugins.devices import best_device, exclusive
 from lookalike_plugins.searchers import convolving
 
 everywhere = pytest.mark.parametrize("device", sorted({"cpu", best_device().type}))
@@ -47,6 +49,28 @@ def test_it_scores_every_window_once_and_rightly(index, device, shape, form, pad
         np.testing.assert_array_equal(found[key], expected[key])
     tolerance = 1e-4 if device == "cpu" else 5e-3
     np.testing.assert_allclose(found["score"], expected["score"], atol=tolerance)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_gpus_blocks_and_precision_with_no_tensor_left_behind(index, form, monkeypatch):
+    """On the CPU, but a tensor that is made without naming its device is unusable."""
+    monkeypatch.setattr(convolving, "ON_CPU", convolving.ON_GPU)
+    monkeypatch.setattr(convolving, "_engine", lambda name: convolving.Engine(torch.device(name)))
+    snapshot = index.read(lambda snapshot: snapshot)
+    probes = [Probe(random_template(snapshot, (3, 10), 1, **FORMS[form]), 0, (3, 10), levels=9)]
+    expected = in_order(shortlist(Reference(), snapshot, probes, 40_000, [1]))
+    with torch.device("meta"):
+        found = in_order(shortlist(Torch("cpu"), snapshot, probes, 40_000, [1]))
+    np.testing.assert_allclose(found["score"], expected["score"], atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory."), RuntimeError("MPS backend out of memory")],
+)
+def test_a_full_device_is_explained(error):
+    with pytest.raises(LookalikeError, match="Advice"), exclusive("cpu", "Advice"):
+        raise error
 
 
 @everywhere

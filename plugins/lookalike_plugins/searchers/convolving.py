@@ -17,22 +17,24 @@ from torch import Tensor
 from torch.nn import functional
 
 from lookalike import Batch, Ints, LookalikeError, Segment, Table, make_windows
-from lookalike_plugins.devices import best_device
+from lookalike_plugins.devices import best_device, exclusive
 from lookalike_plugins.searchers.mosaic import Mosaic, lay_out
 
-GPU_BLOCK, CPU_BLOCK = 8, 2
+ON_GPU, ON_CPU = (8, torch.float16), (2, torch.float32)
+"""Cells along a block's side, and the type of the products."""
 _PROBES_AT_ONCE = 4
 _CPU_BYTES = 500_000_000
 _WORTH_KEEPING = 0.25  # of a segment's pictures; fewer get a mosaic of their own, for one scan
 _STARTING = threading.Lock()
+_ADVICE = "Keep less of the index there, as with --searcher torch:gigabytes=0."
 
 
 class Bank(NamedTuple):
     """Probes of one query, shape and range of levels, as one convolution."""
 
     probes: list[int]
-    filters: Tensor
-    """(probes * block * block, channels, rows + block - 1, columns + block - 1)."""
+    framed: Tensor
+    """(probes, rows, columns, channels) weights, with block - 1 zeros on every side."""
     forms: Tensor
     """(5, probes, 1, 1): the scale and bias of the products, the norm, target and luck."""
 
@@ -54,13 +56,11 @@ def make_banks(batch: Batch, block: int, like: Tensor) -> Iterator[Bank]:
                 (scale, t.bias + np.sum(t.weights @ codec.mean), t.norm, t.target or 0, t.luck or 0)
                 for scale, t in zip(scales, templates, strict=True)
             ]
-            unit = torch.tensor(factors / scales[:, None, None, None]).to(like)
-            rows, columns = (side + block - 1 for side in templates[0].shape)
-            framed = functional.pad(unit, (0, -codec.channels % 8, *[block - 1] * 4))
-            shifted = framed.unfold(1, rows, 1).unfold(2, columns, 1).flip(1, 2).flatten(0, 2)
+            margins = [(0, 0), *[(block - 1, block - 1)] * 2, (0, -codec.channels % 8)]
+            framed = np.pad(factors / scales[:, None, None, None], margins).astype(np.float32)
             yield Bank(
                 probes,
-                shifted.contiguous(memory_format=torch.channels_last),
+                torch.from_numpy(framed).to(like),
                 torch.tensor(np.array(forms, np.float32).T[..., None, None], device=like.device),
             )
 
@@ -69,15 +69,16 @@ class Engine:
     """One device, which does one scan at a time."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._lock, is_cpu = device, threading.Lock(), device.type == "cpu"
-        self._like = torch.zeros(0, dtype=torch.float32 if is_cpu else torch.float16, device=device)
-        self._block = CPU_BLOCK if is_cpu else GPU_BLOCK
+        self._device, is_cpu = device, device.type == "cpu"
+        self._block, dtype = ON_CPU if is_cpu else ON_GPU
+        with exclusive(device, "Try --searcher cascade."):
+            self._like = torch.zeros(0, dtype=dtype, device=device)
         if is_cpu:
             self._budget = _CPU_BYTES
         elif device.type == "mps":
             self._budget = torch.mps.recommended_max_memory() // 2
-        else:
-            self._budget = torch.get_device_module(device).mem_get_info(device)[1] // 2
+        else:  # other programs may hold much of it
+            self._budget = torch.get_device_module(device).mem_get_info(device)[0] // 2
         self.kept = WeakKeyDictionary[Segment, tuple[int, Mosaic]]()
         """With their padding. The first stay, since each would be evicted before its next use."""
         self._banks = WeakKeyDictionary[Batch, list[Bank]]()
@@ -87,19 +88,16 @@ class Engine:
     ) -> Table:
         """Return the best windows of each picture, for each bank of probes."""
         budget = self._budget if gigabytes is None else 1e9 * gigabytes
-        try:
-            with self._lock, torch.inference_mode():
+        with exclusive(self._device, _ADVICE):
+            try:
                 if batch not in self._banks:
                     self._banks[batch] = list(make_banks(batch, self._block, self._like))
                 mosaic = self._mosaic(segment, pictures, batch.padding, budget)
                 found = self._windows(batch, segment, pictures, mosaic)
                 return np.concatenate([make_windows([], [], [], [], []), *found])
-        except torch.OutOfMemoryError as error:
-            self.kept.clear()
-            raise LookalikeError(
-                f"The device {self._device} is out of memory. Keep less of the index there, as with"
-                " --searcher torch:gigabytes=0."
-            ) from error
+            except RuntimeError:
+                self.kept.clear()  # it is most likely out of memory
+                raise
 
     def _mosaic(self, segment: Segment, pictures: Ints, padding: int, budget: float) -> Mosaic:
         kept = self.kept.get(segment)
@@ -125,10 +123,8 @@ class Engine:
             probe = batch.probes[bank.probes[0]]
             shape, places = probe.template.shape, mosaic.sizes - probe.template.shape + 1
             chance = np.sqrt(2 * np.log(places.clip(1).prod(axis=1)))
-            chance[~wanted | (depths >= probe.levels)] = np.nan  # which reaches no floor
-            chances, owned = torch.tensor(
-                np.array([chance, owners], np.float32), device=self._device
-            )
+            by_tile = np.array([chance, owners, wanted & (depths < probe.levels)], np.float32)
+            chances, owned, scanned = torch.tensor(by_tile, device=self._device)
 
             scale, bias, norm, target, luck = bank.forms
             scores = torch.addcmul(bias, self._products(cells, bank, shape), scale)
@@ -140,6 +136,7 @@ class Engine:
             scores.addcmul_(luck, chances[mosaic.tiles], value=-1)
 
             fits = (mosaic.room[0] >= shape[0]) & (mosaic.room[1] >= shape[1])
+            fits &= (scanned > 0)[mosaic.tiles]
             at = ((scores >= float(batch.floors[probe.query])) & fits).flatten().nonzero()[:, 0]
             if len(at):
                 tiles, scores = mosaic.tiles.flatten()[at % fits.numel()], scores.flatten()[at]
@@ -153,11 +150,14 @@ class Engine:
     def _products(self, cells: Tensor, bank: Bank, shape: tuple[int, int]) -> Tensor:
         """Return (probes, rows, columns) for the window that starts at each cell."""
         block, (rows, columns, _) = self._block, cells.shape
+        # Filters are made anew each time, as a large batch's would fill the device.
+        height, width = (side + block - 1 for side in shape)
+        filters = bank.framed.unfold(1, height, 1).unfold(2, width, 1).flip(1, 2).flatten(0, 2)
         # The convolution pads on every side, so whole blocks are cut from its top and left.
         down, across = (-(-(side - 1) // block) for side in shape)
         blocks = functional.conv2d(
             cells[None].permute(0, 3, 1, 2),
-            bank.filters,
+            filters.contiguous(memory_format=torch.channels_last),
             None,
             block,
             (down * block, across * block),

@@ -16,7 +16,7 @@ class Torch(Searcher):
 
     device: str = option("auto", "such as cuda:1, mps or cpu; auto is the best at hand")
     gigabytes: float | None = option(
-        None, "how much of the index stays on the device; by default, half of its memory", low=0
+        None, "how much of the index stays on the device; by default, half of what is free", low=0
     )
 
     def shortlist(self, plan: Batch, segment: Segment, pictures: Ints) -> Table:
