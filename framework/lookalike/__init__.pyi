@@ -41,7 +41,7 @@ from .registry import hookimpl as hookimpl
 from .search.examining import Examination as Examination
 from .search.query import Example as Example
 from .search.query import Query as Query
-from .search.scanner import score_in_full as score_in_full
+from .search.scoring import score_in_full as score_in_full
 from .search.view import View as View
 from .searcher import Batch as Batch
 from .searcher import Probe as Probe

@@ -13,8 +13,9 @@ from lookalike.detection.exemplars import clipped, sizes_of
 from lookalike.index.snapshot import Snapshot
 from lookalike.search.matches import boxes_of
 from lookalike.search.merging import joined
-from lookalike.search.scanner import Scanner, score_in_full
+from lookalike.search.scanner import Scanner
 from lookalike.search.scope import Part, groups
+from lookalike.search.scoring import score_in_full
 from lookalike.searcher import Batch, Probe
 
 _KEEPS = (48, 384, 3072)

@@ -85,11 +85,6 @@ class Codec:
         """`low` and `step`, filled up to whole groups."""
         return self.grouped(self.low).ravel(), self.grouped(self.step).ravel()
 
-    def on_codes(self, weights: Floats) -> tuple[Floats, float]:
-        """Return (groups, rows, columns, 4) factors and a constant that give weights . x."""
-        constant = weights.sum(axis=(0, 1), dtype=np.float64) @ self.low
-        return self.grouped((weights * self.step).astype(np.float32)), float(constant)
-
     def mirror(self, order: tuple[int, ...]) -> Floats:
         """Return the matrix that does to principal channels what `order` does to the feature's."""
         return self.basis[list(order)].T @ self.basis

@@ -1,5 +1,6 @@
 """Read windows out of a segment: as values, or straight into their products with a template."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,8 @@ if TYPE_CHECKING:
     from lookalike.index.segment import Segment
 
 
-def positions(levels: Ints, shape: Shape, padding: int) -> tuple[Ints, Ints]:
-    """Return how many places a template has in each level, down and across."""
+def positions(levels: Ints, shape: Shape | Ints, padding: int) -> tuple[Ints, Ints]:
+    """Return how many places a template, or one for each, has in each level, down and across."""
     down = np.maximum(levels[:, 1] + 2 * padding - shape[0] + 1, 0)
     return down, np.maximum(levels[:, 2] + 2 * padding - shape[1] + 1, 0)
 
@@ -24,25 +25,30 @@ def cut(segment: "Segment", windows: Table, shape: Shape) -> Floats:
     codec = segment.codec
     low, step = codec.quantisers
     out = np.empty((len(windows), *shape, len(low)), np.float32)
-    _cut(*_locate(segment, windows, shape), low, step, out)
+    _cut(*_locate(segment, windows, shape[0]), low, step, out)
     return out[..., : codec.channels]
 
 
-def products(segment: "Segment", windows: Table, weights: Floats) -> Floats:
-    """Return weights . x for each window."""
-    factors, constant = segment.codec.on_codes(weights)
-    shape = weights.shape[0], weights.shape[1]
-    spare = np.concatenate([factors.ravel(), np.zeros(WIDE, np.float32)])
-    return _products(*_locate(segment, windows, shape), *shape, spare) + np.float32(constant)
+def products(
+    segment: "Segment", windows: Table, filters: Sequence[Floats], chosen: Ints, *, energies: bool
+) -> Floats:
+    """Return (2, n): w . x for each window and its chosen filter, and |x|^2 if it is asked for.
+
+    It is quickest when the windows of one filter come together.
+    """
+    shapes = np.array([weights.shape for weights in filters])
+    flat = np.concatenate([weights.ravel() for weights in filters], dtype=np.float32)
+    located = _locate(segment, windows, int(shapes[:, 0].max()))
+    return _products(*located, *segment.codec.quantisers, flat, shapes, chosen, energies)
 
 
-def _locate(segment: "Segment", windows: Table, shape: Shape) -> tuple[Words, Ints, Ints, Floats]:
+def _locate(segment: "Segment", windows: Table, height: int) -> tuple[Words, Ints, Ints, Floats]:
     """Return the checked words, the groups, and each window's level and placement."""
     places = np.empty((len(windows), 4), np.float32)
     for column, key in enumerate(("y", "x", "y_step", "x_step")):
         places[:, column] = windows[key]
     levels = segment.levels.take(windows["level"], axis=0)
-    return segment.words(*_spans(levels, places, shape[0])), segment.codec.groups, levels, places
+    return segment.words(*_spans(levels, places, height)), segment.codec.groups, levels, places
 
 
 @kernel
@@ -135,24 +141,53 @@ def _cut(
 
 
 @kernel
+def _on_codes(weights: Floats, low: Floats, step: Floats) -> tuple[Floats, float]:
+    """For (cells, channels) weights, return three rows that lie as a window's codes do.
+
+    They are each code's factor, its step and its low value. The constant completes w . x.
+    """
+    area, channels = weights.shape
+    rows, constant = np.zeros((3, len(low) * area + WIDE), np.float32), 0.0
+    for channel in range(channels):
+        for cell in range(area):
+            at = 4 * (channel // 4 * area + cell) + channel % 4
+            rows[0, at] = weights[cell, channel] * step[channel]
+            rows[1, at], rows[2, at] = step[channel], low[channel]
+            constant += np.float64(weights[cell, channel]) * low[channel]
+    return rows, constant
+
+
+@kernel
 def _products(
-    words: Words,
-    groups: Ints,
-    levels: Ints,
-    places: Floats,
-    height: int,
-    width: int,
-    factors: Floats,
-) -> Floats:
-    scratch = np.zeros(len(groups) * height * width + LANES, np.uint32)
-    codes = np.zeros(len(factors), np.float32)
-    out = np.empty(len(levels), np.float32)
+    words: Words, groups: Ints, levels: Ints, places: Floats, low: Floats, step: Floats,
+    weights: Floats, shapes: Ints, chosen: Ints, energies: bool,
+) -> Floats:  # fmt: skip
+    out, area = np.zeros((2, len(levels)), np.float32), 0
+    starts = np.zeros(len(shapes) + 1, np.int64)
+    for number in range(len(shapes)):
+        area = max(area, shapes[number, 0] * shapes[number, 1])
+        starts[number + 1] = (
+            starts[number] + shapes[number, 0] * shapes[number, 1] * shapes[number, 2]
+        )
+    scratch = np.zeros(len(groups) * area + LANES, np.uint32)
+    codes = np.zeros(len(low) * area + WIDE, np.float32)
     for window in range(len(levels)):
+        number = chosen[window]
+        height, width = shapes[number, 0], shapes[number, 1]
+        if window == 0 or number != chosen[window - 1]:
+            own = weights[starts[number] : starts[number + 1]].reshape(height * width, -1)
+            rows, constant = _on_codes(own, low, step)
         if window + 1 < len(levels):
             _prefetch(words, levels[window + 1], places[window + 1], height, width)
         _read_codes(words, groups, levels[window], places[window], height, width, scratch, codes)
-        sums = simd.full(WIDE, np.float32(0))
-        for at in range(0, len(factors) - WIDE, WIDE):
-            sums += simd.load(codes, at, WIDE) * simd.load(factors, at, WIDE)
-        out[window] = simd.total(sums)
+        length = rows.shape[1]
+        sums = squares = simd.full(WIDE, np.float32(0))
+        for at in range(0, length - WIDE, WIDE):
+            some = simd.load(codes, at, WIDE)
+            sums += some * simd.load(rows, at, WIDE)
+            if energies:
+                some = some * simd.load(rows, length + at, WIDE)
+                some += simd.load(rows, 2 * length + at, WIDE)
+                squares += some * some
+        out[0, window], out[1, window] = simd.total(sums) + constant, simd.total(squares)
     return out

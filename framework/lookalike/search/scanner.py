@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Floats, Ints, Shape, Table
+from lookalike.arrays import Ints, Shape, Table
 from lookalike.background.choosing import choose_statistics
 from lookalike.background.gaussian import Gaussian, Statistics
 from lookalike.cpus import Result
-from lookalike.index import windows as stored
 from lookalike.index.segment import Segment
 from lookalike.index.snapshot import Snapshot
 from lookalike.progress import Progress, silent
@@ -21,10 +20,10 @@ from lookalike.search.merging import best_of_each_picture, joined, leaders
 from lookalike.search.merging import picture_keys as picture_keys
 from lookalike.search.sampling import sample_windows
 from lookalike.search.scope import Part, Piece, Scope, groups
+from lookalike.search.scoring import score_in_full
 from lookalike.searcher import WINDOW, Batch, Probe, Quota, Searcher
 
 _PART_CELLS = 800_000  # a few milliseconds of scanning, so threads finish together
-_CUT_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,28 +148,3 @@ def _scan(searcher: Searcher, plan: Any, piece: Piece) -> Table:
 def _score(probes: Sequence[Probe], padding: int, share: _Share) -> Table:
     share.windows["score"] = score_in_full(share.segment, probes, share.windows, padding)
     return share.windows
-
-
-def score_in_full(
-    segment: Segment, probes: Sequence[Probe], windows: Table, padding: int
-) -> Floats:
-    """Return the scores of a segment's windows, from every channel and in floating point."""
-    scores = np.empty(len(windows), np.float32)
-    for number, every in groups(windows["probe"]):
-        template = probes[number].template
-        for at in np.array_split(every, -(-len(every) // _CUT_AT_ONCE)):
-            some = windows.take(at)
-            down, across = stored.positions(segment.levels[some["level"]], template.shape, padding)
-            cells = (
-                stored.cut(segment, some, template.shape)
-                if template.norm or template.rescore
-                else None
-            )
-            if template.rescore and cells is not None:
-                scores[at] = template.rescore(cells)
-            else:
-                energies = 0 if cells is None else np.einsum("nyxc,nyxc->n", cells, cells)
-                scores[at] = template.score(
-                    stored.products(segment, some, template.weights), energies, down * across
-                )
-    return scores

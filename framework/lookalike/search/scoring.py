@@ -1,0 +1,40 @@
+"""Score windows from every channel, in floating point."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lookalike.arrays import Floats, Table
+from lookalike.index import windows as stored
+from lookalike.index.segment import Segment
+from lookalike.search.scope import groups
+from lookalike.searcher import Probe
+
+_CUT_AT_ONCE = 4096
+
+
+def score_in_full(
+    segment: Segment, probes: Sequence[Probe], windows: Table, padding: int
+) -> Floats:
+    """Return the scores of a segment's windows, from every channel and in floating point."""
+    scores, linear = np.empty(len(windows), np.float32), []
+    for number, at in groups(windows["probe"]):
+        template = probes[number].template
+        if template.rescore is None:
+            linear.append((template, at))
+            continue
+        for some in np.array_split(at, -(-len(at) // _CUT_AT_ONCE)):
+            scores[some] = template.rescore(stored.cut(segment, windows.take(some), template.shape))
+    if not linear:
+        return scores
+    templates, places = zip(*linear, strict=True)
+    order, counts = np.concatenate(places), list(map(len, places))
+    chosen, ordered = np.repeat(np.arange(len(counts)), counts), windows.take(order)
+    filters, norms = [t.weights for t in templates], any(t.norm for t in templates)
+    sums = stored.products(segment, ordered, filters, chosen, energies=norms)
+    shapes = np.array([template.shape for template in templates])[chosen].T
+    down, across = stored.positions(segment.levels[ordered["level"]], shapes, padding)
+    terms = np.split(np.vstack([sums, down * across]), np.cumsum(counts)[:-1], axis=1)
+    for (template, at), (products, energies, rivals) in zip(linear, terms, strict=True):
+        scores[at] = template.score(products, energies, rivals)
+    return scores
