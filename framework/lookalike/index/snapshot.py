@@ -28,7 +28,7 @@ def feature_of(
         "Make another index with --index, or start this one afresh with `lookalike index"
         " --rebuild`."
     )
-    if asked and (asked.name, dataclasses.asdict(asked)) != (manifest.feature, manifest.options):
+    if asked and not _is_recorded(asked, manifest):
         options = ",".join(f"{name}={value}" for name, value in manifest.options.items())
         made_with = (
             f"{manifest.feature}:{options}" if asked.name == manifest.feature else manifest.feature
@@ -46,6 +46,13 @@ def feature_of(
             f" (from {manifest.identity!r} to {feature.identity!r}). {advice}"
         )
     return feature
+
+
+def _is_recorded(feature: Feature, manifest: Manifest) -> bool:
+    """An option that is newer than the index counts as recorded at its default."""
+    defaults = {field.name: field.default for field in dataclasses.fields(feature)}
+    recorded = manifest.feature, defaults | manifest.options
+    return (feature.name, dataclasses.asdict(feature)) == recorded
 
 
 class Snapshot:

@@ -25,13 +25,15 @@ class Hog(Feature):
     noise: float = option(
         1.0, "gradients weaker than this many grey levels fade out", low=0, high=255
     )
+    compact: bool = option(False, "store 16 principal channels in 8 bytes a cell, not 31 in 20")
 
     @property
     def traits(self) -> Traits:
         return Traits(
             cell=8,
             channels=31,
-            precise_channels=8,
+            kept_channels=16 if self.compact else 31,
+            precise_channels=0 if self.compact else 8,
             template_cells=144,
             context=0.5,
             refinement="texture",
