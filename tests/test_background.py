@@ -71,6 +71,14 @@ def test_products_and_solves_match_the_dense_matrix(shape, ridge, tikhonov):
     assert np.linalg.norm(errors) < 0.01 * np.linalg.norm(expected)
 
 
+def test_a_rough_solve_is_within_a_tenth(index):
+    examined = index.examine(QUERY, FACE)
+    gaussian = examined.background.gaussian
+    offset = examined.view.positives() - gaussian.mean
+    close, rough = gaussian.solve(offset, 0.03), gaussian.solve_roughly(offset, 0.03)
+    assert np.linalg.norm(rough - close) < 0.1 * np.linalg.norm(close)
+
+
 def test_the_matrix_puts_each_offset_in_its_place():
     statistics = load_generic(Hog().generic_statistics)[1]
     reach = len(statistics.offsets) - 1

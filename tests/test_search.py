@@ -23,6 +23,7 @@ from lookalike import (
 )
 from lookalike.cpus import serial_blas
 from lookalike.index import writer
+from lookalike.index.manifest import read_manifest, write_manifest
 from lookalike.search.view import Patch
 from lookalike_plugins.features.hog import Hog
 from support import FACE, QUERY, photo, plant, scene
@@ -44,6 +45,22 @@ def test_planted_objects_come_first_and_are_boxed_well(index, planted, refine):
     assert {hit.image for hit in hits[:4] if hit.mirrored} == {"face1.jpg"}
     assert hits[3].score > 2 * hits[4].score
     assert all(hit.path.is_file() and hit.size == (400, 300) for hit in hits)
+
+
+def test_a_compact_index_takes_8_bytes_a_cell_and_finds_the_same(planted, tmp_path):
+    compact = Index.build(planted.folder, tmp_path / "index.zarr", feature="hog:compact=yes")
+    assert compact.read(lambda snapshot: snapshot.codec.planes) == 2
+    assert planted.found(compact.search(QUERY, FACE, top=4), overlap=0.75) == set(planted.truth)
+
+
+def test_an_index_from_before_an_option_existed_is_kept(index, planted, tmp_path):
+    older = shutil.copytree(index.path, tmp_path / "index.zarr")
+    manifest = read_manifest(older)
+    del manifest.options["compact"]
+    write_manifest(older, manifest)
+    assert Index.build(planted.folder, older, feature="hog").changes.added == 0
+    with pytest.raises(LookalikeError, match="was made with the feature"):
+        Index.build(planted.folder, older, feature="hog:compact=yes")
 
 
 def test_a_path_bytes_an_image_and_an_array_are_the_same_query(index):

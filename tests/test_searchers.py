@@ -38,10 +38,19 @@ def random_template(snapshot, shape, seed, **form):
     return Template((weights / np.sqrt(weights[..., 0].size)).astype(np.float32), 0.3, **form)
 
 
-def shortlist(searcher, snapshot, probes, keep, pictures=(0, 3), padding=1):
-    floors = np.full(max(probe.query for probe in probes) + 1, -np.inf, np.float32)
+def batch_of(snapshot, probes, keep, padding=1, floor=-np.inf):
+    floors = np.full(max(probe.query for probe in probes) + 1, floor, np.float32)
     statistics = choose_statistics(snapshot, "auto", 1, silent)
-    plan = searcher.plan(Batch(probes, keep, floors, padding, snapshot.codec, statistics))
+    return Batch(probes, keep, floors, padding, snapshot.codec, statistics)
+
+
+def with_mirror_image(snapshot, template):
+    matrix = snapshot.codec.mirror(snapshot.feature.traits.mirror)
+    return [Probe(each, 0, template.shape) for each in (template, mirror_image(template, matrix))]
+
+
+def shortlist(searcher, snapshot, probes, keep, pictures=(0, 3), padding=1, floor=-np.inf):
+    plan = searcher.plan(batch_of(snapshot, probes, keep, padding, floor))
     return searcher.shortlist(plan, snapshot.segments[0], np.array(pictures))
 
 
@@ -59,10 +68,8 @@ def test_the_reference_agrees_with_scipy(snapshot):
 )
 def test_exact_scores_every_window_once_and_rightly(snapshot, shape, form, padding, mirror):
     template, segment = random_template(snapshot, shape, 1, **FORMS[form]), snapshot.segments[0]
-    probes = [Probe(template, 0, shape)]
+    probes = with_mirror_image(snapshot, template)[: 1 + mirror]
     if mirror:
-        matrix = snapshot.codec.mirror(snapshot.feature.traits.mirror)
-        probes.append(Probe(mirror_image(template, matrix), 0, shape))
         assert [pair[:2] for pair in twins(probes)] == [(0, 1)]
     found = shortlist(Exact(), snapshot, probes, 40_000, pictures=[1], padding=padding)
     for level in segment.levels_of(1)[::4]:
@@ -107,10 +114,68 @@ def test_a_search_matches_the_reference(index, searcher):
 def test_the_cascade_scans_fewer_channels(index, snapshot):
     examined = index.examine(QUERY, FACE)
     probes = [Probe(examined.template, 0, examined.view.extent)]
-    statistics = choose_statistics(snapshot, "auto", 1, silent)
-    batch = Batch(probes, 1, np.zeros(1, np.float32), 1, snapshot.codec, statistics)
-    groups = [len(s.plan(batch).filters.groups) for s in (Cascade(), Cascade(share=0.99), Exact())]
-    assert groups[0] <= 2 < groups[1] < groups[2]
+    batch = batch_of(snapshot, probes, 1)
+    quick, thorough = (
+        s.stages(probes[0].template, batch) for s in (Cascade(), Cascade(share=0.99))
+    )
+    assert (quick.tiled, quick.scanned) == (1, 2)
+    assert 2 < thorough.scanned < len(snapshot.codec.groups)
+
+
+class TwoStages(Cascade):
+    """Has both stages however many windows are kept."""
+
+    def stages(self, template, batch):
+        return super().stages(template, replace(batch, keep=1))
+
+
+SHAPES = st.tuples(st.integers(1, 20), st.integers(1, 20))
+
+
+@given(shape=SHAPES, share=st.floats(0.6, 1), target=st.sampled_from([None, 0.7]))
+def test_the_cascade_gives_the_lesser_of_its_two_estimates(snapshot, shape, share, target):
+    searcher, segment = TwoStages(glance=0.4, share=share), snapshot.segments[0]
+    probes = with_mirror_image(snapshot, random_template(snapshot, shape, 2, target=target))
+    stages = searcher.stages(probes[0].template, batch_of(snapshot, probes, 1))
+    found, level = shortlist(searcher, snapshot, probes, 40_000, [1]), segment.levels_of(1)[0]
+    centred = segment.grid(level, 1) - snapshot.codec.mean
+    for number, template in enumerate(probe.template for probe in probes):
+        usual = template.bias + np.sum(template.weights @ snapshot.codec.mean)
+        first, second = (
+            usual + score_map(centred[..., :end], Template(template.weights[..., :end])) / part
+            for end, part in (
+                (4 * stages.tiled, stages.tiled_share),
+                (4 * stages.scanned, stages.scanned_share),
+            )
+        )
+        second = second if target is None else -abs(second - target)
+        expected = np.minimum(first + stages.allowance - (target or 0), second)
+        mine = found[(found["level"] == level) & (found["probe"] == number)]
+        assert len(mine) == expected.size
+        y, x = mine["y"].astype(int) + 1, mine["x"].astype(int) + 1
+        np.testing.assert_allclose(mine["score"], expected[y, x], atol=0.15)
+
+
+@given(shape=SHAPES, keep=st.integers(1, 30), rank=st.integers(1, 60))
+def test_what_the_cascade_skips_never_changes_its_shortlist(snapshot, shape, keep, rank):
+    probes = with_mirror_image(snapshot, random_template(snapshot, shape, 3, luck=1.0))
+    every = np.sort(shortlist(TwoStages(), snapshot, probes, 40_000, [2])["score"])
+    some = shortlist(TwoStages(), snapshot, probes, keep, [2], floor=every[-rank])
+    np.testing.assert_array_equal(np.sort(some["score"]), every[every >= every[-rank]][-keep:])
+
+
+def test_windows_of_many_kinds_are_scored_in_full_together(snapshot):
+    forms = [*FORMS.values(), {"rescore": lambda cells: cells.max(axis=(1, 2, 3))}]
+    templates = [random_template(snapshot, (9 - 2 * n, 3 + n), n, **f) for n, f in enumerate(forms)]
+    probes, segment = [Probe(t, 0, t.shape) for t in templates], snapshot.segments[0]
+    probe, y, x = np.random.default_rng(0).integers(0, 4, (3, 40))
+    expected = [score_map(segment.grid(0), template) for template in templates[:3]]
+    mixed = make_windows(probe, 0, y, x, np.zeros(40))
+    for window, score in enumerate(score_in_full(segment, probes, mixed, 0)):
+        if probe[window] == 3:
+            assert score == windows.cut(segment, mixed[[window]], templates[3].shape).max()
+        else:
+            assert score == pytest.approx(expected[probe[window]][y[window], x[window]], abs=1e-3)
 
 
 @given(

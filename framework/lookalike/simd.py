@@ -177,15 +177,33 @@ largest = _llvm_function("vector.reduce.fmax", "vector.reduce.smax", reduces=Tru
 
 @_instruction
 def total(typing: Any, vector: Any) -> Any:
-    """total(vector): the sum of its lanes, which are floats and a power of two in number."""
+    """total(vector): the sum of its lanes, which are a power of two in number."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = values[0]
+        value, add = values[0], builder.fadd if _is_float(vector) else builder.add
         while (half := value.type.count // 2) > 0:
-            value = builder.fadd(*(_pick(builder, range(at, at + half), value) for at in (0, half)))
+            value = add(*(_pick(builder, range(at, at + half), value) for at in (0, half)))
         return builder.extract_element(value, _I32(0))
 
     return vector.element(vector), emit
+
+
+@_instruction
+def bits(typing: Any, mask: Any) -> Any:
+    """bits(mask): a comparison of up to 64 lanes as a uint64, with the first lane lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.uint64(mask), emit
+
+
+@_instruction
+def lowest_bit(typing: Any, number: Any) -> Any:
+    """lowest_bit(number): the place of the lowest bit that is set in a uint64."""
+    return types.int64(number), lambda _, builder, __, values: builder.cttz(
+        values[0], cgutils.false_bit
+    )
 
 
 def _define_operator(function: Any, on_floats: str, on_integers: str) -> None:
@@ -325,6 +343,7 @@ def add_products(typing: Any, sums: Any, words: Any, weights: Any) -> Any:
     """add_products(sums, words, weights): add to each sum the dot product of four bytes.
 
     Each word holds four codes from 0 to 127, and the int32 `weights` four from -127 to 127.
+    `sums` and `words` are one run or several, and `weights` a single word or a run.
     Within those ranges no CPU's instruction saturates, so all give the same integers.
     The form "vnni" also takes codes up to 255, and "sdot" and "generic" down to -127.
     """

@@ -20,6 +20,10 @@ class Gaussian(ABC):
     def solve(self, windows: Floats, ridge: float, *, tikhonov: bool = False) -> Floats:
         """Return (S + ridge I)^-1 x for each window x, or else (S^2 + ridge^2 I)^-1 S x."""
 
+    def solve_roughly(self, windows: Floats, ridge: float) -> Floats:
+        """Return what `solve` does, to within about a tenth where that is quicker."""
+        return self.solve(windows, ridge)
+
     @abstractmethod
     def matrix(self) -> Floats:
         """Return the covariance of flattened windows, (d, d)."""

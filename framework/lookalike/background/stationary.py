@@ -16,6 +16,7 @@ from lookalike.index.codec import Codec
 Spectrum = NDArray[np.complex64]
 
 _TOLERANCE = 2e-3  # of the residual; far under what storing cells in a few bits costs
+_ROUGH = 0.1
 _MOST_STEPS = 500
 
 
@@ -94,7 +95,9 @@ class Toeplitz(Gaussian):
         dy, dx = np.arange(1 - rows, rows), np.arange(1 - columns, columns)
 
         def spectrum(values: Floats) -> Spectrum:
-            across = _waves(columns, -dx, width) @ values.reshape(height, width, -1)
+            waves, flat = _waves(columns, -dx, width), values.reshape(height, width, -1)
+            across = np.empty((height, columns, flat.shape[2]), np.complex64)
+            across.real, across.imag = waves.real.copy() @ flat, waves.imag.copy() @ flat
             whole = _waves(height, -dy, height) @ across.reshape(height, -1)
             return whole.reshape(height, columns, *values.shape[2:])
 
@@ -124,6 +127,13 @@ class Toeplitz(Gaussian):
         return self._each(windows, self._times)
 
     def solve(self, windows: Floats, ridge: float, *, tikhonov: bool = False) -> Floats:
+        # Squaring the covariance squares its condition number.
+        return self._solve(windows, ridge, tikhonov, _TOLERANCE / 60 if tikhonov else _TOLERANCE)
+
+    def solve_roughly(self, windows: Floats, ridge: float) -> Floats:
+        return self._solve(windows, ridge, False, _ROUGH)
+
+    def _solve(self, windows: Floats, ridge: float, tikhonov: bool, tolerance: float) -> Floats:
         shift = np.float32(ridge**2 if tikhonov else ridge)
         inverse = 1 / ((self._power**2 if tikhonov else self._power) + shift)
 
@@ -134,8 +144,6 @@ class Toeplitz(Gaussian):
             return self._filter(stack, lambda spectra: spectra * inverse)
 
         wanted = self.dot(windows) if tikhonov else windows
-        # Squaring the covariance squares its condition number.
-        tolerance = _TOLERANCE / 60 if tikhonov else _TOLERANCE
         return self._each(wanted, partial(_conjugate_gradients, system, precondition, tolerance))
 
     def matrix(self) -> Floats:

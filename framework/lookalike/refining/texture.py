@@ -17,7 +17,7 @@ _SAME_OBJECT = 0.5  # the overlap above which windows pool their evidence
 _SHARPNESS = 1.0  # a window that scores 1 less has 1 / e of the say
 _CHANNELS = 24
 _FLOOR = 0.1  # added to each scaled channel's variance
-_TEACHERS, _LOOKED_AT = 5, 100
+_TEACHERS, _LOOKED_AT = 5, 40
 _TEXTURE, _TEACHING = 4.0, 0.6
 _POOLED = 6  # the most windows that speak for one object
 _SMOOTHING = 1.2  # how much interpolating a small window up lessens its contrast
@@ -57,7 +57,7 @@ class Texture(Refiner):
 
     @staticmethod
     def pictures(top: int) -> int:
-        return 2 * top + 100
+        return 2 * top + 40
 
     def learn(self, first: Candidates) -> None:
         self._scale = (self.variances[:_CHANNELS] + self.background.ridge / 3) ** np.float32(-0.5)
@@ -73,7 +73,7 @@ class Texture(Refiner):
         chosen = order[ranks_within(keys) == 0][:_TEACHERS]
 
         gaussian = self.background.gaussian
-        normals = gaussian.solve(cells[chosen], self.background.ridge)
+        normals = gaussian.solve_roughly(cells[chosen], self.background.ridge)
         self._templates = np.stack([self.background.calibrate(w).weights.ravel() for w in normals])
         self._teachers = picture_keys(first.windows[rows[chosen]])
         self._credits = (positives.reshape(len(positives), -1) @ self._templates.T).max(axis=0)

@@ -19,7 +19,7 @@ from lookalike.index.segment import digest_of
 from lookalike.index.snapshot import Snapshot
 from lookalike.model import Model
 from lookalike.pictures.listing import plain_cause
-from lookalike.progress import Progress
+from lookalike.progress import Progress, silent
 from lookalike.refining.judging import Judge, refiner_named
 from lookalike.search.advice import advice_on
 from lookalike.search.examining import Examination
@@ -35,8 +35,11 @@ from lookalike.search.view import Patch, View
 from lookalike.searcher import Probe, Quota, Searcher
 
 _QUERIES_A_PASS = 64
+_SPARE = 4  # windows that are scored in full for each one that is wanted, as scans are rough
 
 OnError = Callable[[Query, LookalikeError], None]
+Own = set[tuple[tuple[int, int], int]]
+"""The digests and pages of a query's pictures, if they are to be left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +49,7 @@ class Fitted:
     query: Query
     view: View
     probes: list[Probe]
-    own: set[tuple[tuple[int, int], int]]
-    """The digests and pages to leave out."""
+    own: Own
     notes: list[str]
 
 
@@ -108,7 +110,7 @@ class Search:
         attempts = parallel(
             attempt, queries, self.scanner.threads, self.scanner.progress, "Reading queries"
         )
-        for query, outcome in zip(queries, attempts, strict=True):
+        for query, outcome in zip(queries, list(attempts), strict=True):
             if isinstance(outcome, Fitted):
                 yield outcome
             elif on_error is None:
@@ -161,25 +163,33 @@ class Search:
             for probe in fitted.probes
         ]
         top, refiner = min(self.settings.top, self.snapshot.pages), self.refiner
-        spare = max(len(fitted.own) for fitted in batch)
         wanted, each = (refiner.pictures(top), refiner.windows_a_picture) if refiner else (top, 1)
-        quota = self.scanner.quota(top + spare)
-        quota = Quota(
-            max(quota.per_picture, each), max(quota.total, max(4, 3 * each) * (wanted + spare))
-        )
+        quota = self.scanner.quota(wanted + max(len(fitted.own) for fitted in batch))
+        deep = max(_SPARE * each, quota.per_picture)
+        # A picture's other windows lie far below the shortlist's last. Scanning the few best
+        # pictures again is cheaper than a longer shortlist, unless only whole segments can be.
+        again = each > 1 and not self.scanner.searcher.whole_segments
+        if not again:
+            quota = Quota(deep, each * quota.total)
         first, chosen = 0, []
-        for fitted, windows in zip(batch, self.scanner.best(probes, quota, each), strict=True):
-            windows["probe"] -= first
+        for fitted, found in zip(batch, self.scanner.best(probes, quota, each), strict=True):
+            found["probe"] -= first
             first += len(fitted.probes)
-            keys = picture_keys(windows)
-            leaders = best_of_each_picture(windows, 1)[: wanted + spare]
-            if fitted.own:
-                contents = [
-                    self.snapshot.segments[w["segment"]].contents[w["picture"]] for w in leaders
-                ]
-                leaders = leaders[[content[:2] not in fitted.own for content in contents]]
-            chosen.append(windows[np.isin(keys, picture_keys(leaders[:wanted]))])
+            best = self._best_pictures(found, wanted, fitted.own)
+            if again and len(best):
+                narrow = replace(self.scanner.within(best), progress=silent)
+                chosen += narrow.best(fitted.probes, Quota(deep, deep * len(best)), each)
+            else:
+                chosen.append(found[np.isin(picture_keys(found), picture_keys(best))])
         return chosen
+
+    def _best_pictures(self, windows: Table, count: int, own: Own) -> Table:
+        """Return the best window of so many pictures, apart from a query's own."""
+        best = best_of_each_picture(windows, 1)[: count + len(own)]
+        if own:
+            contents = [self.snapshot.segments[w["segment"]].contents[w["picture"]] for w in best]
+            best = best[[content[:2] not in own for content in contents]]
+        return best[:count]
 
     def _matches(self, fitted: Fitted, windows: Table) -> list[Matches]:
         """Return the matches of each of the best pictures."""

@@ -17,9 +17,12 @@ from lookalike import (
     make_windows,
     option,
 )
-from lookalike_plugins.searchers.folding import Filters, fold
+from lookalike_plugins.searchers.folding import Filters, Stages, fold
 
-_PER_PICTURE = 24
+_FEW, _MANY = 6, 24  # windows a picture
+_DEVIATIONS = (
+    2.0  # the first stage drops about one in fifty of the windows that just deserve better
+)
 
 
 class Plan(NamedTuple):
@@ -36,11 +39,11 @@ class Exact(Searcher):
     name = "exact"
 
     def plan(self, batch: Batch) -> Plan:
-        return Plan(batch, fold(batch, lambda template: self._groups(template, batch)))
+        return Plan(batch, fold(batch, lambda template: self.stages(template, batch)))
 
-    def _groups(self, template: Template, batch: Batch) -> int:
-        """Return how many groups of four channels to scan for a template."""
-        return len(batch.codec.groups)
+    def stages(self, template: Template, batch: Batch) -> Stages:
+        """Return which channels to scan for a template."""
+        return Stages(len(batch.codec.groups), len(batch.codec.groups))
 
     def shortlist(self, plan: Plan, segment: Segment, pictures: Ints) -> Table:
         from lookalike_plugins.searchers.scanning import scan
@@ -58,24 +61,35 @@ class Exact(Searcher):
 
 @dataclass(frozen=True)
 class Cascade(Exact):
-    """Every window in a few principal channels, and then the most promising in full."""
+    """Every window in a few principal channels, promising ones in more, and the best in full."""
 
     name = "cascade"
 
-    share: float = option(
-        0.7, "how much of a score's variance the first stage's channels must explain", low=0, high=1
+    glance: float = option(
+        0.5, "the share of a score's variance that every window is scanned for", low=0.01, high=1
     )
+    share: float = option(0.8, "the share that promising windows are scanned for", low=0.01, high=1)
     breadth: float = option(1.0, "the shortlist's length, against the usual", low=0.01, high=1000)
 
-    def _groups(self, template: Template, batch: Batch) -> int:
+    def stages(self, template: Template, batch: Batch) -> Stages:
         gaussian, weights = batch.statistics.gaussian(template.shape), template.weights
         if template.norm:  # a distance has no one direction, so go by the cells' own variance
             variances = (batch.codec.step * batch.codec.codes) ** 2
         else:
             variances = np.sum(weights * gaussian.dot(weights), axis=(0, 1))
-        explained = np.cumsum(batch.codec.grouped(variances).sum(axis=1))
-        return int(np.argmax(explained >= self.share * explained[-1])) + 1
+        explained = np.cumsum(batch.codec.grouped(variances).sum(axis=1), dtype=np.float64)
+        shares = explained / explained[-1] if explained[-1] > 0 else np.ones(len(explained))
+        first, last = (
+            int(np.argmax(shares >= s)) for s in (min(self.glance, self.share), self.share)
+        )
+        if template.norm:
+            return Stages(last + 1, last + 1)
+        if batch.keep >= _MANY:  # so many would pass the first stage that it would save nothing
+            first = last
+        # Among windows of one full response, this is how far the two stages' estimates differ.
+        spread = math.sqrt(max(explained[-1] * (1 / shares[first] - 1 / shares[last]), 0))
+        return Stages(first + 1, last + 1, shares[first], shares[last], _DEVIATIONS * spread)
 
     def quota(self, top: int, pictures: int) -> Quota:
-        total = self.breadth * (40 * top + 100 * math.sqrt(pictures))
-        return Quota(_PER_PICTURE, max(int(total), _PER_PICTURE * top))
+        total = self.breadth * (10 * top + 20 * math.sqrt(pictures))
+        return Quota(min(max(int(total / pictures), _FEW), _MANY), max(int(total), _FEW * top))

@@ -13,23 +13,41 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import Batch, Floats, Ints, Probe, Template
+from lookalike import Batch, Codec, Floats, Ints, Probe, Template
 
 _TOP_CODE = 63  # the scan drops a precise code's last bit, so that two codes add up to seven bits
 TOP_CODES = 0x01010101 * _TOP_CODE
+LONGEST_RUN = 16
+
+
+class Stages(NamedTuple):
+    """How a template is scanned. Each stage's sum is divided by its share of the variance."""
+
+    tiled: int
+    """The groups of four channels that every window is scored in."""
+    scanned: int
+    """The groups, with those, that a promising window is scored in."""
+    tiled_share: float = 1.0
+    scanned_share: float = 1.0
+    allowance: float = 0.0
+    """The most that the second stage may add to the first's response."""
 
 
 class Filters(NamedTuple):
     """Templates as the kernel takes them. A filter serves a probe, and its mirror image if any."""
 
     table: Ints
-    """(filters, 7): rows, columns, levels, groups, first tap, the probe, and its twin or -1."""
+    """(filters, 8): rows, columns, levels, tiled groups, scanned groups, the probe, its twin or -1,
+    and where its taps start."""
     weights: NDArray[np.int32]
-    """For each group, pair of columns and row in turn, a tap: four bytes of u, then four of v."""
+    """A filter's taps are, for each tiled group, pair of columns and row in turn, four bytes of u
+    and four of v. A probe's rows in the other groups are as they lie, filled up to whole runs."""
+    starts: Ints
+    """By probe, where its rows start."""
     odd: NDArray[np.int32]
     """(filters, groups): the bits of the channels that mirroring negates."""
     forms: Floats
-    """(probes, 5): the scale and bias of the integer sum, the norm, the target or NaN, the luck."""
+    """(probes, 7): a scale and bias for each stage's sum, the norm, the target or NaN, the luck."""
     owners: Ints
     """By probe, its query."""
     groups: Ints
@@ -61,66 +79,109 @@ def twins(probes: Sequence[Probe]) -> Iterator[tuple[int, int, NDArray[np.bool_]
         yield lone, -1, np.zeros(probes[lone].template.weights.shape[2], bool)
 
 
-def fold(batch: Batch, groups_for: Callable[[Template], int]) -> Filters:
+def fold(batch: Batch, stages_for: Callable[[Template], Stages]) -> Filters:
     """Return filters on each template's first groups. Its other weights meet the mean cell."""
     codec, probes = batch.codec, batch.probes
+    groups, low, step = _scanned_codes(codec)
+    mean = np.where(step > 0, (codec.grouped(codec.mean) - low) / np.maximum(step, 1e-30), 0)
     pairs = list(twins(probes))
-    counts = [groups_for(probes[probe].template) for probe, _, _ in pairs]
-    halved = (codec.codes > _TOP_CODE + 1).astype(np.int64)
-    step, blank = codec.grouped(codec.step * (1 + halved)), codec.grouped(codec.blank >> halved)
-    low = codec.grouped(codec.low + codec.step * halved / 2)
-    groups = codec.groups.copy()
-    groups[:, 1] += halved[::4]
-    groups[:, 2] &= TOP_CODES
-    groups[:, 3] = blank @ (1 << np.arange(0, 32, 8))
-
-    table, taps, first = [], [], 0
-    bits, forms = (
-        np.zeros((len(pairs), len(groups), 4), np.uint8),
-        np.empty((len(probes), 5), np.float32),
+    table, bits = (
+        np.empty((len(pairs), 8), np.int64),
+        np.zeros((len(pairs), len(step), 4), np.uint8),
     )
-    for number, ((probe, twin, negated), count) in enumerate(zip(pairs, counts, strict=True)):
-        rows, columns = probes[probe].template.shape
-        odd = codec.grouped(negated)[:count, np.newaxis, np.newaxis]
-        bits[number, :count] = _TOP_CODE * odd[:, 0, 0]
-        factors = (codec.grouped(probes[probe].template.weights) * step[:, np.newaxis, np.newaxis])[
-            :count
-        ]
-        factors = factors.swapaxes(1, 2)
-        half = (columns + 1) // 2
-        near, far = factors[:, :half], np.where(odd, -factors, factors)[:, ::-1][:, :half]
-        folded = np.concatenate([near + far, near - far], axis=-1) / 2
-        folded[:, columns // 2 :] /= 2  # a middle column faces itself
-        scale = max(float(np.abs(folded).max()) / 127, 1e-30)
-        codes = np.rint(folded / scale).astype(np.int8)
-        taps.append(codes.view(np.int32).ravel())
-        table.append((rows, columns, probes[probe].levels, count, first, probe, twin))
-        first += len(taps[-1]) // 2
+    forms, starts = np.empty((len(probes), 7), np.float32), np.empty(len(probes), np.int64)
+    weights, length = [], 0
 
-        # The bias makes the score of a window of mean cells exactly right.
-        mean = np.where(step > 0, (codec.grouped(codec.mean) - low) / np.maximum(step, 1e-30), 0)[
-            :count
-        ]
-        facing = np.where(odd[:, 0, 0], _TOP_CODE - mean, mean)
-        inputs = np.concatenate([mean + facing, mean + _TOP_CODE - facing], axis=-1)
-        shared, opposed = (codes.sum(axis=(1, 2)) * inputs).reshape(count, 2, 4).sum(axis=(0, 2))
-        for each, at_mean in ((probe, shared + opposed), (twin, shared - opposed))[
-            : 1 + (twin >= 0)
-        ]:
-            template = probes[each].template
-            wanted = (
-                template.bias + template.weights.sum(axis=(0, 1), dtype=np.float64) @ codec.mean
-            )
-            target = np.nan if template.target is None else template.target
-            forms[each] = scale, wanted - scale * at_mean, template.norm, target, template.luck or 0
-    used = max(counts)
+    def keep(codes: NDArray[np.int8]) -> int:
+        nonlocal length
+        weights.append(codes.ravel().view(np.int32))
+        length += len(weights[-1])
+        return length - len(weights[-1])
+
+    for number, (probe, twin, negated) in enumerate(pairs):
+        template = probes[probe].template
+        stages = stages_for(template)
+        tiled, scanned = stages.tiled, stages.scanned
+        odd = codec.grouped(negated)[:scanned, np.newaxis, np.newaxis]
+        bits[number, :scanned] = _TOP_CODE * odd[:, 0, 0]
+        plain = (codec.grouped(template.weights) * step[:, np.newaxis, np.newaxis])[:scanned]
+        mirrored = np.where(odd, -plain, plain)[:, :, ::-1]
+        folded = _facing(plain[:tiled], mirrored[:tiled])
+        largest = max(np.abs(folded).max(), np.abs(plain[tiled:]).max(initial=0))
+        scale = max(float(largest) / 127, 1e-30)
+        taps = np.rint(folded / scale).astype(np.int8)
+        table[number] = (
+            *template.shape,
+            probes[probe].levels,
+            tiled,
+            scanned,
+            probe,
+            twin,
+            keep(taps),
+        )
+
+        # The biases make the score of a window of mean cells exactly right.
+        facing = np.where(odd[:, 0, 0], _TOP_CODE - mean[:scanned], mean[:scanned])[:tiled]
+        inputs = np.concatenate([mean[:tiled] + facing, mean[:tiled] + _TOP_CODE - facing], axis=-1)
+        shared, opposed = (taps.sum(axis=(1, 2)) * inputs).reshape(tiled, 2, 4).sum(axis=(0, 2))
+        for each, factors, glimpsed in (
+            (probe, plain, shared + opposed),
+            (twin, mirrored, shared - opposed),
+        )[: 1 + (twin >= 0)]:
+            rows = _in_runs(factors[tiled:] / scale)
+            starts[each] = keep(rows)
+            seen = glimpsed + np.vdot(rows.sum(axis=(1, 2)), mean[tiled:scanned])
+            forms[each] = _form(probes[each].template, codec.mean, stages, scale, glimpsed, seen)
+    used = table[:, 4].max()
     return Filters(
-        np.array(table, np.int64),
-        np.concatenate(taps),
+        table,
+        np.concatenate(weights),
+        starts,
         bits.view(np.int32)[..., 0].copy(),
         forms,
         np.array([probe.query for probe in probes], np.int64),
         groups[:used],
         low[:used].astype(np.float32),
         step[:used].astype(np.float32),
+    )
+
+
+def _scanned_codes(codec: Codec) -> tuple[Ints, Floats, Floats]:
+    """Return `Filters.groups`, `low` and `step`, for all the groups."""
+    halved = (codec.codes > _TOP_CODE + 1).astype(np.int64)
+    groups = codec.groups.copy()
+    groups[:, 1] += halved[::4]
+    groups[:, 2] &= TOP_CODES
+    groups[:, 3] = codec.grouped(codec.blank >> halved) @ (1 << np.arange(0, 32, 8))
+    low, step = codec.low + codec.step * halved / 2, codec.step * (1 + halved)
+    return groups, codec.grouped(low), codec.grouped(step)
+
+
+def _facing(plain: Floats, mirrored: Floats) -> Floats:
+    """Return u and v, (groups, pairs of columns, rows, 8), from (groups, rows, columns, 4)."""
+    columns = plain.shape[2]
+    folded = np.concatenate([plain + mirrored, plain - mirrored], axis=-1).swapaxes(1, 2) / 2
+    folded[:, columns // 2 :] /= 2  # a middle column faces itself
+    return np.asarray(folded[:, : (columns + 1) // 2])
+
+
+def _in_runs(factors: Floats) -> NDArray[np.int8]:
+    """Return (groups, rows, columns, 4) factors in bytes, each row filled up to whole runs."""
+    groups, rows, columns, _ = factors.shape
+    codes = np.zeros((groups, rows, -(-columns // LONGEST_RUN) * LONGEST_RUN, 4), np.int8)
+    codes[:, :, :columns] = np.rint(factors)
+    return codes
+
+
+def _form(
+    template: Template, mean: Floats, stages: Stages, scale: float, glimpsed: float, seen: float
+) -> tuple[float, ...]:
+    """Return a row of `Filters.forms`, given the two integer sums of a window of mean cells."""
+    usual = template.bias + template.weights.sum(axis=(0, 1), dtype=np.float64) @ mean
+    first, second = scale / stages.tiled_share, scale / stages.scanned_share
+    return (
+        *(first, usual + stages.allowance - first * glimpsed),
+        *(second, usual - second * seen),
+        *(template.norm, np.nan if template.target is None else template.target),
+        template.luck or 0,
     )

@@ -11,9 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lookalike import Doubles, Floats, Ints, Words, inner_kernel, kernel, simd, unpack
-from lookalike_plugins.searchers.folding import TOP_CODES, Filters
+from lookalike_plugins.searchers.folding import LONGEST_RUN, TOP_CODES, Filters
+
+Sums = NDArray[np.int32]
+Grid = tuple[int, int, int]
+"""A level, and its rows and columns with the padding."""
 
 _SPARE = 64  # words by which vector loads and stores may run past the end of a row
+_HUGE = 2.0**30  # more than any sum
 _LINE = 16  # words in a cache line
 
 
@@ -44,10 +49,11 @@ def scan(
         )
     cells = np.zeros(len(filters.groups) * largest + _SPARE, np.uint32)
     has_norm = False
-    for norm in filters.forms[:, 2]:
+    for norm in filters.forms[:, 4]:
         has_norm |= norm > 0
     energies = np.zeros(largest if has_norm else 0, np.float64)
     sums, ahead = np.empty(_SPARE, np.int32), np.empty(1, np.int64)
+    hopeful, table = np.empty((2, largest, 3), np.int64), filters.table
 
     for picture in range(len(firsts)):
         best, where = scores[picture], places[picture]
@@ -58,17 +64,25 @@ def scan(
             unpack(words, filters.groups, levels[level], -padding, -padding, rows, columns, cells)
             if has_norm:
                 _integrate_energy(cells, filters.low, filters.step, rows, columns, energies)
-            for number in range(len(filters.table)):
-                height, width, reach = (
-                    filters.table[number, 0],
-                    filters.table[number, 1],
-                    filters.table[number, 2],
+            for number in range(len(table)):
+                down, across = rows - table[number, 0] + 1, columns - table[number, 1] + 1
+                if depth >= table[number, 2] or down < 1 or across < 1:
+                    continue
+                chance, grid = (
+                    np.float32(np.sqrt(2 * np.log(down * across))),
+                    (level, rows, columns),
                 )
-                if depth < reach and height <= rows and width <= columns:
-                    _scan_level(
-                        cells, energies, (level, rows, columns), filters, number, floors,
-                        sums, best, where, words, ahead,
-                    )  # fmt: skip
+                bars = (
+                    _bar(filters, table[number, 5], chance, floors, best),
+                    _bar(filters, table[number, 6], chance, floors, best),
+                )
+                found = _glance(cells, grid, filters, number, bars, sums, hopeful, words, ahead)
+                for side in range(2):
+                    if found[side]:
+                        _consider(
+                            cells, energies, grid, filters, number, table[number, 5 + side],
+                            hopeful[side, : found[side]], chance, floors, best, where,
+                        )  # fmt: skip
     return scores, places
 
 
@@ -80,17 +94,17 @@ def _fold(cells: Words, left: int, right: int, odd: int, even: Any, uneven: Any)
 
 
 @inner_kernel
-def _scan_level(
-    cells: Words, energies: Doubles, grid: tuple[int, int, int], filters: Filters, number: int,
-    floors: Floats, sums: NDArray[np.int32], scores: Floats, places: Ints,
-    words: Words, ahead: Ints,
-) -> None:  # fmt: skip
-    level, rows, columns = grid
-    table, forms, weights = filters.table, filters.forms, filters.weights
-    height, width, groups = table[number, 0], table[number, 1], table[number, 3]
+def _glance(
+    cells: Words, grid: Grid, filters: Filters, number: int, bars: tuple[int, int],
+    sums: Sums, hopeful: Ints, words: Words, ahead: Ints,
+) -> tuple[int, int]:  # fmt: skip
+    """The first stage: list y, x and the sum of each window over the probe's or twin's bar."""
+    _, rows, columns = grid
+    table, weights = filters.table, filters.weights
+    height, width, tiled = table[number, 0], table[number, 1], table[number, 3]
     down, across = rows - height + 1, columns - width + 1
-    chance = np.float32(np.sqrt(2 * np.log(down * across)))
     run, planes = simd.run_length(), filters.groups[-1, 0] + 1
+    plain = mirrored = 0
 
     for top in range(0, down, simd.RUNS):
         for start in range(0, across, run):
@@ -100,8 +114,8 @@ def _scan_level(
                 ahead[0] += _LINE
 
             shared = opposed = even = uneven = simd.no_sums()
-            tap = np.uint64(2 * table[number, 4])
-            for group in range(groups):
+            tap = np.uint64(table[number, 7])
+            for group in range(tiled):
                 odd, corner = filters.odd[number, group], (group * rows + top) * columns + start
                 for column in range((width + 1) // 2):
                     at, gap = corner + column, width - 1 - 2 * column
@@ -114,37 +128,100 @@ def _scan_level(
                         opposed = simd.add_products(opposed, uneven, weights[tap + np.uint64(1)])
                         at, tap = at + columns, tap + np.uint64(2)
 
-            for side in range(2):
-                probe = table[number, 5 + side]
-                if probe < 0:
-                    continue
-                scale, bias, norm, target = (
-                    forms[probe, 0],
-                    forms[probe, 1],
-                    forms[probe, 2],
-                    forms[probe, 3],
-                )
-                query, handicap = filters.owners[probe], forms[probe, 4] * chance
-                # No form scores above its response less its target, so most tiles end here.
-                lift = bias - handicap - (np.float32(0) if np.isnan(target) else target)
-                needed = (max(floors[query], scores[query, 0]) - lift) / scale - np.float32(2)
-                products = shared - opposed if side else shared + opposed
-                if simd.largest(products) < needed:
-                    continue
-                simd.store(sums, 0, products)
-                for y in range(top, min(top + simd.RUNS, down)):
-                    for x in range(start, min(start + run, across)):
-                        product = np.float32(sums[np.uint64((y - top) * run + x - start)])
-                        if product < needed:
-                            continue
-                        score = product * scale + bias
-                        if norm > 0:
-                            score -= np.float32(
-                                norm * _energy(energies, columns + 1, y, x, height, width)
-                            )
-                        score = (score if np.isnan(target) else -abs(score - target)) - handicap
-                        if score >= floors[query] and score > scores[query, 0]:
-                            _replace_worst(scores, places, query, score, (probe, level, y, x))
+            tile = top, start, down, across
+            plain = _note(shared + opposed, bars[0], tile, sums, hopeful[0], plain)
+            mirrored = _note(shared - opposed, bars[1], tile, sums, hopeful[1], mirrored)
+    return plain, mirrored
+
+
+@inner_kernel
+def _note(
+    products: Any, bar: int, tile: tuple[int, int, int, int], sums: Sums, hopeful: Ints, count: int
+) -> int:
+    """Add a tile's windows that pass a bar to a list, and return its new length."""
+    (top, start, down, across), run = tile, simd.run_length()
+    lanes = simd.bits(products > bar)
+    if lanes:
+        simd.store(sums, 0, products)
+    while lanes:
+        lane = simd.lowest_bit(lanes)
+        lanes &= lanes - np.uint64(1)
+        y, x, at = top + lane // run, start + lane % run, np.uint64(count)
+        hopeful[at, 0], hopeful[at, 1], hopeful[at, 2] = y, x, sums[np.uint64(lane)]
+        count += (y < down) & (x < across)
+    return count
+
+
+@inner_kernel
+def _lift(forms: Floats, probe: int, chance: np.float32) -> np.float32:
+    """Return what turns a scaled first sum into the most that its window may score."""
+    target = np.float32(0) if np.isnan(forms[probe, 5]) else forms[probe, 5]
+    return np.float32(forms[probe, 1] - target - forms[probe, 6] * chance)
+
+
+@inner_kernel
+def _bar(filters: Filters, probe: int, chance: np.float32, floors: Floats, scores: Floats) -> Any:
+    """Return a first sum at which no window of a probe, if there is one, can be kept."""
+    if probe < 0:
+        return np.int32(_HUGE)
+    query, forms = filters.owners[probe], filters.forms
+    needed = (max(floors[query], scores[query, 0]) - _lift(forms, probe, chance)) / forms[probe, 0]
+    return np.int32(min(max(needed - 2, -_HUGE), _HUGE))
+
+
+@inner_kernel
+def _consider(
+    cells: Words, energies: Doubles, grid: Grid, filters: Filters, number: int, probe: int,
+    hopeful: Ints, chance: np.float32, floors: Floats, scores: Floats, places: Ints,
+) -> None:  # fmt: skip
+    """The second stage: add the listed windows' other groups, and keep the best."""
+    level, rows, columns = grid
+    table, forms, weights, query = (
+        filters.table,
+        filters.forms,
+        filters.weights,
+        filters.owners[probe],
+    )
+    height, width = table[number, 0], table[number, 1]
+    first_scale, lift = forms[probe, 0], _lift(forms, probe, chance)
+    scale, bias, norm, target = forms[probe, 2], forms[probe, 3], forms[probe, 4], forms[probe, 5]
+    handicap, floor, worst = forms[probe, 6] * chance, floors[query], scores[query, 0]
+    first_row, stride = filters.starts[probe], -(-width // LONGEST_RUN) * LONGEST_RUN
+    tiled, later = table[number, 3], table[number, 4] - table[number, 3]
+    for window in range(len(hopeful)):
+        y, x, total = hopeful[window, 0], hopeful[window, 1], np.float32(hopeful[window, 2])
+        bound = total * first_scale + lift
+        if bound <= worst:
+            continue
+        for group in range(later):
+            at, tap = (
+                ((tiled + group) * rows + y) * columns + x,
+                first_row + group * height * stride,
+            )
+            total += _dot(cells, at, columns, weights, tap, height, width, stride)
+        score = total * scale + bias
+        if norm > 0:
+            score -= np.float32(norm * _energy(energies, columns + 1, y, x, height, width))
+        score = (score if np.isnan(target) else -abs(score - target)) - handicap
+        score = min(score, bound)  # so results do not depend on how high the bar had risen
+        if score >= floor and score > worst:
+            _replace_worst(scores, places, query, score, (probe, level, y, x))
+            worst = scores[query, 0]
+
+
+@inner_kernel
+def _dot(
+    cells: Words, at: int, columns: int, weights: Sums, tap: int,
+    height: int, width: int, stride: int,
+) -> np.float32:  # fmt: skip
+    """Return one window's sum in one group."""
+    sums = others = simd.load_run(cells, at) & 0
+    for x in range(0, width, simd.run_length()):
+        for y in range(height):  # two sums take turns, so that neither waits for itself
+            words = simd.load_run(cells, at + y * columns + x)
+            factors = simd.load_run(weights, tap + y * stride + x)
+            sums, others = others, simd.add_products(sums, words, factors)
+    return np.float32(simd.total(sums + others))
 
 
 @inner_kernel
