@@ -134,7 +134,7 @@ SHAPES = st.tuples(st.integers(1, 20), st.integers(1, 20))
 
 @given(shape=SHAPES, share=st.floats(0.6, 1), target=st.sampled_from([None, 0.7]))
 def test_the_cascade_gives_the_lesser_of_its_two_estimates(snapshot, shape, share, target):
-    searcher, segment = TwoStages(glance=0.4, share=share), snapshot.segments[0]
+    searcher, segment = TwoStages(share=share), snapshot.segments[0]
     probes = with_mirror_image(snapshot, random_template(snapshot, shape, 2, target=target))
     stages = searcher.stages(probes[0].template, batch_of(snapshot, probes, 1))
     found, level = shortlist(searcher, snapshot, probes, 40_000, [1]), segment.levels_of(1)[0]

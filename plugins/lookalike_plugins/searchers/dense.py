@@ -65,10 +65,9 @@ class Cascade(Exact):
 
     name = "cascade"
 
-    glance: float = option(
-        0.5, "the share of a score's variance that every window is scanned for", low=0.01, high=1
+    share: float = option(
+        0.8, "how much of a score's variance the scanned channels must explain", low=0.01, high=1
     )
-    share: float = option(0.8, "the share that promising windows are scanned for", low=0.01, high=1)
     breadth: float = option(1.0, "the shortlist's length, against the usual", low=0.01, high=1000)
 
     def stages(self, template: Template, batch: Batch) -> Stages:
@@ -79,13 +78,12 @@ class Cascade(Exact):
             variances = np.sum(weights * gaussian.dot(weights), axis=(0, 1))
         explained = np.cumsum(batch.codec.grouped(variances).sum(axis=1), dtype=np.float64)
         shares = explained / explained[-1] if explained[-1] > 0 else np.ones(len(explained))
-        first, last = (
-            int(np.argmax(shares >= s)) for s in (min(self.glance, self.share), self.share)
-        )
+        last = int(np.argmax(shares >= self.share))
         if template.norm:
             return Stages(last + 1, last + 1)
-        if batch.keep >= _MANY:  # so many would pass the first stage that it would save nothing
-            first = last
+        # The first stage takes half of the groups, unless so many windows would pass it that it
+        # would save nothing.
+        first = last // 2 if batch.keep < _MANY and shares[last // 2] > 0.1 else last
         # Among windows of one full response, this is how far the two stages' estimates differ.
         spread = math.sqrt(max(explained[-1] * (1 / shares[first] - 1 / shares[last]), 0))
         return Stages(first + 1, last + 1, shares[first], shares[last], _DEVIATIONS * spread)
