@@ -1,16 +1,19 @@
 """Where things are on this computer."""
 
-import importlib.util
 import os
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 
-def bundled(package: str, path: str) -> Path:
-    """Return a file inside a package, without the cost of importing that."""
-    spec = importlib.util.find_spec(package)
-    assert spec
-    assert spec.origin
-    return Path(spec.origin).parent / path
+def bundled(distribution: str, name: str) -> Path:
+    """Return a file that a library installs, in whichever folder its version keeps it."""
+    return Path(_files(distribution)[name].locate())
+
+
+@cache
+def _files(distribution: str) -> dict[str, metadata.PackagePath]:
+    return {file.name: file for file in metadata.files(distribution) or ()}
 
 
 def cache_folder() -> Path:

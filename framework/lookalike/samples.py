@@ -9,22 +9,18 @@ from lookalike.progress import Progress, silent
 from lookalike.search.query import Example, Query
 
 _BUNDLED = {
-    ("skimage", "data"): (
+    "scikit-image": (
         "astronaut.png", "brick.png", "camera.png", "chelsea.png", "clock_motion.png", "coffee.png",
         "coins.png", "grass.png", "hubble_deep_field.jpg", "moon.png", "motorcycle_right.png",
         "page.png", "retina.jpg", "rocket.jpg",
     ),
-    ("sklearn", "datasets/images"): ("china.jpg", "flower.jpg"),
+    "scikit-learn": ("china.jpg", "flower.jpg"),
 }  # fmt: skip
 
 
 def sample_pictures() -> list[Path]:
     """Return the photographs where they are installed."""
-    return [
-        bundled(package, f"{at}/{name}")
-        for (package, at), names in _BUNDLED.items()
-        for name in names
-    ]
+    return [bundled(library, name) for library, names in _BUNDLED.items() for name in names]
 
 
 def build_demo(folder: Path, progress: Progress = silent) -> tuple[Index, list[Query]]:
@@ -42,7 +38,7 @@ def build_demo(folder: Path, progress: Progress = silent) -> tuple[Index, list[Q
     # The motorcycle is drawn on another photograph of it, which is not in the collection.
     queries = [
         Query(
-            [Example(bundled("skimage", "data/motorcycle_left.png"), (505, 265, 190, 190))],
+            [Example(bundled("scikit-image", "motorcycle_left.png"), (505, 265, 190, 190))],
             name="wheel",
         ),
         Query([Example(pictures / "coins.png", (301, 10, 68, 66))], name="coin"),

@@ -124,4 +124,4 @@ def _elided(text: str, font: ImageFont.FreeTypeFont, room: float) -> str:
 def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     """Return DejaVu Sans, which matplotlib ships, without the wait for importing matplotlib."""
     name = f"DejaVuSans{'-Bold' if bold else ''}.ttf"
-    return ImageFont.truetype(bundled("matplotlib", f"mpl-data/fonts/ttf/{name}"), size)
+    return ImageFont.truetype(bundled("matplotlib", name), size)

@@ -21,14 +21,14 @@ SCENES = (
     "camera.png",
     "ihc.png",
 )
-QUERY = bundled("skimage", "data/astronaut.png")
+QUERY = bundled("scikit-image", "astronaut.png")
 FACE = Box(160, 50, 130, 160)
 
 
 @cache
 def photo(name: str) -> Image.Image:
     """Return one of the photographs. It is shared, so never changed."""
-    return Image.open(bundled("skimage", f"data/{name}")).convert("RGB")
+    return Image.open(bundled("scikit-image", name)).convert("RGB")
 
 
 def scene(seed: int, size: tuple[int, int] = (400, 300)) -> Image.Image:
