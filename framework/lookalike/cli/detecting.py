@@ -16,6 +16,7 @@ from lookalike.cli.console import (
     progress_bar,
     write_output,
 )
+from lookalike.cli.evaluating import FeatureOption, FormatOption, ImagesOption, is_json
 from lookalike.cli.searching import SearcherOption
 from lookalike.errors import LookalikeError
 from lookalike.export.names import printable
@@ -35,10 +36,6 @@ SetArgument = Annotated[
 SplitOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="The part of the set to use.")
 ]
-ImagesOption = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="Its pictures, or a folder with one for each split."),
-]
 SetIndexOption = Annotated[
     Path | None,
     typer.Option(
@@ -54,9 +51,7 @@ def build(
     split: SplitOption = None,
     images: ImagesOption = None,
     location: SetIndexOption = None,
-    feature: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: the index's, or hog]")
-    ] = None,
+    feature: FeatureOption = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this class. May be repeated.")
     ] = None,
@@ -158,13 +153,12 @@ def score(
     split: SplitOption = None,
     images: ImagesOption = None,
     location: SetIndexOption = None,
-    format: Annotated[str, typer.Option(metavar="NAME", help="table or json.")] = "table",
+    format: FormatOption = "table",
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Print a detector's average precision for each class of a labelled set."""
-    if format.lower() not in ("table", "json"):
-        raise LookalikeError(f"No format named {format!r}. Choose from table, json.")
+    as_json = is_json(format)
 
     from lookalike.detection import Detector
     from lookalike.evaluation import read_set
@@ -173,7 +167,7 @@ def score(
     with progress_bar() as progress:
         index = _index_of(labelled, location, detector.feature, threads, scheduler, progress)
         scores = detector.score(labelled, index, resume=_unfinished(), progress=progress)
-    if format.lower() == "json":
+    if as_json:
         content = {"mean": scores.mean, "partial": bool(scores.gaps), **scores._asdict()}
         write_output(f"{json.dumps(content)}\n".encode())
     else:

@@ -1,15 +1,30 @@
 """The `evaluate` command."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import SchedulerOption, ThreadsOption, note, progress_bar
+from lookalike.cli.console import SchedulerOption, ThreadsOption, note, progress_bar, write_output
 from lookalike.cli.searching import ModelOption, SearcherOption
 from lookalike.errors import LookalikeError
 from lookalike.export import writing
+
+ImagesOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Its pictures, or a folder with one for each split."),
+]
+FeatureOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="[default: the index's, or hog]")
+]
+FormatOption = Annotated[str, typer.Option(metavar="NAME", help="table or json.")]
+
+
+def is_json(format: str) -> bool:
+    """Return whether a `FormatOption` asks for JSON, and not a table."""
+    if format.lower() not in ("table", "json"):
+        raise LookalikeError(f"No format named {format!r}. Choose from table, json.")
+    return format.lower() == "json"
 
 
 def evaluate(
@@ -34,13 +49,8 @@ def evaluate(
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="The gallery.  [default: test, or val]")
     ] = None,
-    images: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Its pictures, or a folder with one for each split."),
-    ] = None,
-    feature: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: the index's, or hog]")
-    ] = None,
+    images: ImagesOption = None,
+    feature: FeatureOption = None,
     model: ModelOption = "whitening",
     searcher: SearcherOption = "cascade",
     method: Annotated[
@@ -64,7 +74,7 @@ def evaluate(
         typer.Option(metavar="N", help="Pictures to rank.  [default: the protocol's]"),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For queries, chance and intervals.")] = 0,
-    format: Annotated[str, typer.Option(metavar="NAME", help="table or json.")] = "table",
+    format: FormatOption = "table",
     output: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Also write the table, JSON, queries and plots here."),
@@ -79,8 +89,7 @@ def evaluate(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Measure accuracy on a labelled set, and compare methods."""
-    if format.lower() not in ("table", "json"):
-        raise LookalikeError(f"No format named {format!r}. Choose from table, json.")
+    as_json = is_json(format)
     if output:
         with writing.explaining(output):
             writing.check_folder(output)
@@ -108,12 +117,12 @@ def evaluate(
             scheduler=scheduler,
             progress=progress,
         )
-    if format.lower() == "json":
-        sys.stdout.write(evaluation.as_json(report))
+    if as_json:
+        write_output(evaluation.as_json(report).encode())
         for kind, lines in (("Partial", report.gaps), ("Note", report.notes)):
             for line in lines:
                 note(f"{kind}: {line}")
     else:
-        sys.stdout.buffer.write(evaluation.as_table(report).encode())
+        write_output(evaluation.as_table(report).encode())
     if output:
         evaluation.save_report(report, output)
