@@ -8,6 +8,7 @@
     pasted    each query's object, 80 to 120 pixels long and relit, in ten other photographs
     tilted    the same at 80 to 240 pixels, and turned by up to 6 degrees
     drawings  the queries as line drawings, and the gallery unchanged
+    sketches  the gallery as line drawings too
     prints    the gallery as grainy monochrome prints too, and the queries likewise
 """
 
@@ -146,6 +147,7 @@ KINDS = {
     "pasted": lambda *given: paste(*given, longest=120, tilt=0),
     "tilted": lambda *given: paste(*given, longest=240, tilt=6),
     "drawings": lambda *given: restyle(*given, drawing, ["queries"]),
+    "sketches": lambda *given: restyle(*given, drawing, ["queries", "gallery"]),
     "prints": lambda *given: restyle(*given, old_print, ["queries", "gallery"]),
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance
 from threadpoolctl import threadpool_info
 
 from lookalike import (
@@ -61,6 +61,27 @@ def test_an_index_from_before_an_option_existed_is_kept(index, planted, tmp_path
     assert Index.build(planted.folder, older, feature="hog").changes.added == 0
     with pytest.raises(LookalikeError, match="was made with the feature"):
         Index.build(planted.folder, older, feature="hog:compact=yes")
+
+
+def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path):
+    random, pages = np.random.default_rng(0), {}
+    for number in range(4):
+        page = pages[f"{number}.png"] = Image.new("L", (400, 560), 235)
+        draw = ImageDraw.Draw(page)
+        for y in range(30, 530, 13):
+            draw.text((30, y), "".join(random.choice(list("etaoin shrdlu"), 70)), 40)
+        x = 60 + 50 * number
+        draw.ellipse((x, 200, x + 100, 300), outline=60, width=3)
+        draw.regular_polygon((x + 50, 250, 30), 3, outline=60, width=3)
+    index = build(tmp_path, pages)
+    query = tmp_path / "pictures" / "0.png", (60, 200, 100, 100)
+    assert len(index.search(*query, per_image="all")) == 4
+    assert len(index.search(*query, per_image="all", background="generic")) > 8
+
+
+def test_photographs_keep_the_generic_statistics(index):
+    manifest = read_manifest(index.path)
+    assert (manifest.background, manifest.background_pages) == (None, len(index))
 
 
 def test_a_path_bytes_an_image_and_an_array_are_the_same_query(index):

@@ -12,11 +12,11 @@ from lookalike.errors import DamageError, PictureError
 from lookalike.feature import Feature
 from lookalike.index.bundles import read_bundle, write_bundle
 from lookalike.index.codec import Codec
-from lookalike.index.manifest import Manifest
+from lookalike.index.manifest import Manifest, write_manifest
 from lookalike.index.reconciling import Changes
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.listing import File
-from lookalike.progress import Progress
+from lookalike.progress import Progress, silent
 from lookalike.runners import Runner
 
 CODEC_PAGES = 64
@@ -59,7 +59,7 @@ def keep_codec(
         codec = Codec.fit(np.concatenate(cells or [blank]), feature.traits)
         manifest.codec_pages = max(len(pages), 1) if cells else 1
     manifest.codec = write_bundle(root, "codec", dataclasses.asdict(codec))
-    manifest.segments, manifest.background = [], None
+    manifest.segments, manifest.background, manifest.background_pages = [], None, 0
     return codec
 
 
@@ -81,17 +81,29 @@ def _choose_pages(folder: Path, files: Sequence[File]) -> list[tuple[str, int]]:
 
 
 def keep_background(snapshot: Snapshot, changes: Changes, threads: int, progress: Progress) -> None:
-    """Fit the collection's own statistics if it needs them, and again when it has doubled."""
+    """Fit the collection's own statistics if it needs them, and think again when it has doubled."""
     manifest = snapshot.manifest
+    due = snapshot.pages >= 2 * manifest.background_pages
     if manifest.background:
         try:
             read_bundle(snapshot.root / manifest.background)
-            if snapshot.pages < 2 * manifest.background_pages:
-                return
         except DamageError:
             changes.repaired += 1
-    elif snapshot.feature.generic_statistics:
-        return
-    from lookalike.background.estimating import store_background
+            due = True
+    elif not snapshot.feature.generic_statistics:
+        due = True
+    elif due and _generic_will_do(snapshot):
+        manifest.background_pages, due = snapshot.pages, False
+        write_manifest(snapshot.root, manifest)
+    if due:
+        from lookalike.background.estimating import store_background
 
-    store_background(snapshot, None, threads, progress)
+        store_background(snapshot, None, threads, progress)
+
+
+def _generic_will_do(snapshot: Snapshot) -> bool:
+    from lookalike.background.checking import describes
+    from lookalike.background.choosing import choose_statistics
+    from lookalike.search.scope import Scope
+
+    return describes(choose_statistics(snapshot, "generic", 1, silent), Scope(snapshot))
