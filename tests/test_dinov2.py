@@ -56,9 +56,8 @@ def test_a_large_grid_is_tiled_without_gaps(monkeypatch):
     [{}, {"searcher": "exact", "refine": False}, {"searcher": "reference"}, {"per_image": 2}],
 )
 def test_it_finds_planted_objects(deep, planted, options):
-    # The small face on the cat takes on much of the cat, and the second look ranks it with chance.
-    wanted = set(planted.truth) - ({"face3.jpg"} if options.get("refine", True) else set())
-    assert planted.found(deep.search(QUERY, FACE, top=len(wanted), **options), 0.45) == wanted
+    wanted = set(planted.truth)
+    assert planted.found(deep.search(QUERY, FACE, top=len(wanted), **options)) == wanted
 
 
 @needs_deep

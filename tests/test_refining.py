@@ -44,7 +44,21 @@ def test_a_layout_is_the_mean_of_each_part():
     layout = fitting.describe(fitting.integrate(grid), np.array([2.0, 3, 14, 9]))
     np.testing.assert_allclose(layout[1:-1, 1:-1], pool(grid[3:9, 2:14], (4, 4)), atol=1e-5)
     np.testing.assert_allclose(layout[0, 0], grid[2:3, 0:2].mean(axis=(0, 1)), atol=1e-5)
-    assert fitting.likeness(3 * layout, fitting.pattern_of(layout)) == pytest.approx(1, abs=1e-4)
+
+
+@given(seed=seeds, ring=st.booleans(), share=st.sampled_from([0, 0.3, 1]))
+def test_likeness_is_a_weighted_correlation(seed, ring, share):
+    first, second = (1 + random_grid(seed + n, 6, 6, 32) for n in (0, 1))
+    weights = random_grid(seed, 1, 1, 32)[0, 0]
+
+    def direction(layout):
+        parts = weights * (layout if ring else layout[1:-1, 1:-1])
+        parts = (parts - (1 - share) * parts.mean(axis=(0, 1))).ravel()
+        return parts / np.linalg.norm(parts)
+
+    pattern = fitting.pattern_of(second, weights, ring=ring, mean_share=share)
+    expected = direction(first) @ direction(second)
+    assert fitting.likeness(3 * first, pattern) == pytest.approx(expected, abs=1e-4)
 
 
 @given(seeds)
@@ -56,10 +70,10 @@ def test_climbing_finds_an_object_of_another_shape(seed):
         grid[box[1] : box[3], box[0] : box[2]] += pool(thing, (box[3] - box[1], box[2] - box[0]))
         return fitting.integrate(grid)
 
-    pattern = fitting.pattern_of(
-        fitting.describe(picture((4, 4, 13, 13)), np.array([4.0, 4, 13, 13]))
-    )
-    found = fitting.climb(picture((6, 5, 20, 14)), np.array([[8.0, 4, 18, 15]]), pattern, 1.0)
+    layout = fitting.describe(picture((4, 4, 13, 13)), np.array([4.0, 4, 13, 13]))
+    pattern = fitting.pattern_of(layout, np.ones(16, np.float32), ring=True, mean_share=0.3)
+    start = np.array([[8.0, 4, 18, 15]])
+    found, _ = fitting.climb(picture((6, 5, 20, 14)), start, pattern, 1.0, 0.02)
     assert overlaps([*found[:2], *(found[2:] - found[:2])], (6, 5, 14, 9)) > 0.8
 
 

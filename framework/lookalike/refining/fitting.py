@@ -4,6 +4,8 @@ Boxes here are left, top, right and bottom, in cells. A box is described by its 
 cell in each of `PARTS` x `PARTS` parts, and in a ring of parts around them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lookalike import simd
@@ -14,13 +16,22 @@ PARTS = 4
 SIDE = PARTS + 2
 LANES = 16
 """Channels come in multiples of this."""
-MEAN_SHARE = 0.3
-"""How much a layout's mean counts when layouts are compared. The rest is its arrangement."""
 
 _RING = 1 / 6
 _SMALLEST = 1.5
 _STEPS = (0.2, 0.2, 0.1, 0.05)
-_STIFFNESS = 0.02  # against a change of shape, by the squared logarithm of the aspect ratio
+
+
+class Pattern(NamedTuple):
+    """What layouts are compared with. `pattern_of` makes one."""
+
+    direction: Floats
+    weights: Floats
+    """By channel."""
+    border: int
+    """1 leaves the ring out, and 0 counts it."""
+    mean_share: float
+    """How much a layout's mean counts. The rest is its arrangement."""
 
 
 @kernel
@@ -96,30 +107,40 @@ def describe(sums: Floats, box: Doubles) -> Floats:
 
 
 @inner_kernel
-def likeness(layout: Floats, pattern: Floats) -> float:
-    """Return the correlation of a layout with a `pattern_of` another."""
-    channels = layout.shape[2]
+def likeness(layout: Floats, pattern: Pattern) -> float:
+    """Return the correlation of a layout with a pattern."""
+    channels, start, stop = layout.shape[2], pattern.border, SIDE - pattern.border
     products = squares = simd.full(LANES, np.float32(0))
     for first in range(0, channels, LANES):
-        total = simd.full(LANES, np.float32(0))
-        for at in range(first, SIDE * SIDE * channels, channels):
-            part = simd.load(layout, at, LANES)
-            total, squares = total + part, squares + part * part
-            products += part * simd.load(pattern, at, LANES)
-        squares = squares - total * total * ((1 - MEAN_SHARE**2) / SIDE**2)
+        total, weights = simd.full(LANES, np.float32(0)), simd.load(pattern.weights, first, LANES)
+        for i in range(start, stop):
+            for j in range(start, stop):
+                at = (i * SIDE + j) * channels + first
+                part = simd.load(layout, at, LANES) * weights
+                total, squares = total + part, squares + part * part
+                products += part * simd.load(pattern.direction, at, LANES)
+        squares = squares - total * total * ((1 - pattern.mean_share**2) / (stop - start) ** 2)
     return float(simd.total(products) / np.sqrt(max(simd.total(squares), 1e-12)))
 
 
-def pattern_of(layout: Floats) -> Floats:
-    """Return what `likeness` compares with. A layout's likeness to its own pattern is 1."""
-    mean = layout.mean(axis=(0, 1))
-    length = np.linalg.norm(layout - (1 - MEAN_SHARE) * mean) + 1e-12
-    return np.ascontiguousarray((layout - (1 - MEAN_SHARE**2) * mean) / length, dtype=np.float32)
+def pattern_of(layout: Floats, weights: Floats, *, ring: bool, mean_share: float) -> Pattern:
+    """Return the pattern to which a layout's own likeness is 1."""
+    border, weighted = int(not ring), layout * weights
+    counted = weighted[border : SIDE - border, border : SIDE - border]
+    mean = counted.mean(axis=(0, 1))
+    length = np.linalg.norm(counted - (1 - mean_share) * mean) + 1e-12
+    direction = np.asarray((weighted - (1 - mean_share**2) * mean) / length, np.float32, order="C")
+    return Pattern(direction, weights, border, float(mean_share))
 
 
 @kernel
-def climb(sums: Floats, starts: Doubles, pattern: Floats, aspect: float) -> Doubles:
-    """Return the box most like a pattern, by moving the edges of the two best starts in turn."""
+def climb(
+    sums: Floats, starts: Doubles, pattern: Pattern, aspect: float, stiffness: float
+) -> tuple[Doubles, float]:
+    """Return the box most like a pattern, by moving the edges of the two best starts in turn.
+
+    Its merit comes too: its likeness, less `stiffness` times the squared logarithm of its stretch.
+    """
     limits = (sums.shape[1] - 1, sums.shape[0] - 1)
     corners = np.empty((SIDE + 1, SIDE + 1, sums.shape[2]), np.float32)
     layout = np.empty((SIDE, SIDE, sums.shape[2]), np.float32)
@@ -127,7 +148,7 @@ def climb(sums: Floats, starts: Doubles, pattern: Floats, aspect: float) -> Doub
     def merit(box: Doubles) -> float:
         _describe(sums, box, corners, layout)
         stretch = np.log((box[2] - box[0]) / (box[3] - box[1]) / aspect)
-        return float(likeness(layout, pattern) - _STIFFNESS * stretch**2)
+        return float(likeness(layout, pattern) - stiffness * stretch**2)
 
     boxes, merits = starts.copy(), np.empty(len(starts))
     for start in range(len(starts)):
@@ -147,7 +168,7 @@ def climb(sums: Floats, starts: Doubles, pattern: Floats, aspect: float) -> Doub
                             merits[start] = tried
                             break
                     box[side] = before
-    return boxes[np.argmax(merits)]  # type: ignore[no-any-return]
+    return boxes[np.argmax(merits)], merits.max()
 
 
 @kernel

@@ -3,9 +3,13 @@
 Two boxes are found in each picture. One is the rectangle that best covers the cells which
 resemble the query. The other is the box whose layout is most like the query's, so it holds one
 object and not a crowd. The hit's box lies between them, and they must agree for a high score.
+
+A small copy defeats both, since its few cells take on much of the picture round them. That shifts
+them all alike, so it is judged by their arrangement alone, near where the scan found it.
 """
 
 import statistics
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +29,12 @@ _COVER = 0.32  # a cell counts for a rectangle above this share of the picture's
 _SURROUNDINGS = 0.55  # how much it counts against a cell to resemble the ring round the query
 _COVER_SAY = 0.4  # in the final box
 _NEGATIVES = 1.0
+_MEAN_SHARE = 0.3
+_SUPPLE, _RIGID = 0.02, 0.5  # against a change of shape, in a thing of the kind and in a copy
 _DISAGREEMENT, _STRETCH, _BLENDING = 0.3, 0.08, 0.15
-_SCAN = 0.025  # what a unit of the scan's own score is worth, as a cosine
+_ARRANGED = 0.3  # what it adds to be arranged like the query
+_SMALL = 0.4  # a view of this size has as few cells as an object that underfills the template
+_CHANCE, _COPY = 0.25, 3  # how alike unrelated arrangements often are, and the worth of more
 
 
 class _Region(NamedTuple):
@@ -38,6 +46,10 @@ class _Region(NamedTuple):
     origin: Doubles
     cell: Doubles
     """The picture's x, y is origin + cell * (x, y). Across, `cell` is negative if mirrored."""
+
+    def in_pixels(self, corners: Doubles) -> Doubles:
+        """Return the picture's x, y, width and height for corners in these cells."""
+        return _sized((corners.reshape(2, 2) * self.cell + self.origin).ravel())
 
 
 class _Fit(NamedTuple):
@@ -86,15 +98,26 @@ class Outline(Refiner):
         self._aspect = statistics.geometric_mean(each.width / each.height for each in positives)
         self._negatives = [_inside(self._layout(each)) for each in negatives]
         self._aim(own)
+        # A network describes a small thing differently, so the query is also described small.
+        small = np.sum(list(map(self._layout, replace(self.view, size=_SMALL).finest()[0])), axis=0)
+        whitening = np.pad(self._scale, (0, own.shape[2] - len(self._scale)))
+        self._arrangement, self._small_arrangement = (
+            fitting.pattern_of(each, whitening, ring=False, mean_share=0) for each in (own, small)
+        )
 
         # The first hits teach what such things look like, each as far as it is to be believed.
-        regions = [
-            self._region(*row, apart=False) for row in zip(*first.head(_LOOKED_AT), strict=True)
-        ]
+        self._regions = {
+            row[0].tobytes(): self._region(*row, apart=False)
+            for row in zip(*first.head(_LOOKED_AT), strict=True)
+        }
+        regions = list(self._regions.values())
         seen = np.array([self._seen(region.cells) for region in regions])
         teachers = np.argsort(-seen @ self._kind, kind="stable")[:_TEACHERS]
         beliefs = np.maximum(seen[teachers] @ self._kind, 0) ** 3
-        layouts = [_unit(self._fit(regions[teacher]).layout) for teacher in teachers]
+        layouts = [
+            _unit(self._as_kind(regions[at], fitting.integrate(regions[at].cells)).layout)
+            for at in teachers
+        ]
         kind = len(positives) * self._kind + beliefs @ seen[teachers]
         self._aim(own + np.tensordot(beliefs, layouts, 1))
         self._kind = _unit(kind)
@@ -111,8 +134,13 @@ class Outline(Refiner):
         alike = flat @ self._kind
         return _unit(np.maximum(alike - alike.max() / 2, 0) @ flat)
 
+    def _unwanted(self, content: Floats) -> float:
+        """Return how much more it resembles a negative example than the query."""
+        return max([0, *(float(content @ (wrong - self._kind)) for wrong in self._negatives)])
+
     def _aim(self, layout: Floats) -> None:
-        self._kind, self._pattern = _inside(layout), fitting.pattern_of(layout)
+        self._kind, even = _inside(layout), np.ones(layout.shape[2], np.float32)
+        self._pattern = fitting.pattern_of(layout, even, ring=True, mean_share=_MEAN_SHARE)
         self._finder = self._kind - np.float32(_SURROUNDINGS) * _ring(layout)
 
     def _scaled(self, grid: Floats) -> Floats:
@@ -145,36 +173,50 @@ class Outline(Refiner):
         origin = (start + sides * np.array([1, 0])) * cell
         return _Region(self._scaled(self.flipped(cells)), corners, origin, cell * [-1, 1])
 
-    def _fit(self, region: _Region) -> _Fit:
-        cells, sums = region.cells, fitting.integrate(region.cells)
-        responses = cells @ self._finder
+    def _as_kind(self, region: _Region, sums: Floats) -> _Fit:
+        responses = region.cells @ self._finder
         covered = _cover(responses, _COVER)
         halves = np.array([covered, covered])
         halves[0, 2] = halves[1, 0] = (covered[0] + covered[2]) / 2
         starts = np.array([covered, _cover(responses, 1.5 * _COVER), *halves, region.window])
         starts = starts[(starts[:, 2:] > starts[:, :2]).all(axis=1)]
-        laid_out = fitting.climb(sums, starts, self._pattern, self._aspect)
+        laid_out, _ = fitting.climb(sums, starts, self._pattern, self._aspect, _SUPPLE)
         layout = fitting.describe(sums, laid_out)
 
-        content = (self._seen(cells) + _inside(layout)) / 2
-        cosine = float(content @ self._kind)
-        unwanted = max([0, *(float(content @ wrong) - cosine for wrong in self._negatives)])
+        inside = _inside(layout)
+        content = (self._seen(region.cells) + inside) / 2
         agreement = overlaps(_sized(covered), _sized(laid_out))[0, 0]
         corners = laid_out + _COVER_SAY * (covered - laid_out)
         width, height = corners[2:] - corners[:2]
         score = (
-            cosine
-            - _NEGATIVES * unwanted
+            float(content @ self._kind)
+            + _ARRANGED * fitting.likeness(layout, self._arrangement)
+            - _NEGATIVES * self._unwanted(content)
             - _DISAGREEMENT * (1 - agreement)
             - _STRETCH * abs(np.log(width / height / self._aspect))
-            - _BLENDING * float(_inside(layout) @ _ring(layout))
+            - _BLENDING * float(inside @ _ring(layout))
         )
-        box = _sized((corners.reshape(2, 2) * region.cell + region.origin).ravel())
-        return _Fit(box, score, layout)
+        return _Fit(region.in_pixels(corners), score, layout)
+
+    def _as_small_copy(self, region: _Region, sums: Floats) -> _Fit:
+        centre = np.tile((region.window[:2] + region.window[2:]) / 2, 2)
+        starts = np.array([region.window, centre + 0.75 * (region.window - centre)])
+        corners, merit = fitting.climb(sums, starts, self._small_arrangement, self._aspect, _RIGID)
+        layout = fitting.describe(sums, corners)
+        score = _COPY * (merit - _CHANCE) - _NEGATIVES * self._unwanted(_inside(layout))
+        return _Fit(region.in_pixels(corners), score, layout)
 
     def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
         def one(row: tuple[Table, Doubles, bool]) -> _Fit:
-            return self._fit(self._region(*row, apart))
+            window = row[0]
+            known = None if apart else self._regions.get(window.tobytes())
+            region = known or self._region(*row, apart)
+            sums = fitting.integrate(region.cells)
+            fits = [self._as_kind(region, sums)]
+            segment = self.scope.snapshot.segments[int(window["segment"])]
+            if window["level"] == segment.levels_of(int(window["picture"]))[0]:  # the finest
+                fits.append(self._as_small_copy(region, sums))
+            return max(fits, key=lambda fit: fit.score)
 
         boxes, scores, _ = zip(
             *parallel(one, zip(*candidates, strict=True), self.threads), strict=True
@@ -183,6 +225,4 @@ class Outline(Refiner):
         deviation = np.sqrt(
             self._kind[: len(variances)] ** 2 @ variances / max(variances.sum(), 1e-30)
         )
-        return np.array(boxes), (scores + _SCAN * candidates.windows["score"]) / max(
-            deviation, 1e-3
-        )
+        return np.array(boxes), np.array(scores) / max(deviation, 1e-3)
