@@ -226,7 +226,8 @@ def test_a_second_writer_is_refused_and_a_stopped_one_resumes(folder, name):
 def test_searches_during_updates_see_a_whole_index(folder, monkeypatch):
     monkeypatch.setattr(writer, "SEGMENT_BYTES", 60_000)
     index = build(folder)
-    expected = results(index)
+    alone = {"background": "generic", "refine": False}  # so no score depends on other pictures
+    expected = results(index, **alone)
 
     def churn():
         for seed in range(10, 14):
@@ -236,11 +237,8 @@ def test_searches_during_updates_see_a_whole_index(folder, monkeypatch):
     with ThreadPoolExecutor(1) as pool:
         churning = pool.submit(churn)
         while not churning.done():
-            # A rebuild fits the statistics again, with the extra picture, so scores move a little.
-            found = [hit for hit in results(index) if hit[0] != "extra.ppm"]
-            assert sorted(hit[:2] for hit in found) == sorted(hit[:2] for hit in expected)
-            assert found[0][:3] == expected[0][:3]
-            assert found[0][3] == pytest.approx(expected[0][3], rel=0.2)
+            assert [hit for hit in results(index, **alone) if hit[0] != "extra.ppm"] == expected
+            assert len(results(index)) >= len(expected)
         churning.result()
     assert len(index) == 5
 
@@ -315,6 +313,19 @@ def test_a_missing_index_is_one_line_from_the_command(tmp_path):
     done = run("background", "--index", tmp_path / "none")
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert not (tmp_path / "none").exists()
+
+
+def test_an_update_waits_for_files_that_are_briefly_in_use(folder, monkeypatch):
+    replace, tries = Path.replace, itertools.count()
+
+    def as_on_windows(source, target):
+        if source.name.startswith(("partial.json", "cells-")) and next(tries) % 2 == 0:
+            raise PermissionError(errno.EACCES, "in use")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    assert build(folder).changes.added == 4
+    assert next(tries) > 4
 
 
 def test_an_index_of_format_1_is_searched_and_updated(tmp_path):

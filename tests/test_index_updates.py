@@ -80,18 +80,40 @@ def test_a_date_beyond_64_bits_of_nanoseconds(folder):
     assert build(folder).changes == Changes(unchanged=6)
 
 
+def bytes_of_cells(index):
+    return sum(path.stat().st_size for path in index.path.glob("cells-*/*/c.*"))
+
+
+def test_the_background_follows_its_sample_unless_it_was_asked_for(folder):
+    def background():
+        return read_manifest(build(folder).path).background
+
+    first = background()
+    assert first is not None
+    assert background() == first
+    fill(folder, [50])
+    assert background() != first
+    assert_clean(folder)
+    build(folder).fit_background(2)
+    asked = background()
+    fill(folder, [51])
+    assert background() == asked
+    fill(folder, range(60, 70))
+    assert background() not in (asked, None)
+
+
 def test_deleting_gives_the_space_back(folder):
-    before = build(folder).info().bytes
+    before = bytes_of_cells(build(folder))
     for seed in range(3):
         (folder / f"{seed}.ppm").unlink()
-    assert build(folder).info().bytes < 0.6 * before
+    assert bytes_of_cells(build(folder)) < 0.6 * before
     assert_clean(folder)
 
 
 def test_one_deletion_does_not_copy_a_large_segment(tmp_path, monkeypatch):
     folder = fill(tmp_path / "pictures", range(20))
     index = build(folder)
-    monkeypatch.setattr(writer, "SEGMENT_BYTES", index.info().bytes)
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", bytes_of_cells(index))
     before = read_manifest(index.path).segments[0].cells
     (folder / "1.ppm").unlink()
     build(folder)

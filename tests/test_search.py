@@ -81,7 +81,8 @@ def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path):
 
 def test_photographs_keep_the_generic_statistics(index):
     manifest = read_manifest(index.path)
-    assert (manifest.background, manifest.background_pages) == (None, len(index))
+    assert manifest.background is None
+    assert manifest.background_sample is not None
 
 
 def test_a_path_bytes_an_image_and_an_array_are_the_same_query(index):

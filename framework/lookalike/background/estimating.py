@@ -8,32 +8,40 @@ import dask.bag
 import numpy as np
 import scipy.fft
 
-from lookalike.arrays import Doubles, Floats, Ints, Shape
+from lookalike.arrays import Doubles, Floats, Shape
 from lookalike.background.stationary import Stationary
+from lookalike.background.suiting import representatives
 from lookalike.index.bundles import write_bundle
 from lookalike.index.manifest import write_manifest
 from lookalike.index.segment import Segment
 from lookalike.index.snapshot import Snapshot
 from lookalike.progress import Progress
 from lookalike.runners import Runner
-from lookalike.search.scope import Scope
+from lookalike.search.scope import Scope, groups
 
-_SAMPLE_CELLS = 5_000_000
-_USUAL_CHANNELS = 32  # the work grows with the square of the channels, so more get fewer cells
+Pictures = Sequence[tuple[Segment, int]]
+
 _CHUNK_CELLS = 400_000
 _TILE_SIDES = 5
 """Levels are cut into tiles of at most this many times the reach, so transforms stay small."""
 
 
 def store_background(
-    snapshot: Snapshot, pictures: int | None, threads: int, progress: Progress
+    snapshot: Snapshot,
+    pictures: int | None,
+    threads: int,
+    progress: Progress,
+    sample: int | None = None,
 ) -> Stationary:
-    """Fit and store the collection's own statistics. The caller holds the writer's lock."""
+    """Fit and store the collection's own statistics. The caller holds the writer's lock.
+
+    sample : `Manifest.background_sample`, unless the user asked for them
+    """
     statistics = estimate(snapshot, pictures, threads, progress)
     manifest = snapshot.manifest
     arrays = {"mean": statistics.mean, "offsets": statistics.offsets}
     manifest.background = write_bundle(snapshot.root, "background", arrays)
-    manifest.background_pages = snapshot.pages
+    manifest.background_pages, manifest.background_sample = snapshot.pages, sample
     write_manifest(snapshot.root, manifest)
     return statistics
 
@@ -41,13 +49,11 @@ def store_background(
 def estimate(
     snapshot: Snapshot, pictures: int | None, threads: int, progress: Progress
 ) -> Stationary:
-    """Return the statistics of a seeded sample of pictures: by default, five million cells."""
-    scope, runner = Scope(snapshot), snapshot.runner(threads)
-    chosen = scope.shuffled(seed=0)
-    cells = _SAMPLE_CELLS * min(_USUAL_CHANNELS / snapshot.codec.channels, 1) ** 2
-    enough = pictures or int(np.searchsorted(np.cumsum(chosen["cells"]), cells)) + 1
+    """Return the statistics of `representatives`, which do not depend on segments or workers."""
+    chosen, runner = representatives(Scope(snapshot), pictures), snapshot.runner(threads)
+    places = [(snapshot.segments[row["segment"]], int(row["picture"])) for row in chosen]
     chunks = [
-        (part.segment, part.pictures) for part in scope.only(chosen[:enough]).parts(_CHUNK_CELLS)
+        ([places[n] for n in at],) for _, at in groups(chosen["cells"].cumsum() // _CHUNK_CELLS)
     ]
     reach = snapshot.feature.traits.longest_side - 1
 
@@ -74,20 +80,20 @@ def add_up(
     return np.asarray(runner.compute(graph, progress, stage))
 
 
-def _grids(segment: Segment, pictures: Ints) -> Iterator[Floats]:
-    return (segment.grid(level) for picture in pictures for level in segment.levels_of(picture))
+def _grids(pictures: Pictures) -> Iterator[Floats]:
+    return (segment.grid(level) for segment, at in pictures for level in segment.levels_of(at))
 
 
-def _sum_cells(segment: Segment, pictures: Ints) -> Doubles:
+def _sum_cells(pictures: Pictures) -> Doubles:
     """Return each channel's sum, followed by the count of cells."""
-    sums = np.zeros(segment.codec.channels + 1)
-    for grid in _grids(segment, pictures):
+    sums = np.zeros(pictures[0][0].codec.channels + 1)
+    for grid in _grids(pictures):
         sums += [*grid.sum(axis=(0, 1), dtype=np.float64), grid.shape[0] * grid.shape[1]]
     return sums
 
 
-def _sum_products(segment: Segment, pictures: Ints, mean: Floats, reach: int) -> Doubles:
-    return offset_products((grid - mean for grid in _grids(segment, pictures)), len(mean), reach)
+def _sum_products(pictures: Pictures, mean: Floats, reach: int) -> Doubles:
+    return offset_products((grid - mean for grid in _grids(pictures)), len(mean), reach)
 
 
 def offset_products(grids: Iterator[Floats], channels: int, reach: int) -> Doubles:

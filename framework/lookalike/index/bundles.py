@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 import shutil
+import time
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -26,6 +27,7 @@ Arrays = dict[str, NDArray[Any]]
 METADATA = "zarr.json"
 ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+_PAUSES = (0.01, 0.03, 0.1, 0.3, 1)
 _NAME = re.compile(r"(background|cells|codec|files|skipped|partial)-[0-9a-f]{16}")
 
 
@@ -41,6 +43,15 @@ def sync(path: Path) -> None:
     else:
         with path.open("r+b") as file:
             os.fsync(file.fileno())
+
+
+def move(source: Path, target: Path) -> Path:
+    """Rename in one step. Windows refuses while a search or a virus scanner has a file open."""
+    for pause in _PAUSES:
+        with contextlib.suppress(PermissionError):
+            return source.replace(target)
+        time.sleep(pause)
+    return source.replace(target)
 
 
 def checksum(body: Mapping[str, Any]) -> int:
@@ -143,7 +154,7 @@ def place_bundle(bundle: Path, arrays: Arrays, *, replace: bool = False) -> None
     try:
         if replace:
             shutil.rmtree(bundle, ignore_errors=True)
-        partial.rename(bundle)
+        move(partial, bundle)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

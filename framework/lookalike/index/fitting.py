@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from lookalike.background.suiting import generic_suits, representatives
 from lookalike.errors import DamageError, PictureError
 from lookalike.feature import Feature
 from lookalike.index.bundles import read_bundle, write_bundle
@@ -16,8 +18,9 @@ from lookalike.index.manifest import Manifest, write_manifest
 from lookalike.index.reconciling import Changes
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.listing import File
-from lookalike.progress import Progress, silent
+from lookalike.progress import Progress
 from lookalike.runners import Runner
+from lookalike.search.scope import Scope
 
 CODEC_PAGES = 64
 _CODEC_CELLS = 100_000
@@ -59,7 +62,7 @@ def keep_codec(
         codec = Codec.fit(np.concatenate(cells or [blank]), feature.traits)
         manifest.codec_pages = max(len(pages), 1) if cells else 1
     manifest.codec = write_bundle(root, "codec", dataclasses.asdict(codec))
-    manifest.segments, manifest.background, manifest.background_pages = [], None, 0
+    manifest.segments, manifest.background, manifest.background_sample = [], None, None
     return codec
 
 
@@ -81,29 +84,30 @@ def _choose_pages(folder: Path, files: Sequence[File]) -> list[tuple[str, int]]:
 
 
 def keep_background(snapshot: Snapshot, changes: Changes, threads: int, progress: Progress) -> None:
-    """Fit the collection's own statistics if it needs them, and think again when it has doubled."""
-    manifest = snapshot.manifest
-    due = snapshot.pages >= 2 * manifest.background_pages
+    """Give the collection its own statistics if it needs them, as a first build would.
+
+    Those that the user asked for stay, and are fitted again when the collection has doubled.
+    """
+    manifest, scope, whole = snapshot.manifest, Scope(snapshot), True
     if manifest.background:
         try:
             read_bundle(snapshot.root / manifest.background)
         except DamageError:
             changes.repaired += 1
-            due = True
-    elif not snapshot.feature.generic_statistics:
-        due = True
-    elif due and _generic_will_do(snapshot):
-        manifest.background_pages, due = snapshot.pages, False
-        write_manifest(snapshot.root, manifest)
-    if due:
-        from lookalike.background.estimating import store_background
+            whole = False
+    if manifest.background and manifest.background_sample is None:
+        sample = None
+        if whole and snapshot.pages < 2 * manifest.background_pages:
+            return
+    else:
+        chosen = representatives(scope)
+        sample = zlib.crc32(np.stack([chosen[key] for key in ("digest", "page", "cells")]).data)
+        if whole and sample == manifest.background_sample:
+            return
+        if snapshot.feature.generic_statistics and generic_suits(scope.only(chosen)):
+            manifest.background, manifest.background_sample = None, sample
+            write_manifest(snapshot.root, manifest)
+            return
+    from lookalike.background.estimating import store_background
 
-        store_background(snapshot, None, threads, progress)
-
-
-def _generic_will_do(snapshot: Snapshot) -> bool:
-    from lookalike.background.checking import describes
-    from lookalike.background.choosing import choose_statistics
-    from lookalike.search.scope import Scope
-
-    return describes(choose_statistics(snapshot, "generic", 1, silent), Scope(snapshot))
+    store_background(snapshot, None, threads, progress, sample)

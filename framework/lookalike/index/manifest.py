@@ -57,6 +57,8 @@ class Manifest:
     background: str | None = None
     background_pages: int = 0
     """The collection's size when its own background was fitted."""
+    background_sample: int | None = None
+    """A checksum of the pictures that decided the background. None if the user asked for it."""
     skipped: str | None = None
     unfinished: bool = False
     """Whether an update is under way, or was stopped, with pictures still to add."""
@@ -143,5 +145,5 @@ def write_manifest(root: Path, manifest: Manifest, *, draft: bool = False) -> No
                 continue
         partial.write_bytes(text)
         bundles.sync(partial)
-        partial.replace(path)
+        bundles.move(partial, path)
         bundles.sync(path.parent)

@@ -19,7 +19,8 @@ from lookalike.index.catalogue import Catalogue
 from lookalike.index.codec import Codec
 
 # Each mapping holds a file open, and Linux allows a process 65,530 mappings, of which ours are two.
-_MOST_MAPPED = min(os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else 4096, 16_384)
+_MOST_OPEN = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
+_MOST_MAPPED = min(_MOST_OPEN // 2, 16_384) if _MOST_OPEN > 0 else 16_384
 _MAPPED = weakref.WeakSet["Segment"]()
 _FORGET_SECONDS = 60
 

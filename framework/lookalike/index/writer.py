@@ -146,7 +146,7 @@ class Writer:
 
     def add(self, name: str) -> set[Content]:
         """Move a staged segment into the index, and return the contents that are new."""
-        path = (self.staging.folder / name).rename(self.root / name)
+        path = bundles.move(self.staging.folder / name, self.root / name)
         bundles.sync(self.root)
         segment = Segment(path, self.codec, stay_mapped=False)
         self._added += 1
