@@ -6,6 +6,7 @@ It needs Linux, and 30 GB in WORK, which is left for you to delete.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from timing import warm_seconds
 FOLDER = 10_000
 """Pictures in each sub-folder. The first is the small collection."""
 SIZE = 360, 270
+SPARE_BYTES = 2_000_000_000
 
 
 def own_megabytes(process):
@@ -104,7 +106,7 @@ class Bench:
             for query in self.queries[:: len(self.queries) // 4][:4]:
                 for _ in range(2):
                     start = time.perf_counter()
-                    index.search(query, top=10, refine=False)
+                    index.search(query, top=10)
                     taken.append(1e6 * (time.perf_counter() - start) / count)
                     peak = max(peak, own_megabytes(psutil.Process()))
             print(
@@ -113,34 +115,50 @@ class Bench:
                 f" first time that it is asked, and {peak:.0f} MB"
             )
 
+    def forget(self, count):
+        """Have the system drop an index from memory."""
+        for path in filter(Path.is_file, self.path(count).rglob("*")):
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def report(self, count, what):
+        """Run one default search from the command line."""
+        example, path = self.queries[0].positives[0], self.path(count)
+        seconds, usage, memory = watch(
+            "search", example.image, "--box", example.box, "--index", path
+        )
+        read, size = 512 * usage.ru_inblock, lookalike.Index(path).info().bytes
+        print(
+            f"{count:,}: {what} takes {seconds:.1f} s and {memory:.0f} MB, and reads"
+            f" {read / 1e6:,.0f} MB, which is {read / size:.1%} of the index"
+        )
+
     def cold(self):
-        """One default search from the command line, with none of the index in memory."""
-        example = self.queries[0].positives[0]
         for count in self.folders:
-            files = [path for path in self.path(count).rglob("*") if path.is_file()]
-            for path in files:
-                with path.open("rb") as file:
-                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-            words = "search", example.image, "--box", example.box, "--index", self.path(count)
-            seconds, usage, memory = watch(*words)
-            read, size = 512 * usage.ru_inblock, sum(path.stat().st_size for path in files)
-            print(
-                f"{count:,}: a cold search takes {seconds:.1f} s and {memory:.0f} MB, and reads"
-                f" {read / 1e6:,.0f} MB, which is {read / size:.1%} of the index"
-            )
+            self.forget(count)
+            self.report(count, "with nothing in memory, a search")
+            self.report(count, "the next")
+
+    def cramped(self):
+        """Two searches while ballast leaves 2 GB of memory, far less than the scanned planes."""
+        self.forget(self.count)
+        ballast = np.ones(psutil.virtual_memory().available - SPARE_BYTES, np.uint8)
+        for _ in range(2):
+            self.report(self.count, f"with {ballast.nbytes / 1e9:.0f} GB taken, a search")
 
     def agreement(self):
         queries = self.queries[:: len(self.queries) // self.compared][: self.compared]
-        for count in self.folders:
+        for count, refine in itertools.product(self.folders, (False, True)):
             index = lookalike.Index(self.path(count))
             exact, quick = (
                 {
                     (h.query, h.image)
-                    for h in index.search(queries, top=10, searcher=s, refine=False)
+                    for h in index.search(queries, top=10, searcher=s, refine=refine)
                 }
                 for s in ("exact", "cascade")
             )
-            print(f"{count:,}: `cascade` finds {len(exact & quick)} of `exact`'s {len(exact)} hits")
+            found = f"finds {len(exact & quick)} of `exact`'s {len(exact)} hits"
+            print(f"{count:,}: `cascade` {found}, with refine={refine}", flush=True)
 
 
 if __name__ == "__main__":
@@ -152,7 +170,7 @@ if __name__ == "__main__":
     parser.add_argument("--sources", type=Path, nargs="+", default=[])
     parser.add_argument("--pictures", type=int, default=100_000)
     parser.add_argument("--compared", type=int, default=20, help="queries, for the agreement")
-    parser.add_argument("--only", default="make,index,search,cold,agreement")
+    parser.add_argument("--only", default="make,index,cold,cramped,search,agreement")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", lookalike.LookalikeWarning)
     bench = Bench(arguments)
