@@ -33,8 +33,10 @@ _MEAN_SHARE = 0.3
 _SUPPLE, _RIGID = 0.02, 0.5  # against a change of shape, in a thing of the kind and in a copy
 _DISAGREEMENT, _STRETCH, _BLENDING = 0.3, 0.08, 0.15
 _ARRANGED = 0.3  # what it adds to be arranged like the query
+_ANYWHERE = 0.15  # and to hold cells like it, in the box or not
+_SCAN = 0.025  # what a unit of the scan's own score is worth
 _SMALL = 0.4  # a view of this size has as few cells as an object that underfills the template
-_CHANCE, _COPY = 0.25, 3  # how alike unrelated arrangements often are, and the worth of more
+_CHANCE, _COPY = 0.28, 3  # how alike unrelated arrangements often are, and the worth of more
 
 
 class _Region(NamedTuple):
@@ -43,6 +45,8 @@ class _Region(NamedTuple):
     cells: Floats
     window: Doubles
     """Its box in these cells, as corners."""
+    score: float
+    """The scan's, for that window."""
     origin: Doubles
     cell: Doubles
     """The picture's x, y is origin + cell * (x, y). Across, `cell` is negative if mirrored."""
@@ -97,6 +101,8 @@ class Outline(Refiner):
         own = np.sum(list(map(self._layout, positives)), axis=0)
         self._aspect = statistics.geometric_mean(each.width / each.height for each in positives)
         self._negatives = [_inside(self._layout(each)) for each in negatives]
+        # A template made from one example says little about a kind, and one from many, much.
+        self._taught = 1 - 1 / (len(positives) + len(negatives))
         self._aim(own)
         # A network describes a small thing differently, so the query is also described small.
         small = np.sum(list(map(self._layout, replace(self.view, size=_SMALL).finest()[0])), axis=0)
@@ -167,11 +173,12 @@ class Outline(Refiner):
             0
         ]
         corners = np.clip(corners - np.tile(start, 2), 0, np.tile(sides, 2))
+        score = float(window["score"])
         if not flip:
-            return _Region(self._scaled(cells), corners, start * cell, cell)
+            return _Region(self._scaled(cells), corners, score, start * cell, cell)
         corners[[0, 2]] = sides[0] - corners[[2, 0]]
         origin = (start + sides * np.array([1, 0])) * cell
-        return _Region(self._scaled(self.flipped(cells)), corners, origin, cell * [-1, 1])
+        return _Region(self._scaled(self.flipped(cells)), corners, score, origin, cell * [-1, 1])
 
     def _as_kind(self, region: _Region, sums: Floats) -> _Fit:
         responses = region.cells @ self._finder
@@ -183,14 +190,16 @@ class Outline(Refiner):
         laid_out, _ = fitting.climb(sums, starts, self._pattern, self._aspect, _SUPPLE)
         layout = fitting.describe(sums, laid_out)
 
-        inside = _inside(layout)
-        content = (self._seen(region.cells) + inside) / 2
+        inside, seen = _inside(layout), self._seen(region.cells)
+        content = (seen + inside) / 2
         agreement = overlaps(_sized(covered), _sized(laid_out))[0, 0]
         corners = laid_out + _COVER_SAY * (covered - laid_out)
         width, height = corners[2:] - corners[:2]
+        arranged = fitting.likeness(layout, self._arrangement) - _CHANCE
         score = (
             float(content @ self._kind)
-            + _ARRANGED * fitting.likeness(layout, self._arrangement)
+            + self._taught * _SCAN * region.score
+            + (1 - self._taught) * (_ANYWHERE * float(seen @ self._kind) + _ARRANGED * arranged)
             - _NEGATIVES * self._unwanted(content)
             - _DISAGREEMENT * (1 - agreement)
             - _STRETCH * abs(np.log(width / height / self._aspect))
@@ -203,7 +212,8 @@ class Outline(Refiner):
         starts = np.array([region.window, centre + 0.75 * (region.window - centre)])
         corners, merit = fitting.climb(sums, starts, self._small_arrangement, self._aspect, _RIGID)
         layout = fitting.describe(sums, corners)
-        score = _COPY * (merit - _CHANCE) - _NEGATIVES * self._unwanted(_inside(layout))
+        score = _COPY * (merit - _CHANCE) + _SCAN * region.score
+        score -= _NEGATIVES * self._unwanted(_inside(layout))
         return _Fit(region.in_pixels(corners), score, layout)
 
     def refine(self, candidates: Candidates, apart: bool) -> tuple[Doubles, Doubles]:
