@@ -105,7 +105,8 @@ class Outline(Refiner):
         self._taught = 1 - 1 / (len(positives) + len(negatives))
         self._aim(own)
         # A network describes a small thing differently, so the query is also described small.
-        small = np.sum(list(map(self._layout, replace(self.view, size=_SMALL).finest()[0])), axis=0)
+        # Only the first example is: an average of several would be arranged like too many things.
+        small = self._layout(replace(self.view, size=_SMALL).finest()[0][0])
         whitening = np.pad(self._scale, (0, own.shape[2] - len(self._scale)))
         self._arrangement, self._small_arrangement = (
             fitting.pattern_of(each, whitening, ring=False, mean_share=0) for each in (own, small)
