@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--threads", type=int, default=usable_cpus())
     given = parser.parse_args()
 
-    snapshot = Index(given.index).read(lambda snapshot: snapshot)
+    snapshot = Index(given.index)._read(lambda snapshot: snapshot)
     statistics = choose_statistics(snapshot, "auto", given.threads, silent)
     exact, cascade = (snapshot.registry.resolve(Searcher, name) for name in ("exact", "cascade"))
     whole = Scanner(Scope(snapshot), exact, statistics, given.threads, silent)

@@ -69,7 +69,7 @@ def conv2d_loop(levels, probes, like):
 
 @torch.inference_mode()
 def compare(index):
-    device, snapshot = best_device(), index.read(lambda snapshot: snapshot)
+    device, snapshot = best_device(), index._read(lambda snapshot: snapshot)
     like = torch.zeros(0, device=device, dtype=torch.float if device.type == "cpu" else torch.half)
     single = [
         (depth, torch.tensor(segment.grid(level, 1)).to(like)[None].permute(0, 3, 1, 2))
@@ -83,7 +83,7 @@ def compare(index):
     stacked = [(depth, torch.cat(levels)) for (depth, _), levels in alike.items()]
 
     def scanner(searcher):
-        search = lookalike.Index(index.path).read(
+        search = lookalike.Index(index.path)._read(
             lambda fresh: Search(fresh, Settings(searcher=searcher), index.threads, silent)
         )
         return lambda probes: search.scanner.best(probes, search.scanner.quota(20), 1)

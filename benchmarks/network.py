@@ -58,7 +58,7 @@ def indexing(files):
 
 
 def searching(name, index, queries):
-    search = index.read(lambda snapshot: Search(snapshot, Settings(), index.threads, silent))
+    search = index._read(lambda snapshot: Search(snapshot, Settings(), index.threads, silent))
     scanner, fitted = search.scanner, [search.fit(query) for query in queries]
     jobs = {
         "scan": lambda: [scanner.best(each.probes, scanner.quota(20), 1) for each in fitted],

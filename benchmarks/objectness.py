@@ -37,10 +37,8 @@ def recall(images: Path, devkit: Path, pictures: int = 2000) -> None:
     difficult: list[bool] = []
     labelled = read_set(devkit, "test", images).boxes
     for path in sample(images, pictures):
-        picture, objects = (
-            read_picture(path),
-            [each for each in labelled if each.image == path.name],
-        )
+        picture = read_picture(path)
+        objects = [each for each in labelled if each.image == path.name]
         truth = np.array([each.box for each in objects]) / np.tile(picture.size, 2)
         difficult += [each.difficult for each in objects]
         proposed, _ = propose(picture.pixels, max(COUNTS))

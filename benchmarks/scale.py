@@ -52,11 +52,9 @@ def watch(*words):
 class Bench:
     def __init__(self, arguments):
         self.pictures, self.sources = arguments.work / "pictures", arguments.sources
-        self.count, self.work, self.compared = (
-            arguments.pictures,
-            arguments.work,
-            arguments.compared,
-        )
+        self.count = arguments.pictures
+        self.work = arguments.work
+        self.compared = arguments.compared
         self.queries = lookalike.read_queries(arguments.queries).queries()
         self.folders = {FOLDER: self.pictures / "0", self.count: self.pictures}
 
@@ -96,7 +94,7 @@ class Bench:
             )
 
     def plan(self, count):
-        lookalike.Index(self.path(count)).read(lambda snapshot: Scope(snapshot).pieces(800_000, 1))
+        lookalike.Index(self.path(count))._read(lambda snapshot: Scope(snapshot).pieces(800_000, 1))
 
     def search(self):
         """Four queries, twice each. The first only warms the scanned planes."""

@@ -83,7 +83,9 @@ class Bench:
 
     @cached_property
     def fitter(self):
-        return self.opened.read(lambda snapshot: Search(snapshot, Settings(), self.threads, silent))
+        return self.opened._read(
+            lambda snapshot: Search(snapshot, Settings(), self.threads, silent)
+        )
 
     def each(self, job, items):
         with ThreadPoolExecutor(self.threads) as pool:
@@ -138,10 +140,8 @@ class Bench:
         row(f"`lookalike index`, {size:.0f} KB a picture", ours, "Pillow, decoding only", theirs)
 
     def weights(self):
-        statistics, ridge = (
-            self.fitter.scanner.statistics,
-            self.fitter.snapshot.feature.traits.ridge,
-        )
+        statistics = self.fitter.scanner.statistics
+        ridge = self.fitter.snapshot.feature.traits.ridge
         windows = [self.fitter.fit(query).view.positives()[0] for query in self.some[:4]]
 
         def fresh(window):

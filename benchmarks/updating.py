@@ -42,10 +42,8 @@ def kills(images: Path, count: int = 100) -> None:
     """Kill first builds, updates and rebuilds at random, then search, resume and compare."""
     warnings.simplefilter("ignore")
     writer.SEGMENT_BYTES = 150_000
-    random, sources = (
-        np.random.default_rng(0),
-        [p.resize((96, 72)) for p in photographs(images, 60)],
-    )
+    random = np.random.default_rng(0)
+    sources = [p.resize((96, 72)) for p in photographs(images, 60)]
     fork = multiprocessing.get_context("fork")  # the time goes on indexing, and none on imports
 
     def write(path: Path) -> None:

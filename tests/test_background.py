@@ -39,7 +39,7 @@ def test_products_by_fft_match_a_plain_loop(shapes, reach):
 
 def test_the_estimate_over_uneven_chunks_matches_numpy_in_memory(index, monkeypatch):
     monkeypatch.setattr(estimating, "_CHUNK_CELLS", 70_000)
-    snapshot = index.read(lambda snapshot: snapshot)
+    snapshot = index._read(lambda snapshot: snapshot)
     statistics = estimating.estimate(snapshot, None, 2, silent)
     grids = [
         segment.grid(level) for segment in snapshot.segments for level in range(len(segment.levels))

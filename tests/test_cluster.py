@@ -163,11 +163,9 @@ def assert_as_local(index, shades):
 
 
 def test_cells_are_written_and_compacted_by_workers_alone(farm, tmp_path, monkeypatch):
-    folder, results, usual = (
-        fill(tmp_path / "pictures", range(64)),
-        [],
-        connection.Connection.result,
-    )
+    folder = fill(tmp_path / "pictures", range(64))
+    results = []
+    usual = connection.Connection.result
     with monkeypatch.context() as patch:
         patch.setattr(staging, "write_segment", None)
         patch.setattr(segment.Segment, "words", None)
@@ -195,8 +193,8 @@ def test_a_picture_that_two_workers_stored_is_one_picture(farm, tmp_path, monkey
         shutil.copy(folder / "0.ppm", folder / name)
         index = build(folder, feature="shades", scheduler=farm.client)
         assert index.changes.reused == 1
-        assert index.read(lambda it: sum(len(each.contents) for each in it.segments)) == 41
-        assert index.read(lambda it: len(Scope(it).table)) == 40
+        assert index._read(lambda it: sum(len(each.contents) for each in it.segments)) == 41
+        assert index._read(lambda it: len(Scope(it).table)) == 40
 
 
 def test_tasks_that_run_twice_leave_nothing_behind(farm, shades, tmp_path, monkeypatch):
@@ -264,7 +262,7 @@ def test_a_search_equals_local(farm, shades, options):
 
 def test_work_on_parts_can_take_its_scanner_along(farm, shades):
     def described(index):
-        scanner = index.read(lambda snapshot: Search(snapshot, Settings(), 2, silent)).scanner
+        scanner = index._read(lambda snapshot: Search(snapshot, Settings(), 2, silent)).scanner
 
         def describe(part):
             mean = scanner.statistics.gaussian((1, 1)).mean.tolist()
@@ -276,7 +274,7 @@ def test_work_on_parts_can_take_its_scanner_along(farm, shades):
 
 
 def test_a_search_is_planned_without_reading_any_segment(shades, monkeypatch):
-    snapshot = on(None, shades).read(lambda snapshot: snapshot)
+    snapshot = on(None, shades)._read(lambda snapshot: snapshot)
     assert snapshot.segments
     with monkeypatch.context() as patch:
         patch.setattr(bundles, "_read_array", None)
@@ -340,7 +338,7 @@ def test_segments_stay_where_they_are_warm_and_little_travels(farm, shades, monk
     first, second = warm()
     assert not first & second
     assert len(first | second) == shades.info().segments > 20
-    offsets = shades.read(lambda snapshot: snapshot.statistics["collection"].offsets)
+    offsets = shades._read(lambda snapshot: snapshot.statistics["collection"].offsets)
     assert offsets.tobytes()[:64] not in pickle.dumps(sent)
     search(on(farm.address, shades), searcher="exact", top=3)
     assert warm() == [first, second]

@@ -49,7 +49,7 @@ def test_planted_objects_come_first_and_are_boxed_well(index, planted, refine):
 
 def test_a_compact_index_takes_8_bytes_a_cell_and_finds_the_same(planted, tmp_path):
     compact = Index.build(planted.folder, tmp_path / "index.zarr", feature="hog:compact=yes")
-    assert compact.read(lambda snapshot: snapshot.codec.planes) == 2
+    assert compact._read(lambda snapshot: snapshot.codec.planes) == 2
     assert planted.found(compact.search(QUERY, FACE, top=4), overlap=0.75) == set(planted.truth)
 
 
@@ -360,11 +360,9 @@ def test_a_collection_of_one_odd_picture(tmp_path, size):
 )
 def test_suppression_matches_a_plain_loop(seed, overlap, limit):
     random = np.random.default_rng(seed)
-    boxes, scores, groups = (
-        random.uniform(1, 30, (60, 4)),
-        random.integers(0, 20, 60),
-        random.integers(0, 3, 60),
-    )
+    boxes = random.uniform(1, 30, (60, 4))
+    scores = random.integers(0, 20, 60)
+    groups = random.integers(0, 3, 60)
     kept = []
     for row in np.argsort(-scores, kind="stable"):
         rivals = [other for other in kept if groups[other] == groups[row]]

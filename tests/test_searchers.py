@@ -30,7 +30,7 @@ FORMS = {"linear": {"luck": 1.0}, "target": {"target": 0.7}, "norm": {"norm": 0.
 
 @pytest.fixture(scope="module")
 def snapshot(index):
-    return index.read(lambda snapshot: snapshot)
+    return index._read(lambda snapshot: snapshot)
 
 
 def random_template(snapshot, shape, seed, **form):

@@ -38,7 +38,7 @@ def in_order(windows):
     levels=st.sampled_from([2, 99]),
 )
 def test_it_scores_every_window_once_and_rightly(index, device, shape, form, padding, levels):
-    snapshot = Index(index.path).read(lambda snapshot: snapshot)
+    snapshot = Index(index.path)._read(lambda snapshot: snapshot)
     templates = [random_template(snapshot, shape, seed, **FORMS[form]) for seed in (1, 2)]
     probes = [Probe(template, 0, shape, levels=levels) for template in templates]
     found, expected = (
@@ -56,7 +56,7 @@ def test_a_gpus_blocks_and_precision_with_no_tensor_left_behind(index, form, mon
     """On the CPU, but a tensor that is made without naming its device is unusable."""
     monkeypatch.setattr(convolving, "ON_CPU", convolving.ON_GPU)
     monkeypatch.setattr(convolving, "_engine", lambda name: convolving.Engine(torch.device(name)))
-    snapshot = index.read(lambda snapshot: snapshot)
+    snapshot = index._read(lambda snapshot: snapshot)
     probes = [Probe(random_template(snapshot, (3, 10), 1, **FORMS[form]), 0, (3, 10), levels=9)]
     expected = in_order(shortlist(Reference(), snapshot, probes, 40_000, [1]))
     with torch.device("meta"):
@@ -76,7 +76,7 @@ def test_a_full_device_is_explained(error):
 @everywhere
 @pytest.mark.parametrize("pictures", [[5, 2], [0, 3, 4, 9, 15]], ids=["alone", "with the rest"])
 def test_each_picture_keeps_its_best_windows(index, device, pictures):
-    snapshot = index.read(lambda snapshot: snapshot)
+    snapshot = index._read(lambda snapshot: snapshot)
     probes = [Probe(random_template(snapshot, (6, 9), n), n % 2, (6, 9)) for n in range(3)]
     found, expected = (
         shortlist(searcher, snapshot, probes, 7, pictures)

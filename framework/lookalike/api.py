@@ -113,10 +113,10 @@ class Index:
     @property
     def folder(self) -> Path:
         """Where the pictures are."""
-        return self.read(lambda snapshot: snapshot.folder)
+        return self._read(lambda snapshot: snapshot.folder)
 
     def __len__(self) -> int:
-        return self.read(lambda snapshot: snapshot.pages)
+        return self._read(lambda snapshot: snapshot.pages)
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
@@ -147,11 +147,13 @@ class Index:
         queries, settings = as_queries(query, box, page), Settings(**options)
 
         def run(snapshot: Snapshot) -> "Hits":
-            other = negatives_from.read(lambda other: other) if negatives_from is not None else None
+            other = (
+                negatives_from._read(lambda other: other) if negatives_from is not None else None
+            )
             self._require(settings)
             return Search(snapshot, settings, self.threads, progress, other).run(queries, on_error)
 
-        hits = self.read(run)
+        hits = self._read(run)
         for note in hits.notes:
             warnings.warn(note, LookalikeWarning, stacklevel=2)
         return hits
@@ -171,13 +173,13 @@ class Index:
 
         (asked,) = as_queries(query, box, page)
         settings = replace(Settings(**options), angles=(0,), mirror=False)
-        return self.read(
+        return self._read(
             lambda snapshot: Search(snapshot, settings, self.threads, silent).examine(asked)
         )
 
     def info(self) -> Info:
         """Return what the index holds."""
-        return self.read(describe)
+        return self._read(describe)
 
     def fit_background(
         self,
@@ -202,7 +204,7 @@ class Index:
         if shape and (pictures is not None or export):
             raise LookalikeError("--shape takes --windows, and neither --pictures nor --export.")
         if shape:
-            self.read(lambda snapshot: Full(snapshot, self.threads, progress).fit(shape, windows))
+            self._read(lambda snapshot: Full(snapshot, self.threads, progress).fit(shape, windows))
             return
         if windows is not None:
             raise LookalikeError("--windows needs --shape, such as --shape 10x10.")
@@ -240,10 +242,10 @@ class Index:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size
 
-    def read(self, job: Callable[[Snapshot], Result]) -> Result:
+    def _read(self, job: Callable[[Snapshot], Result]) -> Result:
         """Run a job on the newest snapshot, and again if an update deletes bundles under it.
 
-        It is the way in for the framework's own parts, and no part of the public API.
+        It is the way in for the framework's own parts.
         """
         while True:
             with self._opening:

@@ -62,10 +62,8 @@ def _pick(builder: Any, lanes: Any, first: Any, second: Any = None) -> Any:
 def _join(builder: Any, parts: list[Any]) -> Any:
     if len(parts) == 1:
         return parts[0]
-    first, second = (
-        _join(builder, parts[: len(parts) // 2]),
-        _join(builder, parts[len(parts) // 2 :]),
-    )
+    first = _join(builder, parts[: len(parts) // 2])
+    second = _join(builder, parts[len(parts) // 2 :])
     return _pick(builder, range(2 * first.type.count), first, second)
 
 

@@ -70,8 +70,7 @@ def evaluate(
         typer.Option(metavar="N", help="Draw this many queries; for success, in each set."),
     ] = None,
     top: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Pictures to rank.  [default: the protocol's]"),
+        int | None, typer.Option(metavar="N", help="Pictures to rank.  [default: the protocol's]")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For queries, chance and intervals.")] = 0,
     format: FormatOption = "table",

@@ -107,7 +107,7 @@ class Detector:
             )
 
         with serial_blas:
-            contents = index.read(build)
+            contents = index._read(build)
         journal.clear()
         return cls(contents)
 
@@ -166,7 +166,7 @@ class Detector:
             scope = Scope(snapshot, as_list(include), as_list(exclude))
             return self._run(scope, index, min_score, resume, progress)
 
-        return index.read(run)
+        return index._read(run)
 
     def score(
         self,
@@ -197,7 +197,7 @@ class Detector:
             seen = np.count_nonzero(np.isin(scope.table["digest"], self._contents.pictures))
             return Scores(average_precisions(found, boxes), gaps, int(seen))
 
-        return index.read(run)
+        return index._read(run)
 
     def _run(
         self,

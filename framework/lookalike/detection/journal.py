@@ -40,10 +40,8 @@ class Journal:
         parts = list(scope.parts(max(int(size), 1)))
         if self._folder is None:
             return list(scanner.each(work, parts, stage))
-        version, background = (
-            importlib.metadata.version("lookalike"),
-            scope.snapshot.manifest.background,
-        )
+        version = importlib.metadata.version("lookalike")
+        background = scope.snapshot.manifest.background
         run = repr((version, job, scanner.searcher, background))
         paths = [self._folder / _name(run, part) for part in parts]
         self._files += paths

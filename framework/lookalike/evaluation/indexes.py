@@ -46,7 +46,7 @@ class Indexed:
     @cached_property
     def feature(self) -> Feature:
         """The index's."""
-        return self.index.read(lambda snapshot: snapshot.feature)
+        return self.index._read(lambda snapshot: snapshot.feature)
 
     @cached_property
     def files(self) -> list[Held]:
@@ -61,7 +61,7 @@ class Indexed:
                 if segment.contents[picture].page == 1
             ]
 
-        return self.index.read(files)
+        return self.index._read(files)
 
     @cached_property
     def _held(self) -> dict[str, Held]:

@@ -83,7 +83,7 @@ def clouds(
         rows = scope.shuffled(seed)[:pictures]
         return list(parallel(one, rows, index.threads, progress, "Describing pictures"))
 
-    sets = [np.array(each, np.float64) for each in zip(*index.read(describe), strict=True)]
+    sets = [np.array(each, np.float64) for each in zip(*index._read(describe), strict=True)]
     sets = [sets[0][:, :count] for count in _FEW_CHANNELS if count < sets[0].shape[1]] + sets
     return [
         Cloud(each.shape[1], np.linalg.norm(each - each.mean(axis=0), axis=1), *separability(each))

@@ -72,10 +72,8 @@ def _describe(sums: Floats, box: Doubles, corners: Floats, layout: Floats) -> No
             column = min(int(x), columns - 1)
             down, right, at = y - row, x - column, row * line + column * channels
             for first in range(0, channels, LANES):
-                a, b = (
-                    simd.load(sums, at + first, LANES),
-                    simd.load(sums, at + channels + first, LANES),
-                )
+                a = simd.load(sums, at + first, LANES)
+                b = simd.load(sums, at + channels + first, LANES)
                 c = simd.load(sums, at + line + first, LANES)
                 d = simd.load(sums, at + line + channels + first, LANES)
                 upper, lower = a + (b - a) * right, c + (d - c) * right

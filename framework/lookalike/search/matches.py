@@ -25,10 +25,8 @@ def boxes_of(snapshot: Snapshot, probes: Sequence[Probe], windows: Table) -> Dou
     pixels_per_cell = np.empty((len(windows), 2))
     for number, at in groups(windows["segment"]):
         segment = snapshot.segments[number]
-        levels, pictures = (
-            segment.levels[windows["level"][at]],
-            segment.pictures[windows["picture"][at]],
-        )
+        levels = segment.levels[windows["level"][at]]
+        pictures = segment.pictures[windows["picture"][at]]
         pixels_per_cell[at] = (
             np.stack([pictures["width"], pictures["height"]], 1) / levels[:, 2:0:-1]
         )
@@ -77,10 +75,8 @@ def every_match(
     """
     keys = picture_keys(best.windows).tolist()
     found = {key: best.at(slice(at, at + 1)) for at, key in enumerate(keys)}
-    keep, open_pictures = (
-        _WINDOWS_A_MATCH * min(limit, 4),
-        best.windows[best.windows["score"] >= least],
-    )
+    keep = _WINDOWS_A_MATCH * min(limit, 4)
+    open_pictures = best.windows[best.windows["score"] >= least]
     while len(open_pictures) and keep <= _MOST_WINDOWS:
         windows = scanner.within(open_pictures).best(
             probes, Quota(keep, keep * len(open_pictures))

@@ -163,10 +163,8 @@ class View:
         """Return a window and its margin: at the finest detail first, at the template's last."""
         key = patch, shift, zoom, self.mirrored, self.angle % 360, self.size
         if key not in self._encoded:
-            traits, (centre, pixels_per_cell) = (
-                self._feature.traits,
-                self._place(patch, shift, zoom),
-            )
+            traits = self._feature.traits
+            centre, pixels_per_cell = self._place(patch, shift, zoom)
             details = sorted({traits.detail, 1}, reverse=True)
             rows, columns = (side + 2 * traits.margin for side in self.shape)
             cell = traits.cell * traits.detail
@@ -183,10 +181,8 @@ class View:
 
     def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
         """Return a window in which, as in the index, what lies beyond the picture is blank."""
-        (mirrored, angle), (centre, pixels_per_cell) = (
-            self._pose(patch),
-            self._place(patch, shift, zoom),
-        )
+        mirrored, angle = self._pose(patch)
+        centre, pixels_per_cell = self._place(patch, shift, zoom)
         y, x = np.indices(self.shape) - (np.reshape(self.shape, (2, 1, 1)) - 1) / 2
         offsets = (x + 1j * y) * np.exp(1j * math.radians(angle)) * pixels_per_cell
         x, y = centre[0] + offsets.real * (-1 if mirrored else 1), centre[1] + offsets.imag

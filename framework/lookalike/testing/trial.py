@@ -42,7 +42,7 @@ class Trial:
         settings = replace(
             Settings(**options), top=len(self.planted.truth), negatives_exclude="face*"
         )
-        return self.index.read(lambda now: Search(now, settings, self.index.threads, silent))
+        return self.index._read(lambda now: Search(now, settings, self.index.threads, silent))
 
     def require_finds(self, share: float, **options: Unpack[Options]) -> None:
         """Require that the first hits box this share of the planted objects."""

@@ -124,7 +124,7 @@ class Follower:
     def now(self) -> Collection:
         """Return the newest collection."""
         with self._lock:
-            return self._index.read(self._follow)
+            return self._index._read(self._follow)
 
     def _follow(self, snapshot: Snapshot) -> Collection:
         if snapshot is not self._snapshot:

@@ -116,7 +116,7 @@ class Desk:
         query = Query([Example(image, ask.box, page)], name=_query_name(entry))
 
         def examples(places: list[Place]) -> Iterator[Example]:
-            traits = self.index.read(lambda snapshot: snapshot.feature.traits)
+            traits = self.index._read(lambda snapshot: snapshot.feature.traits)
             for done, place in enumerate(places):
                 progress("Reading marks", done, len(places))
                 with _noting(notes, "A mark was not used"):

@@ -114,10 +114,8 @@ class Engine:
         self, batch: Batch, segment: Segment, pictures: Ints, mosaic: Mosaic
     ) -> Iterator[Table]:
         owners = segment.levels[mosaic.levels, 3]
-        depths, wanted = (
-            mosaic.levels - segment.pictures["level"][owners],
-            np.isin(owners, pictures),
-        )
+        depths = mosaic.levels - segment.pictures["level"][owners]
+        wanted = np.isin(owners, pictures)
         cells, energies = mosaic.codes.to(self._like), None
         for bank in self._banks[batch]:
             probe = batch.probes[bank.probes[0]]

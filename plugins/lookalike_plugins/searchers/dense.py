@@ -6,17 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike import (
-    Batch,
-    Ints,
-    Quota,
-    Searcher,
-    Segment,
-    Table,
-    Template,
-    make_windows,
-    option,
-)
+from lookalike import Batch, Ints, Quota, Searcher, Segment, Table, Template, make_windows, option
 from lookalike_plugins.searchers.folding import Filters, Stages, fold
 
 _FEW, _MANY = 6, 24  # windows a picture

@@ -85,10 +85,8 @@ def fold(batch: Batch, stages_for: Callable[[Template], Stages]) -> Filters:
     groups, low, step = _scanned_codes(codec)
     mean = np.where(step > 0, (codec.grouped(codec.mean) - low) / np.maximum(step, 1e-30), 0)
     pairs = list(twins(probes))
-    table, bits = (
-        np.empty((len(pairs), 8), np.int64),
-        np.zeros((len(pairs), len(step), 4), np.uint8),
-    )
+    table = np.empty((len(pairs), 8), np.int64)
+    bits = np.zeros((len(pairs), len(step), 4), np.uint8)
     forms, starts = np.empty((len(probes), 7), np.float32), np.empty(len(probes), np.int64)
     weights, length = [], 0
 

@@ -68,10 +68,8 @@ def scan(
                 down, across = rows - table[number, 0] + 1, columns - table[number, 1] + 1
                 if depth >= table[number, 2] or down < 1 or across < 1:
                     continue
-                chance, grid = (
-                    np.float32(np.sqrt(2 * np.log(down * across))),
-                    (level, rows, columns),
-                )
+                chance = np.float32(np.sqrt(2 * np.log(down * across)))
+                grid = (level, rows, columns)
                 bars = (
                     _bar(filters, table[number, 5], chance, floors, best),
                     _bar(filters, table[number, 6], chance, floors, best),
@@ -176,12 +174,10 @@ def _consider(
 ) -> None:  # fmt: skip
     """The second stage: add the listed windows' other groups, and keep the best."""
     level, rows, columns = grid
-    table, forms, weights, query = (
-        filters.table,
-        filters.forms,
-        filters.weights,
-        filters.owners[probe],
-    )
+    table = filters.table
+    forms = filters.forms
+    weights = filters.weights
+    query = filters.owners[probe]
     height, width = table[number, 0], table[number, 1]
     first_scale, lift = forms[probe, 0], _lift(forms, probe, chance)
     scale, bias, norm, target = forms[probe, 2], forms[probe, 3], forms[probe, 4], forms[probe, 5]
@@ -194,10 +190,8 @@ def _consider(
         if bound <= worst:
             continue
         for group in range(later):
-            at, tap = (
-                ((tiled + group) * rows + y) * columns + x,
-                first_row + group * height * stride,
-            )
+            at = ((tiled + group) * rows + y) * columns + x
+            tap = first_row + group * height * stride
             total += _dot(cells, at, columns, weights, tap, height, width, stride)
         score = total * scale + bias
         if norm > 0:
