@@ -117,7 +117,7 @@ class Segment:
         self._stored: _Stored | None = None
         self._shown: tuple[str, Ints] | None = None
         self._scanned = 0
-        """How many planes the last scan read."""
+        """How many planes the system reads ahead in: those of a scan, and none for windows."""
 
     def __reduce__(self) -> tuple[Callable[..., "Segment"], tuple[str, Codec]]:
         return _received, (str(self.path), self.codec)
@@ -173,8 +173,8 @@ class Segment:
         words = stored.words
         if words is None:
             words = bundles.read_bundle(self.path, "cells")["cells"]
-        if stored.words is None or planes not in (None, self._scanned):
-            self._scanned = planes or self._scanned
+        if stored.words is None or (planes or 0) != self._scanned:
+            self._scanned = planes or 0
             bundles.read_ahead(words, self._scanned)
         ranges = np.ascontiguousarray(starts), np.ascontiguousarray(stops)
         if not packing.verify(words, stored.checksums, stored.seen, planes or len(words), *ranges):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import Doubles, Floats, Ints, Words, inner_kernel, kernel, simd, unpack
+from lookalike import Doubles, Floats, Ints, Table, Words, inner_kernel, kernel, simd, unpack
 from lookalike_plugins.searchers.folding import LONGEST_RUN, TOP_CODES, Filters
 
 Sums = NDArray[np.int32]
@@ -49,11 +49,11 @@ def scan(
         )
     cells = np.zeros(len(filters.groups) * largest + _SPARE, np.uint32)
     has_norm = False
-    for norm in filters.forms[:, 4]:
-        has_norm |= norm > 0
+    for form in filters.forms:
+        has_norm |= form.norm > 0
     energies = np.zeros(largest if has_norm else 0, np.float64)
     sums, ahead = np.empty(_SPARE, np.int32), np.empty(1, np.int64)
-    hopeful, table = np.empty((2, largest, 3), np.int64), filters.table
+    hopeful = np.empty((2, largest, 3), np.int64)
 
     for picture in range(len(firsts)):
         best, where = scores[picture], places[picture]
@@ -64,21 +64,22 @@ def scan(
             unpack(words, filters.groups, levels[level], -padding, -padding, rows, columns, cells)
             if has_norm:
                 _integrate_energy(cells, filters.low, filters.step, rows, columns, energies)
-            for number in range(len(table)):
-                down, across = rows - table[number, 0] + 1, columns - table[number, 1] + 1
-                if depth >= table[number, 2] or down < 1 or across < 1:
+            grid = level, rows, columns
+            for number in range(len(filters.table)):
+                own = filters.table[number]
+                down, across = rows - own.rows + 1, columns - own.columns + 1
+                if depth >= own.levels or down < 1 or across < 1:
                     continue
                 chance = np.float32(np.sqrt(2 * np.log(down * across)))
-                grid = (level, rows, columns)
                 bars = (
-                    _bar(filters, table[number, 5], chance, floors, best),
-                    _bar(filters, table[number, 6], chance, floors, best),
+                    _bar(filters.forms, own.probe, chance, floors, best),
+                    _bar(filters.forms, own.twin, chance, floors, best),
                 )
                 found = _glance(cells, grid, filters, number, bars, sums, hopeful, words, ahead)
                 for side in range(2):
                     if found[side]:
                         _consider(
-                            cells, energies, grid, filters, number, table[number, 5 + side],
+                            cells, energies, grid, filters, own, own.twin if side else own.probe,
                             hopeful[side, : found[side]], chance, floors, best, where,
                         )  # fmt: skip
     return scores, places
@@ -98,8 +99,8 @@ def _glance(
 ) -> tuple[int, int]:  # fmt: skip
     """The first stage: list y, x and the sum of each window over the probe's or twin's bar."""
     _, rows, columns = grid
-    table, weights = filters.table, filters.weights
-    height, width, tiled = table[number, 0], table[number, 1], table[number, 3]
+    own, weights = filters.table[number], filters.weights
+    height, width, tiled, first_tap = own.rows, own.columns, own.tiled, np.uint64(own.first_tap)
     down, across = rows - height + 1, columns - width + 1
     run, planes = simd.run_length(), filters.groups[-1, 0] + 1
     plain = mirrored = 0
@@ -112,7 +113,7 @@ def _glance(
                 ahead[0] += _LINE
 
             shared = opposed = even = uneven = simd.no_sums()
-            tap = np.uint64(table[number, 7])
+            tap = first_tap
             for group in range(tiled):
                 odd, corner = filters.odd[number, group], (group * rows + top) * columns + start
                 for column in range((width + 1) // 2):
@@ -151,39 +152,36 @@ def _note(
 
 
 @inner_kernel
-def _lift(forms: Floats, probe: int, chance: np.float32) -> np.float32:
+def _lift(form: Any, chance: np.float32) -> np.float32:
     """Return what turns a scaled first sum into the most that its window may score."""
-    target = np.float32(0) if np.isnan(forms[probe, 5]) else forms[probe, 5]
-    return np.float32(forms[probe, 1] - target - forms[probe, 6] * chance)
+    target = np.float32(0) if np.isnan(form.target) else form.target
+    return np.float32(form.first_bias - target - form.luck * chance)
 
 
 @inner_kernel
-def _bar(filters: Filters, probe: int, chance: np.float32, floors: Floats, scores: Floats) -> Any:
+def _bar(forms: Table, probe: int, chance: np.float32, floors: Floats, scores: Floats) -> Any:
     """Return a first sum at which no window of a probe, if there is one, can be kept."""
     if probe < 0:
         return np.int32(_HUGE)
-    query, forms = filters.owners[probe], filters.forms
-    needed = (max(floors[query], scores[query, 0]) - _lift(forms, probe, chance)) / forms[probe, 0]
+    form = forms[probe]
+    least = max(floors[form.query], scores[form.query, 0])
+    needed = (least - _lift(form, chance)) / form.first_scale
     return np.int32(min(max(needed - 2, -_HUGE), _HUGE))
 
 
 @inner_kernel
 def _consider(
-    cells: Words, energies: Doubles, grid: Grid, filters: Filters, number: int, probe: int,
+    cells: Words, energies: Doubles, grid: Grid, filters: Filters, own: Any, probe: int,
     hopeful: Ints, chance: np.float32, floors: Floats, scores: Floats, places: Ints,
 ) -> None:  # fmt: skip
     """The second stage: add the listed windows' other groups, and keep the best."""
     level, rows, columns = grid
-    table = filters.table
-    forms = filters.forms
-    weights = filters.weights
-    query = filters.owners[probe]
-    height, width = table[number, 0], table[number, 1]
-    first_scale, lift = forms[probe, 0], _lift(forms, probe, chance)
-    scale, bias, norm, target = forms[probe, 2], forms[probe, 3], forms[probe, 4], forms[probe, 5]
-    handicap, floor, worst = forms[probe, 6] * chance, floors[query], scores[query, 0]
-    first_row, stride = filters.starts[probe], -(-width // LONGEST_RUN) * LONGEST_RUN
-    tiled, later = table[number, 3], table[number, 4] - table[number, 3]
+    form, weights = filters.forms[probe], filters.weights
+    height, width, tiled, later = own.rows, own.columns, own.tiled, own.scanned - own.tiled
+    query, first_scale, lift = form.query, form.first_scale, _lift(form, chance)
+    scale, bias, norm, target = form.scale, form.bias, form.norm, form.target
+    handicap, floor, worst = form.luck * chance, floors[query], scores[query, 0]
+    first_row, stride = form.first_row, -(-width // LONGEST_RUN) * LONGEST_RUN
     for window in range(len(hopeful)):
         y, x, total = hopeful[window, 0], hopeful[window, 1], np.float32(hopeful[window, 2])
         bound = total * first_scale + lift
