@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lookalike import Index
-from lookalike.background import estimating
+from lookalike.background import estimating, sample
 from lookalike.background.stationary import load_generic
 from lookalike.progress import silent
+from lookalike.search.scope import Scope
 from lookalike_plugins.features.hog import Hog
 from support import FACE, QUERY
 
@@ -116,3 +117,18 @@ def test_a_collections_own_statistics_are_used_once_fitted(planted, tmp_path):
     assert planted.found(own[:4]) == set(planted.truth)
     assert index.search(QUERY, FACE, background="generic") == generic
     assert load_generic(tmp_path / "own.npz")[1].mean.shape == (31,)
+
+
+def test_detailed_pictures_each_give_a_share_of_the_sample(index, monkeypatch):
+    monkeypatch.setattr(sample, "_CELLS", 16_000)
+    monkeypatch.setattr(sample, "_FEWEST_PICTURES", 8)
+    monkeypatch.setattr(sample, "_TILE_SIDES", 1)
+    scope = index._read(Scope)
+    tiles = list(sample.tiles_of(scope, sample.representatives(scope)))
+    owners = [tile.segment.levels[tile.level, 3] for tile in tiles]
+    cells = np.bincount(owners, [np.prod(tile.shape) for tile in tiles])
+    assert [2000 <= count < 2400 for count in cells[cells > 0]] == [True] * 8
+    segment, level, y, x, (rows, columns) = tiles[-1]
+    np.testing.assert_array_equal(
+        tiles[-1].cells(), segment.grid(level)[y : y + rows, x : x + columns]
+    )

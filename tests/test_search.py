@@ -63,8 +63,10 @@ def test_an_index_from_before_an_option_existed_is_kept(index, planted, tmp_path
         Index.build(planted.folder, older, feature="hog:compact=yes")
 
 
-def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path):
-    random, pages = np.random.default_rng(0), {}
+@pytest.mark.parametrize("blanks", [0, 12])
+def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path, blanks):
+    random = np.random.default_rng(0)
+    pages = {f"blank{n}.png": Image.new("L", (400, 560), 220 + n) for n in range(blanks)}
     for number in range(4):
         page = pages[f"{number}.png"] = Image.new("L", (400, 560), 235)
         draw = ImageDraw.Draw(page)
@@ -77,6 +79,28 @@ def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path):
     query = tmp_path / "pictures" / "0.png", (60, 200, 100, 100)
     assert len(index.search(*query, per_image="all")) == 4
     assert len(index.search(*query, per_image="all", background="generic")) > 8
+
+
+def test_a_blank_collection_matches_nothing(tmp_path):
+    blanks = build(tmp_path, {f"{n}.png": Image.new("L", (300, 200), 99 + n) for n in range(6)})
+    assert blanks.search(QUERY, FACE).scores.max() < 3
+
+
+def test_an_index_is_unfinished_until_it_has_its_statistics(tmp_path):
+    def stop(stage, done, total):
+        if stage == "Averaging":
+            raise KeyboardInterrupt
+
+    stripes = {
+        "0.png": Image.fromarray(
+            np.uint8(np.indices((300, 400))[0] % 12 * 20 * (np.arange(400) % 64 < 40))
+        )
+    }
+    with pytest.raises(KeyboardInterrupt):
+        build(tmp_path, stripes, progress=stop)
+    with pytest.warns(LookalikeWarning, match="not finished"):
+        Index(tmp_path / "index.zarr").search(QUERY, FACE)
+    assert not build(tmp_path, {}).search(QUERY, FACE).notes
 
 
 def test_photographs_keep_the_generic_statistics(index):

@@ -13,6 +13,7 @@ from lookalike.cpus import usable_cpus
 from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
 from lookalike.feature import Feature
 from lookalike.index import manifest as manifests
+from lookalike.index.fitting import store_background
 from lookalike.index.reconciling import Changes
 from lookalike.index.snapshot import Snapshot
 from lookalike.index.update import update
@@ -197,7 +198,7 @@ class Index:
         shape : fit instead the full covariance of these rows and columns, for `background="full"`
         windows : how many to sample for that; by default, as many as a search would
         """
-        from lookalike.background.estimating import store_background
+        from lookalike.background.estimating import estimate
         from lookalike.background.full import Full
         from lookalike.background.stationary import save_generic
 
@@ -212,7 +213,8 @@ class Index:
             raise LookalikeError(f"--pictures is at least 1; got {pictures}.")
         with writing(self.path):
             snapshot = self._open()
-            statistics = store_background(snapshot, pictures, self.threads, progress)
+            statistics = estimate(snapshot, pictures, self.threads, progress)
+            store_background(snapshot, statistics)
         if export:
             try:
                 save_generic(Path(export), snapshot.codec, statistics)

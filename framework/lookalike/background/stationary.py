@@ -45,6 +45,10 @@ class Stationary:
         lower = self.offsets[: shape[0], reach - shape[1] + 1 : reach + shape[1]]
         return np.concatenate([lower[:0:-1, ::-1].swapaxes(2, 3), lower], dtype=np.float32)
 
+    def scaled(self, factor: float) -> "Stationary":
+        """Return the statistics with so many times the covariance."""
+        return Stationary(self.mean, self.offsets * np.float32(factor))
+
     def turned(self, rotation: Floats) -> "Stationary":
         """Return the statistics of cells times a matrix."""
         return Stationary(self.mean @ rotation, rotation.T @ self.offsets @ rotation)

@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lookalike.background.suiting import generic_suits, representatives
+from lookalike.background.sample import representatives
 from lookalike.errors import DamageError, PictureError
 from lookalike.feature import Feature
 from lookalike.index.bundles import read_bundle, write_bundle
@@ -18,10 +19,14 @@ from lookalike.index.manifest import Manifest, write_manifest
 from lookalike.index.reconciling import Changes
 from lookalike.index.snapshot import Snapshot
 from lookalike.pictures.listing import File
-from lookalike.progress import Progress
+from lookalike.progress import Progress, silent
 from lookalike.runners import Runner
 from lookalike.search.scope import Scope
 
+if TYPE_CHECKING:
+    from lookalike.background.stationary import Stationary
+
+_MOST_SPREAD = 1.4  # photographs give 1, line drawings 2, and pages of text 3
 CODEC_PAGES = 64
 _CODEC_CELLS = 100_000
 
@@ -95,19 +100,51 @@ def keep_background(snapshot: Snapshot, changes: Changes, threads: int, progress
         except DamageError:
             changes.repaired += 1
             whole = False
+    sample, chosen = None, representatives(scope)
     if manifest.background and manifest.background_sample is None:
-        sample = None
-        if whole and snapshot.pages < 2 * manifest.background_pages:
-            return
+        stale = snapshot.pages >= 2 * manifest.background_pages
     else:
-        chosen = representatives(scope)
         sample = zlib.crc32(np.stack([chosen[key] for key in ("digest", "page", "cells")]).data)
-        if whole and sample == manifest.background_sample:
-            return
-        if snapshot.feature.generic_statistics and generic_suits(scope.only(chosen)):
-            manifest.background, manifest.background_sample = None, sample
-            write_manifest(snapshot.root, manifest)
-            return
-    from lookalike.background.estimating import store_background
+        stale = sample != manifest.background_sample
+    if stale or not whole:
+        manifest.unfinished = True
+        write_manifest(snapshot.root, manifest)
+        statistics = _own_statistics(scope.only(chosen), sample is None, threads, progress)
+        manifest.unfinished = False
+        store_background(snapshot, statistics, sample)
 
-    store_background(snapshot, None, threads, progress, sample)
+
+def store_background(
+    snapshot: Snapshot, statistics: "Stationary | None", sample: int | None = None
+) -> None:
+    """Store the collection's own statistics, or that it has none. The caller holds the lock.
+
+    sample : `Manifest.background_sample`, unless the user asked for them
+    """
+    manifest = snapshot.manifest
+    manifest.background = statistics and write_bundle(
+        snapshot.root, "background", {"mean": statistics.mean, "offsets": statistics.offsets}
+    )
+    manifest.background_pages, manifest.background_sample = snapshot.pages, sample
+    write_manifest(snapshot.root, manifest)
+
+
+def _own_statistics(
+    sample: Scope, asked: bool, threads: int, progress: Progress
+) -> "Stationary | None":
+    """Return the collection's statistics, or None if the shipped ones suit it and will do."""
+    from lookalike.background.choosing import choose_statistics
+    from lookalike.background.suiting import chance_spread
+
+    snapshot = sample.snapshot
+    on_trial = bool(snapshot.feature.generic_statistics) and not asked
+    if (
+        on_trial
+        and chance_spread(sample, choose_statistics(snapshot, "generic", 1, silent)) <= _MOST_SPREAD
+    ):
+        return None
+    from lookalike.background.estimating import estimate
+
+    own = estimate(snapshot, None, threads, progress)
+    # Blank paper lowers the variance, and so would raise the score of whatever is not blank.
+    return own.scaled(max(chance_spread(sample, own), 1) ** 2) if on_trial else own

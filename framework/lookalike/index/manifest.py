@@ -61,7 +61,7 @@ class Manifest:
     """A checksum of the pictures that decided the background. None if the user asked for it."""
     skipped: str | None = None
     unfinished: bool = False
-    """Whether an update is under way, or was stopped, with pictures still to add."""
+    """Whether an update is under way, or was stopped, with pictures to add or statistics to fit."""
     segments: list[SegmentEntry] = field(default_factory=list)
 
     @property

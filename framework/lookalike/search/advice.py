@@ -18,7 +18,7 @@ def advice_on(name: str, patch: Patch, snapshot: Snapshot) -> Iterator[str]:
     traits, manifest, box = snapshot.feature.traits, snapshot.manifest, patch.box
     width, height = patch.picture.size
     if manifest.unfinished:
-        yield f"The index {snapshot.root} is not finished, so some pictures were not searched."
+        yield f"The index {snapshot.root} is not finished, so hits may be missing or misjudged."
     if patch.example.box is not None:
         drawn = Box.of(patch.example.box)
         if box.width * box.height < 0.8 * drawn.width * drawn.height:
