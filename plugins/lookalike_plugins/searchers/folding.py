@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import Batch, Codec, Floats, Ints, Probe, Table, Template
+from lookalike import Batch, Codec, Floats, Ints, Probe, Template
 
 _TOP_CODE = 63  # the scan drops a precise code's last bit, so that two codes add up to seven bits
 TOP_CODES = 0x01010101 * _TOP_CODE
@@ -33,32 +33,23 @@ class Stages(NamedTuple):
     """The most that the second stage may add to the first's response."""
 
 
-FILTER = np.dtype(
-    [(name, np.int64) for name in ("rows", "columns", "levels", "tiled", "scanned")]
-    + [(name, np.int64) for name in ("probe", "twin", "first_tap")]
-)
-"""A filter serves a probe, and a twin that is its mirror image, or -1."""
-FORM = np.dtype(
-    [(name, np.int64) for name in ("query", "first_row")]
-    + [(name, np.float32) for name in ("first_scale", "first_bias", "scale", "bias")]
-    + [(name, np.float32) for name in ("norm", "target", "luck")],
-    align=True,
-)
-"""How a probe's first and second sums become scores. `target` is NaN if there is none."""
-
-
 class Filters(NamedTuple):
-    """Templates as the kernel takes them."""
+    """Templates as the kernel takes them. A filter serves a probe, and its mirror image if any."""
 
-    table: Table
-    """A `FILTER` for each probe, or pair of them."""
-    forms: Table
-    """A `FORM` for each probe."""
+    table: Ints
+    """(filters, 8): rows, columns, levels, tiled groups, scanned groups, the probe, its twin or -1,
+    and where its taps start."""
     weights: NDArray[np.int32]
     """A filter's taps are, for each tiled group, pair of columns and row in turn, four bytes of u
     and four of v. A probe's rows in the other groups are as they lie, filled up to whole runs."""
+    starts: Ints
+    """By probe, where its rows start."""
     odd: NDArray[np.int32]
     """(filters, groups): the bits of the channels that mirroring negates."""
+    forms: Floats
+    """(probes, 7): a scale and bias for each stage's sum, the norm, the target or NaN, the luck."""
+    owners: Ints
+    """By probe, its query."""
     groups: Ints
     """Like `Codec.groups`, for the groups and bits that are scanned."""
     low: Floats
@@ -94,8 +85,11 @@ def fold(batch: Batch, stages_for: Callable[[Template], Stages]) -> Filters:
     groups, low, step = _scanned_codes(codec)
     mean = np.where(step > 0, (codec.grouped(codec.mean) - low) / np.maximum(step, 1e-30), 0)
     pairs = list(twins(probes))
-    table, forms = np.empty(len(pairs), FILTER), np.empty(len(probes), FORM)
-    bits = np.zeros((len(pairs), len(step), 4), np.uint8)
+    table, bits = (
+        np.empty((len(pairs), 8), np.int64),
+        np.zeros((len(pairs), len(step), 4), np.uint8),
+    )
+    forms, starts = np.empty((len(probes), 7), np.float32), np.empty(len(probes), np.int64)
     weights, length = [], 0
 
     def keep(codes: NDArray[np.int8]) -> int:
@@ -126,12 +120,21 @@ def fold(batch: Batch, stages_for: Callable[[Template], Stages]) -> Filters:
         sides = (probe, plain, shared + opposed), (twin, mirrored, shared - opposed)
         for each, factors, glimpsed in sides[: 1 + (twin >= 0)]:
             rows = _in_runs(factors[tiled:] / scale)
+            starts[each] = keep(rows)
             seen = glimpsed + np.vdot(rows.sum(axis=(1, 2)), mean[tiled:scanned])
-            form = _form(probes[each].template, codec.mean, stages, scale, glimpsed, seen)
-            forms[each] = probes[each].query, keep(rows), *form
-    used, words = table["scanned"].max(), bits.view(np.int32)[..., 0].copy()
-    low, step = low[:used].astype(np.float32), step[:used].astype(np.float32)
-    return Filters(table, forms, np.concatenate(weights), words, groups[:used], low, step)
+            forms[each] = _form(probes[each].template, codec.mean, stages, scale, glimpsed, seen)
+    used = table[:, 4].max()
+    return Filters(
+        table,
+        np.concatenate(weights),
+        starts,
+        bits.view(np.int32)[..., 0].copy(),
+        forms,
+        np.array([probe.query for probe in probes], np.int64),
+        groups[:used],
+        low[:used].astype(np.float32),
+        step[:used].astype(np.float32),
+    )
 
 
 def _scanned_codes(codec: Codec) -> tuple[Ints, Floats, Floats]:
@@ -164,7 +167,7 @@ def _in_runs(factors: Floats) -> NDArray[np.int8]:
 def _form(
     template: Template, mean: Floats, stages: Stages, scale: float, glimpsed: float, seen: float
 ) -> tuple[float, ...]:
-    """Return the end of a `FORM`, given the two integer sums of a window of mean cells."""
+    """Return a row of `Filters.forms`, given the two integer sums of a window of mean cells."""
     usual = template.bias + template.weights.sum(axis=(0, 1), dtype=np.float64) @ mean
     first, second = scale / stages.tiled_share, scale / stages.scanned_share
     return (

@@ -10,12 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import Doubles, Floats, Ints, Table, Words, inner_kernel, kernel, simd, unpack
+from lookalike import Doubles, Floats, Ints, Words, inner_kernel, kernel, simd, unpack
 from lookalike_plugins.searchers.folding import LONGEST_RUN, TOP_CODES, Filters
 
 Sums = NDArray[np.int32]
 Grid = tuple[int, int, int]
 """A level, and its rows and columns with the padding."""
+
+# The columns of `Filters.table` and `Filters.forms`. With records, the scan is a sixth slower.
+_ROWS, _COLUMNS, _LEVELS, _TILED, _SCANNED, _PROBE, _TWIN, _FIRST_TAP = range(8)
+_FIRST_SCALE, _FIRST_BIAS, _SCALE, _BIAS, _NORM, _TARGET, _LUCK = range(7)
 
 _SPARE = 64  # words by which vector loads and stores may run past the end of a row
 _HUGE = 2.0**30  # more than any sum
@@ -49,11 +53,11 @@ def scan(
         )
     cells = np.zeros(len(filters.groups) * largest + _SPARE, np.uint32)
     has_norm = False
-    for form in filters.forms:
-        has_norm |= form.norm > 0
+    for norm in filters.forms[:, _NORM]:
+        has_norm |= norm > 0
     energies = np.zeros(largest if has_norm else 0, np.float64)
     sums, ahead = np.empty(_SPARE, np.int32), np.empty(1, np.int64)
-    hopeful = np.empty((2, largest, 3), np.int64)
+    hopeful, table = np.empty((2, largest, 3), np.int64), filters.table
 
     for picture in range(len(firsts)):
         best, where = scores[picture], places[picture]
@@ -64,22 +68,24 @@ def scan(
             unpack(words, filters.groups, levels[level], -padding, -padding, rows, columns, cells)
             if has_norm:
                 _integrate_energy(cells, filters.low, filters.step, rows, columns, energies)
-            grid = level, rows, columns
-            for number in range(len(filters.table)):
-                own = filters.table[number]
-                down, across = rows - own.rows + 1, columns - own.columns + 1
-                if depth >= own.levels or down < 1 or across < 1:
+            for number in range(len(table)):
+                down = rows - table[number, _ROWS] + 1
+                across = columns - table[number, _COLUMNS] + 1
+                if depth >= table[number, _LEVELS] or down < 1 or across < 1:
                     continue
-                chance = np.float32(np.sqrt(2 * np.log(down * across)))
+                chance, grid = (
+                    np.float32(np.sqrt(2 * np.log(down * across))),
+                    (level, rows, columns),
+                )
                 bars = (
-                    _bar(filters.forms, own.probe, chance, floors, best),
-                    _bar(filters.forms, own.twin, chance, floors, best),
+                    _bar(filters, table[number, _PROBE], chance, floors, best),
+                    _bar(filters, table[number, _TWIN], chance, floors, best),
                 )
                 found = _glance(cells, grid, filters, number, bars, sums, hopeful, words, ahead)
                 for side in range(2):
                     if found[side]:
                         _consider(
-                            cells, energies, grid, filters, own, own.twin if side else own.probe,
+                            cells, energies, grid, filters, number, table[number, _PROBE + side],
                             hopeful[side, : found[side]], chance, floors, best, where,
                         )  # fmt: skip
     return scores, places
@@ -99,8 +105,8 @@ def _glance(
 ) -> tuple[int, int]:  # fmt: skip
     """The first stage: list y, x and the sum of each window over the probe's or twin's bar."""
     _, rows, columns = grid
-    own, weights = filters.table[number], filters.weights
-    height, width, tiled, first_tap = own.rows, own.columns, own.tiled, np.uint64(own.first_tap)
+    table, weights = filters.table, filters.weights
+    height, width, tiled = table[number, _ROWS], table[number, _COLUMNS], table[number, _TILED]
     down, across = rows - height + 1, columns - width + 1
     run, planes = simd.run_length(), filters.groups[-1, 0] + 1
     plain = mirrored = 0
@@ -113,7 +119,7 @@ def _glance(
                 ahead[0] += _LINE
 
             shared = opposed = even = uneven = simd.no_sums()
-            tap = first_tap
+            tap = np.uint64(table[number, _FIRST_TAP])
             for group in range(tiled):
                 odd, corner = filters.odd[number, group], (group * rows + top) * columns + start
                 for column in range((width + 1) // 2):
@@ -152,44 +158,53 @@ def _note(
 
 
 @inner_kernel
-def _lift(form: Any, chance: np.float32) -> np.float32:
+def _lift(forms: Floats, probe: int, chance: np.float32) -> np.float32:
     """Return what turns a scaled first sum into the most that its window may score."""
-    target = np.float32(0) if np.isnan(form.target) else form.target
-    return np.float32(form.first_bias - target - form.luck * chance)
+    target = np.float32(0) if np.isnan(forms[probe, _TARGET]) else forms[probe, _TARGET]
+    return np.float32(forms[probe, _FIRST_BIAS] - target - forms[probe, _LUCK] * chance)
 
 
 @inner_kernel
-def _bar(forms: Table, probe: int, chance: np.float32, floors: Floats, scores: Floats) -> Any:
+def _bar(filters: Filters, probe: int, chance: np.float32, floors: Floats, scores: Floats) -> Any:
     """Return a first sum at which no window of a probe, if there is one, can be kept."""
     if probe < 0:
         return np.int32(_HUGE)
-    form = forms[probe]
-    least = max(floors[form.query], scores[form.query, 0])
-    needed = (least - _lift(form, chance)) / form.first_scale
+    query, forms = filters.owners[probe], filters.forms
+    least = max(floors[query], scores[query, 0])
+    needed = (least - _lift(forms, probe, chance)) / forms[probe, _FIRST_SCALE]
     return np.int32(min(max(needed - 2, -_HUGE), _HUGE))
 
 
 @inner_kernel
 def _consider(
-    cells: Words, energies: Doubles, grid: Grid, filters: Filters, own: Any, probe: int,
+    cells: Words, energies: Doubles, grid: Grid, filters: Filters, number: int, probe: int,
     hopeful: Ints, chance: np.float32, floors: Floats, scores: Floats, places: Ints,
 ) -> None:  # fmt: skip
     """The second stage: add the listed windows' other groups, and keep the best."""
     level, rows, columns = grid
-    form, weights = filters.forms[probe], filters.weights
-    height, width, tiled, later = own.rows, own.columns, own.tiled, own.scanned - own.tiled
-    query, first_scale, lift = form.query, form.first_scale, _lift(form, chance)
-    scale, bias, norm, target = form.scale, form.bias, form.norm, form.target
-    handicap, floor, worst = form.luck * chance, floors[query], scores[query, 0]
-    first_row, stride = form.first_row, -(-width // LONGEST_RUN) * LONGEST_RUN
+    table, forms, weights, query = (
+        filters.table,
+        filters.forms,
+        filters.weights,
+        filters.owners[probe],
+    )
+    height, width = table[number, _ROWS], table[number, _COLUMNS]
+    first_scale, lift = forms[probe, _FIRST_SCALE], _lift(forms, probe, chance)
+    scale, bias = forms[probe, _SCALE], forms[probe, _BIAS]
+    norm, target = forms[probe, _NORM], forms[probe, _TARGET]
+    handicap, floor, worst = forms[probe, _LUCK] * chance, floors[query], scores[query, 0]
+    first_row, stride = filters.starts[probe], -(-width // LONGEST_RUN) * LONGEST_RUN
+    tiled, later = table[number, _TILED], table[number, _SCANNED] - table[number, _TILED]
     for window in range(len(hopeful)):
         y, x, total = hopeful[window, 0], hopeful[window, 1], np.float32(hopeful[window, 2])
         bound = total * first_scale + lift
         if bound <= worst:
             continue
         for group in range(later):
-            at = ((tiled + group) * rows + y) * columns + x
-            tap = first_row + group * height * stride
+            at, tap = (
+                ((tiled + group) * rows + y) * columns + x,
+                first_row + group * height * stride,
+            )
             total += _dot(cells, at, columns, weights, tap, height, width, stride)
         score = total * scale + bias
         if norm > 0:
