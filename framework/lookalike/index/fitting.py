@@ -122,9 +122,10 @@ def store_background(
     sample : `Manifest.background_sample`, unless the user asked for them
     """
     manifest = snapshot.manifest
-    manifest.background = statistics and write_bundle(
-        snapshot.root, "background", {"mean": statistics.mean, "offsets": statistics.offsets}
-    )
+    manifest.background = None
+    if statistics:
+        arrays = {"mean": statistics.mean, "offsets": statistics.offsets}
+        manifest.background = write_bundle(snapshot.root, "background", arrays)
     manifest.background_pages, manifest.background_sample = snapshot.pages, sample
     write_manifest(snapshot.root, manifest)
 
