@@ -223,6 +223,7 @@ def test_a_second_writer_is_refused_and_a_stopped_one_resumes(folder, name):
     assert_clean(folder)
 
 
+@pytest.mark.filterwarnings("ignore:.*is not finished")
 def test_searches_during_updates_see_a_whole_index(folder, monkeypatch):
     monkeypatch.setattr(writer, "SEGMENT_BYTES", 60_000)
     index = build(folder)

@@ -23,6 +23,8 @@ def score_in_full(
         if template.rescore is None:
             linear.append((template, at))
             continue
+        # BLAS rounds by a row's place in its batch, and shortlists come in any order.
+        at = at[np.lexsort([windows[key][at] for key in ("x", "y", "level")])]
         for some in np.array_split(at, -(-len(at) // _CUT_AT_ONCE)):
             scores[some] = template.rescore(stored.cut(segment, windows.take(some), template.shape))
     if not linear:
