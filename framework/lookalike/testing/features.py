@@ -37,7 +37,8 @@ def check_feature(feature: Feature | str) -> None:
     with serial_blas:
         _check_cells(plugin, pictures)
         check_steady(plugin, "cells", lambda copy, case: copy.cells(pictures[case]), len(pictures))
-        _check_pyramid(plugin)
+        _check_pyramid(plugin, "pyramid")
+        _check_pyramid(plugin, "query_pyramid")
         if traits.mirror:
             _check_mirror(plugin, traits.mirror)
     with promise(plugin, "its identity is text, and the same in every copy"):
@@ -88,17 +89,17 @@ def _check_cells(feature: Feature, pictures: list[Bytes]) -> None:
             require_finite(grid)
 
 
-def _check_pyramid(feature: Feature) -> None:
+def _check_pyramid(feature: Feature, method: str) -> None:
     traits, pixels = feature.traits, np.asarray(scene(0, (203, 149)))
-    shapes = traits.shapes(203, 149)
-    with promise(feature, "`pyramid` returns finite float32 cells for each shape that is asked"):
-        grids = feature.pyramid(pixels, shapes)
+    shapes, pyramid = traits.shapes(203, 149), getattr(feature, method)
+    with promise(feature, f"`{method}` returns finite float32 cells for each shape that is asked"):
+        grids = pyramid(pixels, shapes)
         require(len(grids) == len(shapes), f"got {len(grids)} grids for {len(shapes)} shapes")
         for grid, shape in zip(grids, shapes, strict=True):
             _require_grid(grid, shape, traits)
             require_finite(grid)
-    with promise(feature, "`pyramid` gives the same result for the same input"):
-        for grid, again in zip(grids, feature.pyramid(pixels, shapes), strict=True):
+    with promise(feature, f"`{method}` gives the same result for the same input"):
+        for grid, again in zip(grids, pyramid(pixels, shapes), strict=True):
             require_same(grid, again)
 
 
