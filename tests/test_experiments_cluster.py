@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from lookalike import Index, LookalikeError, Registry
+from lookalike.cluster.placing import place
 from lookalike.detection import Detector, render, sweeping
 from lookalike.evaluation import evaluate
 from support import run
@@ -52,11 +53,16 @@ def test_a_run_on_workers_is_resumed_on_threads(farm, new, detector, found, tmp_
     assert not list(tmp_path.iterdir())
 
 
-def test_a_worker_that_dies_during_detection_changes_nothing(farm, new, detector):
+def test_a_worker_that_dies_during_detection_changes_nothing(farm, new, detector, monkeypatch):
     class Fatal(Registry):
         def resolve(self, kind, spec):
             return FatalExact() if spec == "exact" else super().resolve(kind, spec)
 
+    def on_the_doomed(segments, slots):
+        """Segments have random names, so by their hashes it might get none."""
+        return place(segments, [slot for slot in slots if slot.name == "doomed"] or slots)
+
+    monkeypatch.setattr("lookalike.cluster.runner.place", on_the_doomed)
     exact = Detector(replace(detector._contents, searcher="exact"))
     with farm.worker("doomed") as doomed:
         far = exact.detect(Index(new[1].path, registry=Fatal(), scheduler=farm.client))
