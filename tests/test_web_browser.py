@@ -69,6 +69,14 @@ def draw(page, box, width=400):
     expect(page.locator(".hit").first).to_be_visible()
 
 
+def settled(page):
+    """Wait for all of a search's cards. The first row comes a frame before the rest."""
+    for _ in range(5):
+        expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+        expect(page.locator("#hits.old")).to_have_count(0)
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done, 20)))")
+
+
 def drawn(page):
     return Box(*map(int, re.findall(r"\d+", page.locator("#numbers").text_content())))
 
@@ -132,11 +140,12 @@ def test_collected_boxes_hold_still_and_are_downloaded_as_marked(page, site, arc
     expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
     expect(cards).to_have_count(4)  # another has taken its place
     page.get_by_role("button", name="Forget all").click()
-    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    settled(page)
     first = download(page)[0]
     cards.first.locator(".right").click()
     page.get_by_label("Collect boxes").check()
     expect(card(page, first["image"]).locator(".right[aria-pressed=true]")).to_have_count(0)
+    settled(page)
     expect(cards).to_have_count(4)
 
     searches, names = [], cards.locator(".name").all_text_contents()
