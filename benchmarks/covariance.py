@@ -12,12 +12,12 @@ from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_limits
 
 from lookalike import Floats
-from lookalike.background.covariance import draw, in_chunks, moments
-from lookalike.background.full import WINDOWS, Full
-from lookalike.cpus import usable_cpus
-from lookalike.index.snapshot import Snapshot
-from lookalike.progress import silent
-from lookalike.search.scope import Scope
+from lookalike.compute.threads import usable_cpus
+from lookalike.core.progress import silent
+from lookalike.statistics.covariance import draw, in_chunks, moments
+from lookalike.statistics.full import WINDOWS, Full
+from lookalike.store.scope import Scope
+from lookalike.store.snapshot import Snapshot
 from measuring import lookalike
 
 SHAPE = (10, 10)

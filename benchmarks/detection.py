@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from lookalike import Background, Index, Probe, Quota, Searcher
-from lookalike.background.choosing import choose_statistics
-from lookalike.cpus import serial_blas, usable_cpus
+from lookalike.compute.threads import serial_blas, usable_cpus
+from lookalike.core.progress import silent
 from lookalike.detection.ensemble import mirror_of
-from lookalike.progress import silent
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
-from lookalike.search.scope import Scope
+from lookalike.statistics.selection import choose_statistics
+from lookalike.store.scope import Scope
 from peers import conv2d
 
 SHAPE = (9, 13)

@@ -19,10 +19,10 @@ import torch
 from PIL import Image
 
 import lookalike
-from lookalike.cpus import serial_blas
-from lookalike.progress import silent
-from lookalike.samples import sample_pictures
-from lookalike.search.search import Search
+from lookalike.compute.threads import serial_blas
+from lookalike.core.progress import silent
+from lookalike.demo import sample_pictures
+from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
 from lookalike_plugins.devices import best_device
 

@@ -17,9 +17,9 @@ import transformers
 from PIL import Image
 
 import lookalike
-from lookalike.cpus import serial_blas
-from lookalike.progress import silent
-from lookalike.search.search import Search
+from lookalike.compute.threads import serial_blas
+from lookalike.core.progress import silent
+from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
 from lookalike_plugins.features.dinov2 import Dinov2
 from lookalike_plugins.features.dinov2.checkpoint import locate

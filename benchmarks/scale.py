@@ -21,7 +21,7 @@ import psutil
 from PIL import Image
 
 import lookalike
-from lookalike.search.scope import Scope
+from lookalike.store.scope import Scope
 from timing import warm_seconds
 
 FOLDER = 10_000

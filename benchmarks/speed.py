@@ -24,12 +24,12 @@ from threadpoolctl import threadpool_limits
 
 import lookalike
 from lookalike import simd
-from lookalike.background.stationary import Stationary
-from lookalike.cpus import usable_cpus
-from lookalike.progress import silent
-from lookalike.resizing import resize
-from lookalike.search.search import Search
+from lookalike.compute.resizing import resize
+from lookalike.compute.threads import usable_cpus
+from lookalike.core.progress import silent
+from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
+from lookalike.statistics.stationary import Stationary
 from peers import PEERS, matrix_product
 from timing import warm_seconds
 

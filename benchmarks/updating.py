@@ -17,9 +17,9 @@ import typer
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from lookalike import Box, Index, LookalikeError, overlaps
-from lookalike.cpus import usable_cpus
-from lookalike.index import writer
-from lookalike.index.manifest import read_manifest
+from lookalike.compute.threads import usable_cpus
+from lookalike.indexing import writer
+from lookalike.store.manifest import read_manifest
 from measuring import lookalike
 
 app = typer.Typer(help=__doc__)

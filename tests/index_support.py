@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from lookalike import Feature, Index, Registry, Traits, option
-from lookalike.index.manifest import read_manifest
-from lookalike.index.snapshot import Snapshot
+from lookalike.store.manifest import read_manifest
+from lookalike.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

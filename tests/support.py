@@ -3,11 +3,15 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-from lookalike.pictures.reading import open_pages
+from lookalike.pictures.reader import open_pages
 from lookalike.testing.pictures import FACE, QUERY, SCENES, Planted, photo, plant, scene
 
 __all__ = ["FACE", "QUERY", "SCENES", "Planted", "photo", "plant", "scene"]
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
 
 
 def run(*words, **options):

@@ -21,16 +21,17 @@ from hypothesis import strategies as st
 
 from index_support import Shades, build, cells, fill, pattern, put, stop_after
 from lookalike import Index, LookalikeError, Quota, Registry, make_windows
-from lookalike.cluster import checking, connect, connection, tasks
-from lookalike.cluster.placing import Slot, place
-from lookalike.errors import DamageError
-from lookalike.index import bundles, segment, staging, writer
-from lookalike.index.manifest import DESK, read_manifest
-from lookalike.progress import silent
-from lookalike.search.merging import joined, leaders
-from lookalike.search.scope import Scope
-from lookalike.search.search import Search
+from lookalike.compute.cluster import connect, connection, requirements, tasks
+from lookalike.compute.cluster.placement import Slot, place
+from lookalike.core.errors import DamageError
+from lookalike.core.progress import silent
+from lookalike.indexing import staging, writer
+from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
+from lookalike.search.shortlists import joined, leaders
+from lookalike.store import bundles, segment
+from lookalike.store.manifest import DESK, read_manifest
+from lookalike.store.scope import Scope
 from lookalike_plugins.searchers.dense import Exact
 from support import FACE, QUERY, run
 
@@ -211,7 +212,7 @@ def test_tasks_that_run_twice_leave_nothing_behind(farm, shades, tmp_path, monke
 
 CLIENT = """
 import sys
-from lookalike.index import writer
+from lookalike.indexing import writer
 from test_cluster import GatedShades, build
 
 writer.SEGMENT_BYTES = 4000
@@ -391,7 +392,7 @@ def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_pa
         farm.client.run(forbid, tmp_path, os.W_OK, workers=bare)
         refused("cannot write to", build, *fresh, feature="hog", scheduler=farm.client)
         farm.client.run(forbid, shades.folder.parent, os.R_OK, workers=bare)
-        farm.client.run(lambda: checking._MET.clear())
+        farm.client.run(lambda: requirements._MET.clear())
         refused("cannot see the index", search, on(farm.client, shades))
         refused("cannot see the collection", build, *fresh, feature="hog", scheduler=farm.client)
 
@@ -404,7 +405,7 @@ def test_no_worker_is_blamed_for_a_damaged_index(farm, shades, tmp_path):
 
 
 def test_a_cluster_without_workers_or_scheduler_is_not_waited_for(shades, tmp_path, monkeypatch):
-    monkeypatch.setattr("lookalike.cluster.connection.PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("lookalike.compute.cluster.connection.PATIENCE_SECONDS", 0.2)
     with ExitStack() as stack:
         lone = Farm(stack, tmp_path)
         index = on(lone.address, shades)
@@ -433,7 +434,7 @@ def test_an_unreachable_scheduler_is_one_line(index, listens):
 
 FAULTS = """
 import resource, numpy
-from lookalike.cluster.tasks import _reuse_freed_memory
+from lookalike.compute.cluster.tasks import _reuse_freed_memory
 
 for prepare in (tuple, _reuse_freed_memory):
     prepare()

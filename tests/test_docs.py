@@ -11,7 +11,7 @@ import typer
 
 import lookalike
 from lookalike.cli import app
-from lookalike.samples import build_demo
+from lookalike.demo import build_demo
 from support import QUERY, run, write_set
 
 ROOT = Path(__file__).parents[1]

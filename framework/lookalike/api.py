@@ -8,29 +8,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
-from lookalike.cluster import Scheduler, connect
-from lookalike.cpus import usable_cpus
-from lookalike.errors import DamageError, LookalikeError, LookalikeWarning
-from lookalike.feature import Feature
-from lookalike.index import manifest as manifests
-from lookalike.index.fitting import store_background
-from lookalike.index.reconciling import Changes
-from lookalike.index.snapshot import Snapshot
-from lookalike.index.update import update
-from lookalike.index.writer import writing
-from lookalike.info import Info, describe
-from lookalike.model import Model
-from lookalike.progress import Progress, silent
-from lookalike.registry import Registry
-from lookalike.searcher import Searcher
+from lookalike.compute.cluster import Scheduler, connect
+from lookalike.compute.threads import usable_cpus
+from lookalike.core.errors import DamageError, LookalikeError, LookalikeWarning
+from lookalike.core.progress import Progress, silent
+from lookalike.indexing.reconciler import Changes
+from lookalike.indexing.training import store_background
+from lookalike.indexing.update import update
+from lookalike.indexing.writer import writing
+from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.model import Model
+from lookalike.interfaces.registry import Registry
+from lookalike.interfaces.searcher import Searcher
+from lookalike.store import manifest as manifests
+from lookalike.store.info import Info, describe
+from lookalike.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from lookalike.boxes import BoxLike
-    from lookalike.hits import Hits
-    from lookalike.pictures.reading import PictureLike
-    from lookalike.search.examining import Examination
-    from lookalike.search.query import Query
-    from lookalike.search.search import OnError
+    from lookalike.core.boxes import BoxLike
+    from lookalike.core.hits import Hits
+    from lookalike.core.queries import PictureLike, Query
+    from lookalike.search.examination import Examination
+    from lookalike.search.pipeline import OnError
     from lookalike.search.settings import Options, Settings
 
 PathLike = str | os.PathLike[str]
@@ -141,8 +140,8 @@ class Index:
         on_error : is told of each query that cannot be searched, while the others go on
         negatives_from : the collection that models learn the background from, if not this one
         """
-        from lookalike.search.query import as_queries
-        from lookalike.search.search import Search
+        from lookalike.core.queries import as_queries
+        from lookalike.search.pipeline import Search
         from lookalike.search.settings import Settings
 
         queries, settings = as_queries(query, box, page), Settings(**options)
@@ -168,8 +167,8 @@ class Index:
         **options: "Unpack[Options]",
     ) -> "Examination":
         """Return the template that `search` would use, to draw it or to explain its hits."""
-        from lookalike.search.query import as_queries
-        from lookalike.search.search import Search
+        from lookalike.core.queries import as_queries
+        from lookalike.search.pipeline import Search
         from lookalike.search.settings import Settings
 
         (asked,) = as_queries(query, box, page)
@@ -198,9 +197,9 @@ class Index:
         shape : fit instead the full covariance of these rows and columns, for `background="full"`
         windows : how many to sample for that; by default, as many as a search would
         """
-        from lookalike.background.estimating import estimate
-        from lookalike.background.full import Full
-        from lookalike.background.stationary import save_generic
+        from lookalike.statistics.estimation import estimate
+        from lookalike.statistics.full import Full
+        from lookalike.statistics.stationary import save_generic
 
         if shape and (pictures is not None or export):
             raise LookalikeError("--shape takes --windows, and neither --pictures nor --export.")

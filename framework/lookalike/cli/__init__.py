@@ -8,18 +8,9 @@ from typing import Annotated, cast
 
 import typer
 
-from lookalike.cli import (
-    demo,
-    describing,
-    detecting,
-    evaluating,
-    explaining,
-    indexing,
-    searching,
-    serving,
-)
+from lookalike.cli import demo, detect, evaluate, explain, index, info, search, serve
 from lookalike.cli.console import note, show_notices
-from lookalike.errors import LookalikeError
+from lookalike.core.errors import LookalikeError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -29,17 +20,17 @@ app = typer.Typer(
 )
 for _command in (
     demo.demo,
-    indexing.index,
-    searching.search,
-    serving.serve,
-    explaining.explain,
-    evaluating.evaluate,
-    indexing.background,
-    describing.info,
-    describing.plugins,
+    index.index,
+    search.search,
+    serve.serve,
+    explain.explain,
+    evaluate.evaluate,
+    index.background,
+    info.info,
+    info.plugins,
 ):
     app.command()(_command)
-app.add_typer(detecting.app, name="detect")
+app.add_typer(detect.app, name="detect")
 
 
 def _show_version(wanted: bool) -> None:

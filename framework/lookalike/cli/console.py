@@ -1,6 +1,7 @@
 """Results, progress and notes on the console, and the options that commands share."""
 
 import logging
+import re
 import sys
 import threading
 import time
@@ -12,13 +13,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lookalike.errors import LookalikeWarning
-from lookalike.export.names import printable
+from lookalike.core.errors import LookalikeWarning
+from lookalike.output.names import printable
 
 if TYPE_CHECKING:
     import rich.progress
 
-    from lookalike.progress import Progress
+    from lookalike.core.progress import Progress
 
 IndexOption = Annotated[
     Path | None,
@@ -34,12 +35,26 @@ SchedulerOption = Annotated[
     typer.Option(metavar="ADDRESS", help="A dask scheduler, whose workers then do the heavy work."),
 ]
 
+_FLAGS = {"path": "index", "angles": "rotate", "refiners": "refiner", "labels": "label"}
+"""The parameters whose flags have other names."""
 _PATIENCE = 0.5  # seconds before a bar appears
 
 
 def note(text: str) -> None:
     """Print a line that is not a result. File names in it cannot steer the terminal."""
-    print(printable(text), file=sys.stderr)
+    print(printable(with_flags(text)), file=sys.stderr)
+
+
+def with_flags(text: str) -> str:
+    """Return a library's message with flags in place of parameters: `top=5` becomes --top 5."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = _FLAGS.get(match[1], match[1]).replace("_", "-"), match[2].strip("'")
+        return {"True": f"--{name}", "False": f"--no-{name}"}.get(
+            value, f"--{name} {value}".strip()
+        )
+
+    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, text)
 
 
 def write_output(content: bytes) -> None:

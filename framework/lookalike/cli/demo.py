@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from lookalike.cli.console import counted, note, progress_bar
-from lookalike.cli.searching import deliver
-from lookalike.cli.serving import OpenOption, PortOption, run_server
+from lookalike.cli.search import deliver
+from lookalike.cli.serve import OpenOption, PortOption, run_server
 
 
 def demo(
@@ -21,7 +21,7 @@ def demo(
     browser: OpenOption = True,
 ) -> None:
     """Try it on some photographs that are installed already."""
-    from lookalike.samples import build_demo
+    from lookalike.demo import build_demo
 
     with progress_bar() as progress:
         index, queries = build_demo(folder, progress)

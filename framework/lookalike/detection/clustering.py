@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.arrays import Floats
+from lookalike.core.arrays import Floats
 
 Members = NDArray[np.int8]
 """(clusters, exemplars): 1 for a member, -1 for one that is mirrored first, and otherwise 0."""

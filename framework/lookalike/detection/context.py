@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.arrays import Doubles, Floats, Ints, Table
-from lookalike.compiling import kernel
+from lookalike.compute.compiler import kernel
+from lookalike.compute.suppression import suppress
+from lookalike.core.arrays import Doubles, Floats, Ints, Table
 from lookalike.detection.ensemble import Ensemble
-from lookalike.detection.sweeping import Responses
+from lookalike.detection.sweep import Responses
 from lookalike.search.scanner import picture_keys
-from lookalike.suppression import suppress
 
 _SAME = 0.6
 """The overlap above which two responses are one candidate."""

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from lookalike import export
-from lookalike.arrays import Table
+from lookalike import formats
+from lookalike.core.arrays import Table
+from lookalike.core.hits import Hit, Hits
 from lookalike.detection.context import shaped_like
-from lookalike.detection.storing import Contents
+from lookalike.detection.storage import Contents
 from lookalike.evaluation.sets import LabelledBox
-from lookalike.export import tables, writing
-from lookalike.export.labels import coco
-from lookalike.export.names import printable
-from lookalike.hits import Hit, Hits
+from lookalike.formats import tables
+from lookalike.formats.datasets import coco
+from lookalike.output import writer
+from lookalike.output.names import printable
 from lookalike.search.matches import whole_pixels
 from lookalike.search.scanner import Scanner, picture_keys
-from lookalike.search.scope import groups
+from lookalike.store.scope import groups
 
 _PLACE = ("image", "x", "y", "width", "height", "score", "page", "path", "mirrored")
 _EXEMPLAR = ("exemplar", "exemplar_x", "exemplar_y", "exemplar_width", "exemplar_height")
@@ -114,8 +115,8 @@ def render(detections: Sequence[Detection], format: str, labels: Sequence[str] =
 
     labels : every class, so that their numbers do not depend on which were found
     """
-    write = _NAMING_EXEMPLARS.get(export.format_for(None, format))
-    return write(detections, labels) if write else export.render(Hits(detections, labels), format)
+    write = _NAMING_EXEMPLARS.get(formats.format_for(None, format))
+    return write(detections, labels) if write else formats.render(Hits(detections, labels), format)
 
 
 def save(
@@ -126,9 +127,9 @@ def save(
 ) -> list[str]:
     """Write what `render` gives, and return a note on each thing left out."""
     output = Path(output)
-    format = export.format_for(output, format)
+    format = formats.format_for(output, format)
     if format not in _NAMING_EXEMPLARS:
-        return export.save(Hits(detections, labels), output, format)
-    with writing.explaining(output):
-        writing.write_file(output, render(detections, format, labels))
+        return formats.save(Hits(detections, labels), output, format)
+    with writer.explaining(output):
+        writer.write_file(output, render(detections, format, labels))
     return []

@@ -9,27 +9,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lookalike.api import Index, PathLike
-from lookalike.arrays import Table
-from lookalike.background.choosing import choose_statistics
-from lookalike.cpus import serial_blas
-from lookalike.detection import storing
-from lookalike.detection.building import fit_ensemble, held_out
+from lookalike.compute.threads import serial_blas
+from lookalike.core.arrays import Table
+from lookalike.core.errors import LookalikeError
+from lookalike.core.progress import Progress, silent
+from lookalike.detection import storage
 from lookalike.detection.detections import Detection, described
 from lookalike.detection.exemplars import Truth
 from lookalike.detection.journal import Journal
 from lookalike.detection.rescoring import Rescoring, learn
-from lookalike.detection.sweeping import Sweep
-from lookalike.errors import LookalikeError
+from lookalike.detection.sweep import Sweep
+from lookalike.detection.training import fit_ensemble, held_out
 from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.metrics import ScoredBox, average_precisions
 from lookalike.evaluation.sets import LabelledSet
-from lookalike.index.snapshot import Snapshot
-from lookalike.progress import Progress, silent
-from lookalike.search.preparing import prepare
+from lookalike.interfaces.searcher import Searcher
+from lookalike.search.preparation import prepare
 from lookalike.search.scanner import Scanner
-from lookalike.search.scope import Part, Scope
 from lookalike.search.settings import as_list
-from lookalike.searcher import Searcher
+from lookalike.statistics.selection import choose_statistics
+from lookalike.store.scope import Part, Scope
+from lookalike.store.snapshot import Snapshot
 
 CLUSTERS = 16
 _FAINTEST = 0.002
@@ -60,7 +60,7 @@ class Detector:
     that was opened with a `scheduler` does the work on its cluster.
     """
 
-    def __init__(self, contents: storing.Contents) -> None:
+    def __init__(self, contents: storage.Contents) -> None:
         self._contents = contents
 
     @classmethod
@@ -85,7 +85,7 @@ class Detector:
         indexed, journal = Indexed(index, labelled), _journal(resume)
         indexed.gaps()  # raises if the index is not of this set
 
-        def build(snapshot: Snapshot) -> storing.Contents:
+        def build(snapshot: Snapshot) -> storage.Contents:
             truth = Truth.of(labelled, indexed.names, snapshot)
             classes = truth.classes(as_list(labels))
             scanner = _scanner(truth.scope, searcher, index, progress)
@@ -95,7 +95,7 @@ class Detector:
             ensemble = replace(ensemble, families=[each.coarsened() for each in ensemble.families])
             feature, objects = snapshot.feature, list(truth.objects)
             pictures = np.sort(truth.scope.table["digest"])
-            return storing.Contents(
+            return storage.Contents(
                 feature.spec,
                 feature.identity,
                 searcher,
@@ -114,11 +114,11 @@ class Detector:
     @classmethod
     def load(cls, path: PathLike) -> "Detector":
         """Return the detector that `save` wrote."""
-        return cls(storing.read(Path(path).expanduser()))
+        return cls(storage.read(Path(path).expanduser()))
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, which needs neither the set nor the index again."""
-        storing.write(Path(path).expanduser(), self._contents)
+        storage.write(Path(path).expanduser(), self._contents)
 
     @property
     def labels(self) -> list[str]:

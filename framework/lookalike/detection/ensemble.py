@@ -7,19 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from lookalike.arrays import Flags, Floats, Ints, Table
-from lookalike.background.background import Background
-from lookalike.cpus import parallel
+from lookalike.compute.threads import parallel
+from lookalike.core.arrays import Flags, Floats, Ints, Table
+from lookalike.core.errors import LookalikeError
 from lookalike.detection.families import Family
-from lookalike.errors import LookalikeError
-from lookalike.index.codec import Codec
-from lookalike.index.encoding import Encoder
-from lookalike.index.snapshot import Snapshot
-from lookalike.model import Template
+from lookalike.indexing.encoder import Encoder
+from lookalike.interfaces.model import Template
+from lookalike.interfaces.searcher import Probe
+from lookalike.search.background import Background
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
-from lookalike.search.scope import groups
-from lookalike.searcher import Probe
+from lookalike.store.codec import Codec
+from lookalike.store.scope import groups
+from lookalike.store.snapshot import Snapshot
 
 _LUCK = 1.0
 _OWN_VOICE = 3

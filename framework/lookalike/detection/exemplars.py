@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Floats, Ints, Shape, Table
-from lookalike.errors import LookalikeError
+from lookalike.core.arrays import Doubles, Floats, Ints, Shape, Table
+from lookalike.core.errors import LookalikeError
+from lookalike.core.queries import SMALLEST_BOX
 from lookalike.evaluation.sets import LabelledBox, LabelledSet
-from lookalike.index.snapshot import Snapshot
-from lookalike.index.warping import warped_windows
-from lookalike.search.query import SMALLEST_BOX
+from lookalike.interfaces.searcher import WINDOW
 from lookalike.search.scanner import picture_keys
-from lookalike.search.scope import Scope, groups
-from lookalike.searcher import WINDOW
+from lookalike.store.scope import Scope, groups
+from lookalike.store.snapshot import Snapshot
+from lookalike.store.windows import warped_windows
 
 MOST_A_CLASS = 5000
 

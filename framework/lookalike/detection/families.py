@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.arrays import Flags, Floats, Ints, Shape
-from lookalike.background.background import Background
+from lookalike.core.arrays import Flags, Floats, Ints, Shape
+from lookalike.core.traits import Traits
 from lookalike.detection.clustering import Members, cluster, summed
 from lookalike.detection.exemplars import Truth
-from lookalike.feature import Traits
-from lookalike.searcher import Probe
+from lookalike.interfaces.searcher import Probe
+from lookalike.search.background import Background
 
 _ASPECT_STEP = math.log(2) / 2
 _REACH = 1.0

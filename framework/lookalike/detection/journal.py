@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.arrays import Table
-from lookalike.detection.storing import DAMAGED
-from lookalike.export.writing import write_file
+from lookalike.core.arrays import Table
+from lookalike.detection.storage import DAMAGED
+from lookalike.output.writer import write_file
 from lookalike.search.scanner import Scanner
-from lookalike.search.scope import Part
+from lookalike.store.scope import Part
 
 _PART_PICTURES = 256
 _FEWEST_PARTS = 16

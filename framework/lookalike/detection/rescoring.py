@@ -6,20 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Flags, Floats, Ints, Table
-from lookalike.boxes import overlaps
+from lookalike.compute.suppression import suppress
+from lookalike.core.arrays import Doubles, Flags, Floats, Ints, Table
+from lookalike.core.boxes import overlaps
+from lookalike.core.progress import Progress
 from lookalike.detection.context import Candidates, candidates, scenes_of
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.exemplars import Truth
-from lookalike.detection.sweeping import Responses
+from lookalike.detection.sweep import Responses
 from lookalike.evaluation.metrics import OVERLAP
-from lookalike.index.snapshot import Snapshot
-from lookalike.progress import Progress
+from lookalike.interfaces.searcher import WINDOW
 from lookalike.search.matches import OVERLAP as SEPARATE
 from lookalike.search.scanner import picture_keys
-from lookalike.search.scope import groups
-from lookalike.searcher import WINDOW
-from lookalike.suppression import suppress
+from lookalike.store.scope import groups
+from lookalike.store.snapshot import Snapshot
 
 _FEWEST = 20
 """Objects found again, and wrong candidates, without which a class learns nothing."""

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lookalike.boxes import Box
+from lookalike.core.boxes import Box
 from lookalike.evaluation.sets import (
     Finder,
     Frame,

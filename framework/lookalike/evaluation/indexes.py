@@ -11,18 +11,18 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from lookalike.api import Index, default_location
-from lookalike.cluster import Scheduler, connect
-from lookalike.errors import LookalikeError
+from lookalike.compute.cluster import Scheduler, connect
+from lookalike.core.errors import LookalikeError
+from lookalike.core.locations import cache_folder
+from lookalike.core.progress import Progress
 from lookalike.evaluation.sets import LabelledSet, shortfall
-from lookalike.export.names import slug
-from lookalike.feature import Feature
-from lookalike.index.catalogue import Version
-from lookalike.index.manifest import is_vacant
-from lookalike.index.segment import digest_of
-from lookalike.index.snapshot import Snapshot
-from lookalike.places import cache_folder
-from lookalike.progress import Progress
-from lookalike.registry import Registry
+from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.registry import Registry
+from lookalike.output.names import slug
+from lookalike.pictures.identity import digest_of
+from lookalike.store.catalogue import Version
+from lookalike.store.manifest import is_vacant
+from lookalike.store.snapshot import Snapshot
 
 _log = logging.getLogger("lookalike")
 

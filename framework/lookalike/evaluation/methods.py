@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lookalike.errors import LookalikeError
-from lookalike.feature import Feature
-from lookalike.model import Model
-from lookalike.plugin import suggest
-from lookalike.registry import Registry
+from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.model import Model
+from lookalike.interfaces.plugin import suggest
+from lookalike.interfaces.registry import Registry
+from lookalike.interfaces.searcher import Searcher
 from lookalike.search.settings import Settings
-from lookalike.searcher import Searcher
 
 NEGATIVES = ("training", "other-classes", "gallery")
 _SWITCHES = ("mirror", "refine")

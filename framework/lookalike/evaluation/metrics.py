@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lookalike.arrays import Doubles, Ints
-from lookalike.boxes import Box, overlaps
+from lookalike.core.arrays import Doubles, Ints
+from lookalike.core.boxes import Box, overlaps
 from lookalike.evaluation.sets import LabelledBox
 
 OVERLAP = 0.5

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from lookalike.boxes import Box
-from lookalike.errors import LookalikeError
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError
 from lookalike.evaluation.sets import (
     Finder,
     LabelledBox,
@@ -15,9 +15,9 @@ from lookalike.evaluation.sets import (
     picture_folder,
     shortfall,
 )
-from lookalike.plugin import suggest
-from lookalike.queries_file import read_queries
-from lookalike.spreadsheet import Row, read_table
+from lookalike.formats.queries import read_queries
+from lookalike.formats.spreadsheet import Row, read_table
+from lookalike.interfaces.plugin import suggest
 
 
 def read_objects(path: Path, images: Path | None) -> LabelledSet:

@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-from lookalike.boxes import Box
-from lookalike.errors import LookalikeError
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError
+from lookalike.core.queries import Example, Query
 from lookalike.evaluation.sets import (
     Finder,
     LabelledQuery,
@@ -13,7 +14,6 @@ from lookalike.evaluation.sets import (
     picture_folder,
     shortfall,
 )
-from lookalike.search.query import Example, Query
 
 _PREFIX = "oxc1_"
 # No file lists the distractors or the queries, so only their published numbers show a gap.

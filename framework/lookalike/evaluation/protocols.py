@@ -10,7 +10,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from lookalike.errors import LookalikeError
+from lookalike.core.errors import LookalikeError
+from lookalike.core.queries import Example, Query
 from lookalike.evaluation.metrics import (
     Curve,
     Scored,
@@ -22,7 +23,6 @@ from lookalike.evaluation.metrics import (
 )
 from lookalike.evaluation.neighbours import label_by_neighbours
 from lookalike.evaluation.sets import LabelledBox, LabelledQuery, LabelledSet
-from lookalike.search.query import Example, Query
 
 Labelled = TypeVar("Labelled", LabelledBox, LabelledQuery)
 Judgement = tuple[dict[str, float], Curve]

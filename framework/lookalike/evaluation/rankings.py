@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.boxes import Box
-from lookalike.errors import LookalikeError, LookalikeWarning
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError, LookalikeWarning
+from lookalike.core.progress import Progress
+from lookalike.core.queries import Query
 from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.methods import Method
 from lookalike.evaluation.metrics import ScoredBox, best_of_each
 from lookalike.evaluation.objects import box_in
 from lookalike.evaluation.protocols import Protocol, Trial
 from lookalike.evaluation.sets import Finder
-from lookalike.export.names import spreadsheet_text
-from lookalike.progress import Progress
-from lookalike.search.query import Query
-from lookalike.search.scope import Exactly
-from lookalike.spreadsheet import read_table
+from lookalike.formats.spreadsheet import read_table
+from lookalike.output.names import spreadsheet_text
+from lookalike.store.scope import Exactly
 
 Rankings = dict[str, list[ScoredBox]]
 """By query's name, with pictures named as the set names them."""

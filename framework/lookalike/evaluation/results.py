@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Doubles
+from lookalike.core.arrays import Doubles
 from lookalike.evaluation.metrics import Curve, Scored
 from lookalike.evaluation.protocols import Protocol, Trial
 

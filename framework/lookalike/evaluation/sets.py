@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from lookalike.boxes import Box
-from lookalike.errors import LookalikeError
-from lookalike.index.segment import digest_of
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError
+from lookalike.core.queries import Query
+from lookalike.pictures.identity import digest_of
 from lookalike.pictures.listing import list_files, plain_cause
-from lookalike.search.query import Query
 
 
 class NoPicturesError(LookalikeError):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
-from lookalike.boxes import Box
+from lookalike.core.boxes import Box
 from lookalike.evaluation.sets import (
     Finder,
     Frame,

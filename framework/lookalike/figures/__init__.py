@@ -3,8 +3,8 @@
 from lookalike.figures.cells import glyphs
 from lookalike.figures.covariance import Spectrum, uniqueness
 from lookalike.figures.explanation import Explanation, mean_window
-from lookalike.figures.saving import save_figure, save_figures
-from lookalike.figures.separating import Cloud, clouds, periphery
+from lookalike.figures.files import save_figure, save_figures
+from lookalike.figures.separation import Cloud, clouds, periphery
 
 __all__ = [
     "Cloud",

@@ -5,7 +5,7 @@ import textwrap
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lookalike.export.names import printable
+from lookalike.output.names import printable
 
 CHANCE = "#777777"
 _LETTERS_AN_INCH = 11

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from numpy.typing import ArrayLike
 
-from lookalike.arrays import Doubles
-from lookalike.feature import Traits
+from lookalike.core.arrays import Doubles
+from lookalike.core.traits import Traits
 from lookalike.figures.canvas import panel
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-from lookalike.arrays import Bytes, Floats
-from lookalike.background.gaussian import Gaussian
-from lookalike.errors import LookalikeError
-from lookalike.search.examining import Examination
+from lookalike.core.arrays import Bytes, Floats
+from lookalike.core.errors import LookalikeError
+from lookalike.search.examination import Examination
+from lookalike.statistics.gaussian import Gaussian
 
 MOST_DIMENSIONS = 8192
 _PATCH = 3

@@ -13,15 +13,16 @@ from matplotlib.patches import Rectangle
 from PIL import Image, ImageOps
 
 from lookalike.api import Index
-from lookalike.arrays import Bytes, Floats
-from lookalike.boxes import BoxLike
-from lookalike.errors import LookalikeError
+from lookalike.core.arrays import Bytes, Floats
+from lookalike.core.boxes import BoxLike
+from lookalike.core.errors import LookalikeError
+from lookalike.core.hits import Hit, Hits
+from lookalike.core.queries import Example, PictureLike, Query, as_queries
 from lookalike.figures.canvas import CHANCE, canvas, chart, panel
 from lookalike.figures.cells import draw_cells
 from lookalike.figures.covariance import Spectrum, uniqueness
-from lookalike.hits import Hit, Hits
-from lookalike.pictures.reading import PictureLike, read_picture
-from lookalike.search.query import Example, Query, as_queries
+from lookalike.formats.originals import crop_of
+from lookalike.pictures.reader import read_picture
 from lookalike.search.settings import Options
 
 _SIDE = 400
@@ -34,7 +35,7 @@ _GAINS = LinearSegmentedColormap.from_list(
 def facing(example: Example | Hit) -> Image.Image:
     """Return a box's pixels, mirrored and turned to face the way its query does."""
     example = Example.of(example)
-    image = example.crop(_SIDE)
+    image = crop_of(example, _SIDE)
     image = ImageOps.mirror(image) if example.mirrored else image
     return image.rotate(example.angle, Image.Resampling.BICUBIC, expand=True)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from lookalike.errors import LookalikeError
+from lookalike.core.errors import LookalikeError
 from lookalike.pictures.formats import OUTPUT_MARKER, SUFFIXES
 
 # What operating systems, file servers and photo programs leave behind, in lower case.

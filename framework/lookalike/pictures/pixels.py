@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from lookalike.arrays import Bytes
+from lookalike.core.arrays import Bytes
 from lookalike.pictures.document import UnreadableError
 
 Levels = tuple[float, float]

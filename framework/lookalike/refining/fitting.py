@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike import simd
-from lookalike.arrays import Doubles, Floats
-from lookalike.compiling import inner_kernel, kernel
+from lookalike.compute.compiler import inner_kernel, kernel
+from lookalike.core.arrays import Doubles, Floats
 
 PARTS = 4
 SIDE = PARTS + 2

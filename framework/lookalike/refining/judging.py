@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookalike.arrays import Flags, Ints, Table
+from lookalike.core.arrays import Flags, Ints, Table
+from lookalike.interfaces.searcher import Probe
+from lookalike.interfaces.view import View
 from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.search.matches import Matches, boxes_of
 from lookalike.search.scanner import Scanner
-from lookalike.search.view import View
-from lookalike.searcher import Probe
 
 Pose = tuple[float, bool]
 

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Floats, Table
-from lookalike.boxes import overlaps
-from lookalike.cpus import parallel
-from lookalike.index.windows import cut
+from lookalike.compute.threads import parallel
+from lookalike.core.arrays import Doubles, Floats, Table
+from lookalike.core.boxes import overlaps
+from lookalike.interfaces.searcher import make_windows
+from lookalike.interfaces.view import Framed
 from lookalike.refining import fitting
 from lookalike.refining.refiner import Candidates, Refiner
-from lookalike.search.view import Framed
-from lookalike.searcher import make_windows
+from lookalike.store.cells import cut
 
 _REGION = 32  # cells along the side of the most that is looked at in one picture
 _TEACHERS, _LOOKED_AT = 15, 60

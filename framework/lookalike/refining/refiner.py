@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Flags, Floats, Table
-from lookalike.background.background import Background
+from lookalike.core.arrays import Doubles, Flags, Floats, Table
+from lookalike.interfaces.searcher import Probe
+from lookalike.interfaces.view import View
+from lookalike.search.background import Background
 from lookalike.search.scanner import Scanner
-from lookalike.search.view import View
-from lookalike.searcher import Probe
 
 
 class Candidates(NamedTuple):

@@ -7,11 +7,11 @@ whether it also resembles the first few hits.
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Flags, Floats, Ints, Table
-from lookalike.cpus import parallel
+from lookalike.compute.suppression import leaders, ranks_within
+from lookalike.compute.threads import parallel
+from lookalike.core.arrays import Doubles, Flags, Floats, Ints, Table
 from lookalike.refining.refiner import Candidates, Refiner
 from lookalike.search.scanner import picture_keys
-from lookalike.suppression import leaders, ranks_within
 
 _SAME_OBJECT = 0.5  # the overlap above which windows pool their evidence
 _SHARPNESS = 1.0  # a window that scores 1 less has 1 / e of the say

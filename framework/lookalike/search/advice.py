@@ -5,10 +5,10 @@ import shlex
 import subprocess
 from collections.abc import Iterator
 
-from lookalike.boxes import Box
-from lookalike.feature import SMALLEST_MIN_SIZE
-from lookalike.index.snapshot import Snapshot
-from lookalike.search.view import Patch
+from lookalike.core.boxes import Box
+from lookalike.core.traits import SMALLEST_MIN_SIZE
+from lookalike.interfaces.view import Patch
+from lookalike.store.snapshot import Snapshot
 
 _SLACK = 0.8  # an object a little under the smallest size still fills most of a window
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Ints, Table
-from lookalike.boxes import Box
-from lookalike.index.snapshot import Snapshot
+from lookalike.compute.suppression import suppress
+from lookalike.core.arrays import Doubles, Ints, Table
+from lookalike.core.boxes import Box
+from lookalike.interfaces.searcher import Probe, Quota
 from lookalike.search.scanner import Scanner, picture_keys
-from lookalike.search.scope import groups
-from lookalike.searcher import Probe, Quota
-from lookalike.suppression import suppress
+from lookalike.store.scope import groups
+from lookalike.store.snapshot import Snapshot
 
 OVERLAP = 0.3
 _WINDOWS_A_MATCH = 64  # a strong match is seen from many nearby places and scales

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookalike.arrays import Floats
-from lookalike.background.background import Background
-from lookalike.errors import LookalikeError
-from lookalike.model import Model, Template
+from lookalike.core.arrays import Floats
+from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.model import Model, Template
+from lookalike.interfaces.searcher import Probe
+from lookalike.interfaces.view import View
+from lookalike.search.background import Background
 from lookalike.search.scanner import Scanner
-from lookalike.search.view import View
-from lookalike.searcher import Probe
 
 _LEVELS_A_SIZE = 3
 

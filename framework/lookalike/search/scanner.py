@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lookalike.arrays import Ints, Shape, Table
-from lookalike.background.choosing import choose_statistics
-from lookalike.background.gaussian import Gaussian, Statistics
-from lookalike.cpus import Result
-from lookalike.index.segment import Segment
-from lookalike.index.snapshot import Snapshot
-from lookalike.progress import Progress, silent
-from lookalike.runners import Runner
-from lookalike.search.merging import best_of_each_picture, joined, leaders
-from lookalike.search.merging import picture_keys as picture_keys
-from lookalike.search.sampling import sample_windows
-from lookalike.search.scope import Part, Piece, Scope, groups
+from lookalike.compute.runners import Runner
+from lookalike.compute.threads import Result
+from lookalike.core.arrays import Ints, Shape, Table
+from lookalike.core.progress import Progress, silent
+from lookalike.interfaces.searcher import WINDOW, Batch, Probe, Quota, Searcher
 from lookalike.search.scoring import score_in_full
-from lookalike.searcher import WINDOW, Batch, Probe, Quota, Searcher
+from lookalike.search.shortlists import best_of_each_picture, joined, leaders
+from lookalike.search.shortlists import picture_keys as picture_keys
+from lookalike.statistics.gaussian import Gaussian, Statistics
+from lookalike.statistics.selection import choose_statistics
+from lookalike.store.sampling import sample_windows
+from lookalike.store.scope import Part, Piece, Scope, groups
+from lookalike.store.segment import Segment
+from lookalike.store.snapshot import Snapshot
 
 _PART_CELLS = 800_000  # a few milliseconds of scanning, so threads finish together
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lookalike.arrays import Floats, Table
-from lookalike.index import windows as stored
-from lookalike.index.segment import Segment
-from lookalike.search.scope import groups
-from lookalike.searcher import Probe
+from lookalike.core.arrays import Floats, Table
+from lookalike.interfaces.searcher import Probe
+from lookalike.store import cells as stored
+from lookalike.store.scope import groups
+from lookalike.store.segment import Segment
 
 _CUT_AT_ONCE = 4096
 

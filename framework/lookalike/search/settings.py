@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, TypedDict
 
-from lookalike.errors import LookalikeError
-from lookalike.model import Model
-from lookalike.searcher import Searcher
+from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.model import Model
+from lookalike.interfaces.searcher import Searcher
 
 MOST_PER_IMAGE = 1000
 MOST_ANGLES = 360

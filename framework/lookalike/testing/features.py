@@ -3,10 +3,11 @@
 import numpy as np
 from PIL import Image
 
-from lookalike.arrays import Bytes, Floats, Shape
-from lookalike.cpus import serial_blas
-from lookalike.feature import Feature, Traits
-from lookalike.registry import Registry
+from lookalike.compute.threads import serial_blas
+from lookalike.core.arrays import Bytes, Floats, Shape
+from lookalike.core.traits import Traits
+from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.registry import Registry
 from lookalike.testing.pictures import scene
 from lookalike.testing.promises import (
     check_plugin,

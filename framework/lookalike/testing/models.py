@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookalike.arrays import Doubles
-from lookalike.background.background import Background
-from lookalike.cpus import serial_blas
-from lookalike.model import Model, Template
-from lookalike.registry import Registry
-from lookalike.search.examining import Examination
-from lookalike.search.query import Example
+from lookalike.compute.threads import serial_blas
+from lookalike.core.arrays import Doubles
+from lookalike.core.queries import Example
+from lookalike.interfaces.model import Model, Template
+from lookalike.interfaces.registry import Registry
+from lookalike.search.background import Background
+from lookalike.search.examination import Examination
 from lookalike.testing.pictures import FACE, QUERY
 from lookalike.testing.promises import (
     check_plugin,

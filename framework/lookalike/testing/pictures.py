@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-from lookalike.boxes import Box, overlaps
-from lookalike.hits import Hit
-from lookalike.places import bundled
+from lookalike.core.boxes import Box, overlaps
+from lookalike.core.hits import Hit
+from lookalike.core.locations import bundled
 
 SCENES = (
     "coffee.png",

@@ -10,9 +10,9 @@ import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lookalike.cpus import parallel
-from lookalike.plugin import Plugin, shown
-from lookalike.registry import Registry
+from lookalike.compute.threads import parallel
+from lookalike.interfaces.plugin import Plugin, shown
+from lookalike.interfaces.registry import Registry
 
 Value = TypeVar("Value")
 Kind = TypeVar("Kind", bound=Plugin)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from lookalike.arrays import Doubles, Ints, Table
-from lookalike.cpus import serial_blas
-from lookalike.errors import LookalikeError
-from lookalike.index.segment import Segment
-from lookalike.model import Template
-from lookalike.registry import Registry
-from lookalike.search.preparing import prepare
-from lookalike.searcher import WINDOW, Batch, Searcher
+from lookalike.compute.threads import serial_blas
+from lookalike.core.arrays import Doubles, Ints, Table
+from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.model import Template
+from lookalike.interfaces.registry import Registry
+from lookalike.interfaces.searcher import WINDOW, Batch, Searcher
+from lookalike.search.preparation import prepare
+from lookalike.store.segment import Segment
 from lookalike.testing.pictures import scene
 from lookalike.testing.promises import (
     check_plugin,

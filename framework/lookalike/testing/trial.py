@@ -10,11 +10,12 @@ from typing import Unpack
 import numpy as np
 
 from lookalike.api import Index
-from lookalike.arrays import Bytes, Floats
-from lookalike.feature import Feature, Traits
-from lookalike.progress import silent
-from lookalike.search.query import Example, Query
-from lookalike.search.search import Search
+from lookalike.core.arrays import Bytes, Floats
+from lookalike.core.progress import silent
+from lookalike.core.queries import Example, Query
+from lookalike.core.traits import Traits
+from lookalike.interfaces.feature import Feature
+from lookalike.search.pipeline import Search
 from lookalike.search.settings import Options, Settings
 from lookalike.testing.pictures import FACE, QUERY, Planted, scene
 from lookalike.testing.promises import require

@@ -4,10 +4,10 @@ import json
 from base64 import b64encode
 from typing import Any
 
-from lookalike import export
-from lookalike.export.names import printable
-from lookalike.export.tables import record, whole_box
-from lookalike.hits import Hit
+from lookalike import formats
+from lookalike.core.hits import Hit
+from lookalike.formats.tables import record, whole_box
+from lookalike.output.names import printable
 from lookalike.search.settings import Settings
 from lookalike.web import asking, previews, uploads
 from lookalike.web.collection import Collection, Entry
@@ -68,7 +68,7 @@ def choices(desk: Desk) -> Json:
     }
     return plugins | {
         "problems": list(map(printable, registry.problems())),
-        "formats": export.FORMATS,
+        "formats": formats.FORMATS,
         "defaults": {key: getattr(defaults, key) for key in ("model", "searcher", "top", "mirror")},
         "limits": {
             "top": asking.MOST_PICTURES,

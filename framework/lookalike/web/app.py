@@ -9,12 +9,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from lookalike import export
-from lookalike.boxes import Box
-from lookalike.errors import LookalikeError
-from lookalike.export.names import printable
-from lookalike.export.originals import encoded
-from lookalike.progress import Progress
+from lookalike import formats
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError
+from lookalike.core.progress import Progress
+from lookalike.formats.originals import encoded
+from lookalike.output.names import printable
 from lookalike.web import answers, previews, uploads
 from lookalike.web.asking import MOST_SIDE, read_ask, whole_number
 from lookalike.web.collection import Entry, UnknownError
@@ -146,10 +146,10 @@ class _Api:
         return JSONResponse({"cells": cells.tolist(), "extent": extent})
 
     async def export(self, request: Request) -> Response:
-        format = export.format_for(None, request.path_params["format"])
+        format = formats.format_for(None, request.path_params["format"])
         ask = read_ask(await _body(request, _MOST_JSON))
         data, notes = await self._exports.run(request, lambda _: self._desk.export(ask, format))
-        suffix = export.suffix_for(format)
+        suffix = formats.suffix_for(format)
         stem = "lookalike" if suffix == f".{format}" else f"lookalike-{format}"
         headers = {
             "content-disposition": f'attachment; filename="{stem}{suffix}"',

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, cast
 
-from lookalike.boxes import Box
-from lookalike.errors import LookalikeError
-from lookalike.plugin import suggest
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.plugin import suggest
 from lookalike.search.settings import Options
 
 MOST_PICTURES = 1000

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from lookalike.errors import LookalikeError
+from lookalike.core.errors import LookalikeError
 from lookalike.web.desk import Desk
 
 _PAUSE = 0.25  # seconds between looks at whether the desk is idle

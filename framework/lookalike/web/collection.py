@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.api import Index
-from lookalike.errors import LookalikeError
-from lookalike.export.names import printable
-from lookalike.index.snapshot import Snapshot
+from lookalike.core.errors import LookalikeError
+from lookalike.output.names import printable
 from lookalike.pictures.listing import File
+from lookalike.store.snapshot import Snapshot
 
 _DIGITS = re.compile(r"\d+")
 

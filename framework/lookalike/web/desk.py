@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lookalike import export
+from lookalike import formats
 from lookalike.api import Index
-from lookalike.arrays import Floats
-from lookalike.errors import LookalikeError, PictureError
-from lookalike.hits import Hit, Hits
-from lookalike.progress import Progress, silent
+from lookalike.core.arrays import Floats
+from lookalike.core.errors import LookalikeError, PictureError
+from lookalike.core.hits import Hit, Hits
+from lookalike.core.progress import Progress, silent
+from lookalike.core.queries import Example, Query
 from lookalike.search.matches import whole_pixels
-from lookalike.search.query import Example, Query
 from lookalike.web import previews, uploads
 from lookalike.web.asking import Ask, Place
 from lookalike.web.collection import Entry, Follower, UnknownError
@@ -88,15 +88,15 @@ class Desk:
         name = name or "query"
         for place in ask.hits:
             with _noting(notes, "A match was left out"):
-                if format in export.PIXEL_FORMATS:
+                if format in formats.PIXEL_FORMATS:
                     checked(self._indexed(place.id))
                 hits.append(self._hit(place, name))
         if notes and not hits:
             raise UnknownError(f"There is nothing to download. {notes[0]}")
-        if format in export.ILLUSTRATED_FORMATS:
+        if format in formats.ILLUSTRATED_FORMATS:
             with _noting(notes, "The query was left out"):
                 examples[name] = self.originals.region(self.entry(ask.id), ask.box, 480)
-        content, more = export.render_with_notes(Hits(hits, [name]), format, examples)
+        content, more = formats.render_with_notes(Hits(hits, [name]), format, examples)
         return content, notes + more
 
     def _indexed(self, id: str) -> Entry:

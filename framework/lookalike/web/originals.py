@@ -8,14 +8,14 @@ from pathlib import Path
 
 from PIL import Image
 
-from lookalike.boxes import Box
-from lookalike.errors import PictureError
-from lookalike.feature import Traits
-from lookalike.index.segment import digest_of
+from lookalike.core.boxes import Box
+from lookalike.core.errors import PictureError
+from lookalike.core.queries import Example
+from lookalike.core.traits import Traits
+from lookalike.interfaces.view import Patch
+from lookalike.pictures.identity import digest_of
 from lookalike.pictures.listing import plain_cause
-from lookalike.pictures.reading import read_picture
-from lookalike.search.query import Example
-from lookalike.search.view import Patch
+from lookalike.pictures.reader import read_picture
 from lookalike.web.collection import Entry
 from lookalike.web.recent import Recent
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from lookalike.export.originals import encoded
-from lookalike.places import cache_folder
+from lookalike.core.locations import cache_folder
+from lookalike.formats.originals import encoded
 from lookalike.web.collection import Entry, short_hash
 from lookalike.web.originals import Originals
 

@@ -7,7 +7,7 @@ import threading
 import uvicorn
 
 from lookalike.api import Index
-from lookalike.errors import LookalikeError
+from lookalike.core.errors import LookalikeError
 from lookalike.web import previews
 from lookalike.web.app import create_app
 from lookalike.web.chores import do_chores

@@ -2,10 +2,10 @@
 
 import re
 
-from lookalike.errors import LookalikeError, PictureError
-from lookalike.index.segment import digest_of
+from lookalike.core.errors import LookalikeError, PictureError
+from lookalike.pictures.identity import digest_of
 from lookalike.pictures.listing import File
-from lookalike.pictures.reading import open_pages
+from lookalike.pictures.reader import open_pages
 from lookalike.web.collection import Entry, UnknownError, short_hash
 from lookalike.web.recent import Recent
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from lookalike.progress import Progress
+from lookalike.core.progress import Progress
 
 Result = TypeVar("Result")
 

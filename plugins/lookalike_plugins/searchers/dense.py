@@ -36,7 +36,7 @@ class Exact(Searcher):
         return Stages(len(batch.codec.groups), len(batch.codec.groups))
 
     def shortlist(self, plan: Plan, segment: Segment, pictures: Ints) -> Table:
-        from lookalike_plugins.searchers.scanning import scan
+        from lookalike_plugins.searchers.scan import scan
 
         batch, filters = plan
         words = segment.words(*segment.spans(pictures), planes=int(filters.groups[-1, 0]) + 1)

@@ -25,6 +25,6 @@ class Torch(Searcher):
                 "The searcher 'torch' needs the extra `deep`. In lookalike's source folder, run:"
                 ' pip install ".[deep]"'
             )
-        from lookalike_plugins.searchers.convolving import engine_on
+        from lookalike_plugins.searchers.convolution import engine_on
 
         return engine_on(self.device).scan(plan, segment, pictures, self.gigabytes)

@@ -1,0 +1,233 @@
+"""The `search` command."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lookalike import formats
+from lookalike.cli.arguments import parse_angles, parse_example, parse_marks, parse_per_image
+from lookalike.cli.console import (
+    IndexOption,
+    SchedulerOption,
+    ThreadsOption,
+    note,
+    progress_bar,
+    write_output,
+)
+from lookalike.core.errors import LookalikeError
+
+if TYPE_CHECKING:
+    from lookalike.core.hits import Hits
+    from lookalike.core.queries import Query
+    from lookalike.search.settings import Options
+
+_EXAMPLE = "[FILE[#PAGE]@]X,Y,W,H"
+_TOP = 20
+
+ModelOption = Annotated[
+    str, typer.Option(metavar="NAME", help="With any options: whitening:ridge=0.05")
+]
+SearcherOption = Annotated[str, typer.Option(metavar="NAME", help="See `lookalike plugins`.")]
+
+
+def search(
+    image: Annotated[Path | None, typer.Argument(help="A picture that shows the thing.")] = None,
+    box: Annotated[
+        str | None,
+        typer.Option(
+            metavar="X,Y,W,H", help="Where it is, in pixels.  [default: the whole picture]"
+        ),
+    ] = None,
+    page: Annotated[int, typer.Option(metavar="N", help="The page of a TIFF or PDF.")] = 1,
+    name: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Its label in the results.  [default: the file's name]"),
+    ] = None,
+    positive: Annotated[
+        list[str] | None,
+        typer.Option(metavar=_EXAMPLE, help="Another example of it. May be repeated."),
+    ] = None,
+    negative: Annotated[
+        list[str] | None,
+        typer.Option(metavar=_EXAMPLE, help="Something that is not wanted. May be repeated."),
+    ] = None,
+    queries: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.csv", help="Many queries: columns query,image,x,y,width,height."
+        ),
+    ] = None,
+    right: Annotated[
+        str,
+        typer.Option(
+            metavar="RANKS", help="Hits of this same search that were right, such as 1,2,5."
+        ),
+    ] = "",
+    wrong: Annotated[str, typer.Option(metavar="RANKS", help="Those that were wrong.")] = "",
+    feedback: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE.csv",
+            help="Results with a `mark` column of right and wrong. May be repeated.",
+        ),
+    ] = None,
+    only_right: Annotated[
+        bool, typer.Option("--only-right", help="Write only the hits that were marked right.")
+    ] = False,
+    location: IndexOption = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", help=f"Pictures to return.  [default: {_TOP}]")
+    ] = None,
+    per_image: Annotated[str, typer.Option(metavar="N|all", help="Matches in each picture.")] = "1",
+    min_score: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="Drop weaker matches.")
+    ] = None,
+    model: ModelOption = "whitening",
+    searcher: SearcherOption = "cascade",
+    background: Annotated[
+        str, typer.Option(metavar="KIND", help="Statistics: auto, generic, collection or full.")
+    ] = "auto",
+    mirror: Annotated[bool, typer.Option(help="Look for the mirror image too.")] = True,
+    refine: Annotated[bool, typer.Option(help="Fit the boxes, and re-rank the best hits.")] = True,
+    rotate: Annotated[
+        str,
+        typer.Option(
+            metavar="ANGLES",
+            help="Turns to look for: quarters, a list such as 0,180, or -20:20[:STEP].",
+        ),
+    ] = "0",
+    include: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Only these paths or folders. May be repeated."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Not these paths or folders. May be repeated."),
+    ] = None,
+    exclude_own: Annotated[
+        bool, typer.Option("--exclude-own", help="Leave out the query's own pictures.")
+    ] = False,
+    fold_duplicates: Annotated[
+        bool, typer.Option("--fold-duplicates", help="One hit for identical files.")
+    ] = False,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"{', '.join(formats.FORMATS)}.  [default: by --output's name, or table]",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
+    ] = None,
+    threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Find a picture, or a box in it, all through a collection."""
+    format = formats.format_for(output, format)
+    if output is None and format in (*formats.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
+        raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
+    for read in filter(None, [queries, *(feedback or ())]):
+        if output and output.exists() and read.exists() and output.samefile(read):
+            raise LookalikeError(
+                f"--output would overwrite {read}, which this search reads. Choose another name."
+            )
+    if only_right and not (right or feedback):
+        raise LookalikeError("--only-right needs marks. Give --right or --feedback too.")
+
+    from lookalike.api import Index
+    from lookalike.core.marks import Marks
+    from lookalike.core.queries import Example, Query
+    from lookalike.formats.feedback import read_marks
+    from lookalike.formats.queries import read_queries
+
+    index, problems = Index(location, threads=threads, scheduler=scheduler), list[str]()
+    if queries and not (image or box or name or positive or negative or right or wrong):
+        table = read_queries(queries)
+        asked, problems = table.queries(), table.problems
+        names = {query.name: query.name for query in asked}
+    elif image and not queries:
+        first = Example(image, box, page)
+        others = [
+            [parse_example(text, first) for text in texts or ()] for texts in (positive, negative)
+        ]
+        asked = [Query([first, *others[0]], others[1], name)]
+        names = dict.fromkeys((image.name, asked[0].name), asked[0].name)
+    else:
+        raise LookalikeError(
+            "Give a picture, with any boxes, name and ranks, or else --queries FILE.csv."
+        )
+
+    def blame(query: "Query", error: LookalikeError) -> None:
+        problems.append(f"Query {query.name!r}: {error}")
+
+    marks = Marks()
+    for marked in feedback or ():
+        marks.add(read_marks(marked, names, index.folder))
+    options: Options = {
+        "top": _TOP if top is None else top,
+        "per_image": parse_per_image(per_image),
+        "min_score": min_score,
+        "model": model,
+        "searcher": searcher,
+        "background": background,
+        "mirror": mirror,
+        "refine": refine,
+        "angles": parse_angles(rotate),
+        "include": include or (),
+        "exclude": exclude or (),
+        "exclude_own": exclude_own,
+        "fold_duplicates": fold_duplicates,
+    }
+    wants_all = (options["per_image"] == "all" or min_score is not None) and len(index) > _TOP
+    with progress_bar() as progress:
+
+        def run() -> "Hits":
+            taught, on_error = list(map(marks.teach, asked)), blame if queries else None
+            hits = index.search(taught, progress=progress, on_error=on_error, **options)
+            return marks.without_wrong(hits if top or not wants_all else _noting_cut(hits))
+
+        if right or wrong:
+            marks.add(parse_marks(right, wrong, run()))
+        hits = marks.right([query.name for query in asked]) if only_right else run()
+    if hits.queries:
+        deliver(hits, asked, output, format)
+    for query, found in hits.by_query().items():
+        if not found:
+            floor = "" if min_score is None else f" scores {min_score:g} or more"
+            note(f"No match for {query!r}{floor}.")
+    for problem in dict.fromkeys(problems):
+        note(f"Error: {problem}")
+    if problems:
+        raise typer.Exit(1)
+
+
+def _noting_cut(hits: "Hits") -> "Hits":
+    """Return the hits, with a note if the default of --top may have kept some from them."""
+    from lookalike.core.hits import Hits
+
+    pictures = Counter(query for query, *_ in {(hit.query, hit.image, hit.page) for hit in hits})
+    if _TOP not in pictures.values():
+        return hits
+    cut = f"Only the best {_TOP} pictures are listed, and more may match. Raise --top to see them."
+    return Hits(hits, hits.queries, [*hits.notes, cut])
+
+
+def deliver(hits: "Hits", queries: "list[Query]", output: Path | None, format: str) -> None:
+    """Write the hits, and print whatever should be known about them."""
+    shown = [query for query in queries if query.name in hits.queries]
+    examples = {}
+    if format in formats.ILLUSTRATED_FORMATS:
+        from lookalike.formats.originals import crop_of
+
+        examples = {query.name: crop_of(query.positives[0]) for query in shown}
+    if output:
+        notes = formats.save(hits, output, format, examples)
+    else:
+        content, notes = formats.render_with_notes(hits, format, examples)
+        write_output(content)
+    for line in (*hits.notes, *notes):
+        note(f"Note: {line}")

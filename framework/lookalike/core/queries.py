@@ -1,0 +1,116 @@
+"""What to look for."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from numpy.typing import NDArray
+from PIL import Image
+
+from lookalike.core.boxes import Box, BoxLike
+from lookalike.core.errors import LookalikeError
+from lookalike.core.hits import Hit
+
+PictureLike = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+"""A path, the bytes of a file, a PIL image, or an array of grey, RGB or RGBA values."""
+
+SMALLEST_BOX = 8
+"""Pixels along a box's longer side."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A box in a picture. Without a box, the whole picture."""
+
+    image: PictureLike
+    box: BoxLike | None = None
+    page: int = 1
+    mirrored: bool = False
+    """Whether to mirror it, and then turn it anticlockwise by `angle`, to face like the query."""
+    angle: float = 0.0
+    content: str = ""
+    """A `Hit.content`, which the file must still have."""
+
+    def __post_init__(self) -> None:
+        if self.box is not None:
+            object.__setattr__(self, "box", Box.of(self.box))
+
+    @classmethod
+    def of(cls, example: "Example | Hit") -> "Example":
+        """Return a hit as an example that faces the way its query did."""
+        if isinstance(example, Example):
+            return example
+        angle = example.angle if example.mirrored else -example.angle
+        where = example.path, example.box, example.page
+        return cls(*where, example.mirrored, angle, example.content)
+
+    def box_within(self, width: int, height: int) -> Box:
+        """Return the part of the box that is inside its picture, which has this size."""
+        if self.box is None:
+            return Box(0, 0, width, height)
+        box = Box.of(self.box).clipped(width, height)
+        if min(box.width, box.height) < 1:
+            raise LookalikeError(
+                f"The box {self.box} covers no whole pixel of its {width}×{height} picture."
+                " A box is x,y,width,height in pixels."
+            )
+        if max(box.width, box.height) < SMALLEST_BOX:
+            raise LookalikeError(
+                f"The box {box} is too small to describe. Draw one at least {SMALLEST_BOX}"
+                " pixels long."
+            )
+        return box
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Query:
+    """Examples of what is wanted, and of what is not. The first gives the template its shape."""
+
+    positives: tuple[Example, ...]
+    negatives: tuple[Example, ...]
+    name: str
+
+    def __init__(
+        self,
+        positives: Iterable[Example | Hit],
+        negatives: Iterable[Example | Hit] = (),
+        name: str | None = None,
+    ) -> None:
+        object.__setattr__(self, "positives", tuple(map(Example.of, positives)))
+        object.__setattr__(self, "negatives", tuple(map(Example.of, negatives)))
+        if not self.positives:
+            raise LookalikeError("A query needs at least one positive example.")
+        image = self.positives[0].image
+        fallback = Path(image).name if isinstance(image, str | os.PathLike) else "query"
+        object.__setattr__(self, "name", fallback if name is None else name)
+
+    def with_feedback(
+        self, right: Iterable[Example | Hit] = (), wrong: Iterable[Example | Hit] = ()
+    ) -> "Query":
+        """Return the query for the next round, having learnt from hits marked right and wrong."""
+        return Query([*self.positives, *right], [*self.negatives, *wrong], self.name)
+
+
+def as_queries(
+    query: PictureLike | Query | Sequence[Query], box: BoxLike | None, page: int
+) -> list[Query]:
+    """Return the queries that `Index.search` was given, in any of its forms."""
+    many = isinstance(query, list | tuple)
+    if not many and not isinstance(query, Query):
+        return [Query([Example(cast(PictureLike, query), box, page)])]
+    queries = list(cast(Sequence[Query], query if many else [query]))
+    if box is not None or not all(isinstance(each, Query) for each in queries):
+        raise LookalikeError(
+            "Give a picture and a box, or Query objects, which hold their own boxes."
+        )
+    # Hits are told apart by their query's name.
+    repeats = Counter(each.name for each in queries)
+    return [
+        Query(each.positives, each.negatives, f"{each.name} #{number}")
+        if repeats[each.name] > 1
+        else each
+        for number, each in enumerate(queries, 1)
+    ]

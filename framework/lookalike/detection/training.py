@@ -1,0 +1,55 @@
+"""From labelled boxes to an ensemble, and its responses on pictures that it has not seen."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from lookalike.core.arrays import Table
+from lookalike.detection.ensemble import Ensemble, mean_cell, mirror_of
+from lookalike.detection.exemplars import Truth
+from lookalike.detection.families import Family, Outline, outlines
+from lookalike.detection.journal import Journal
+from lookalike.detection.sweep import Sweep
+from lookalike.search.background import Background
+from lookalike.search.scanner import Scanner, picture_keys
+from lookalike.search.shortlists import joined
+
+_FOLDS = 4
+MOST_PICTURES = 6000
+"""Context is learnt on a seeded sample of a larger set."""
+
+
+def fit_ensemble(
+    truth: Truth, labels: Sequence[str], clusters: int | None, scanner: Scanner
+) -> Ensemble:
+    """Return the templates of these classes."""
+    wanted = [
+        outline
+        for number, label in enumerate(labels)
+        for outline in outlines(truth, number, truth.exemplars(label), clusters)
+    ]
+    wanted.sort(key=lambda outline: outline.shape)  # only a few shapes' statistics are kept
+    fit, stage = partial(_fit, truth, scanner), "Fitting templates"
+    families = list(scanner.runner.map(fit, wanted, scanner.progress, stage))
+    # A copy, as on a worker: NumPy rounds a matrix's product with itself differently.
+    return Ensemble(families, scanner.scope.snapshot.codec.basis.copy(), mean_cell(scanner))
+
+
+def _fit(truth: Truth, scanner: Scanner, outline: Outline) -> Family:
+    mirror = mirror_of(scanner.scope.snapshot)
+    return Family.fit(outline, truth, Background(scanner, outline.shape), mirror)
+
+
+def held_out(ensemble: Ensemble, truth: Truth, scanner: Scanner, journal: Journal) -> Table:
+    """Scan each quarter of the set with templates made of the other three.
+
+    A template scores its own members far higher than it will any new object.
+    """
+    pictures, found = truth.scope.shuffled(seed=0)[:MOST_PICTURES], list[Table]()
+    for fold in range(min(_FOLDS, len(pictures))):
+        rows = pictures[fold::_FOLDS]
+        others = ensemble.without(np.isin(truth.keys, picture_keys(rows)), scanner)
+        within, stage = scanner.within(rows), f"Scanning, {fold + 1} of {_FOLDS}"
+        found += journal.each(within, Sweep(others, within).scan, others.digest(), stage)
+    return joined(found)

@@ -1,0 +1,47 @@
+"""Write figures as pictures that are known for ours, and never over a user's."""
+
+import io
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import ExifTags, Image
+
+from lookalike.core.errors import LookalikeError
+from lookalike.output import writer
+from lookalike.pictures.formats import OUTPUT_SOFTWARE
+
+
+def as_png(figure: Figure) -> bytes:
+    """Return a PNG, marked so that it is never indexed."""
+    exif, buffer = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Software] = OUTPUT_SOFTWARE
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
+        figure.savefig(buffer, format="png", pil_kwargs={"exif": exif, "compress_level": 3})
+    return buffer.getvalue()
+
+
+def save_figure(figure: Figure, output: str | os.PathLike[str]) -> None:
+    """Write one PNG file."""
+    output = Path(output)
+    if output.suffix.lower() != ".png":
+        raise LookalikeError(f"The name {output} does not suit a figure. End it in .png.")
+    with writer.explaining(output):
+        writer.check_file(output)
+        writer.write_file(output, as_png(figure))
+
+
+def save_figures(
+    figures: Mapping[str, Figure],
+    folder: str | os.PathLike[str],
+    others: writer.Files | None = None,
+) -> None:
+    """Write NAME.png for each figure, and any other files, in place of our earlier ones."""
+    folder = Path(folder)
+    files = {f"{name}.png": as_png(figure) for name, figure in figures.items()}
+    with writer.explaining(folder):
+        writer.check_folder(folder)
+        writer.write_folder(folder, files | (others or {}))

@@ -1,0 +1,94 @@
+"""Read a table of queries."""
+
+import os
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError
+from lookalike.core.queries import Example, Query
+from lookalike.formats.spreadsheet import Row, read_table
+
+_KINDS = {"": True, "positive": True, "negative": False}
+
+
+class QueryRow(NamedTuple):
+    """One box. Rows that share a name are one query."""
+
+    name: str
+    image: Path
+    box: Box | None
+    """None is the whole picture."""
+    page: int
+    positive: bool
+    line: int
+
+
+class QueriesFile(NamedTuple):
+    """The usable rows in the file's order, and a line of text on each of the others."""
+
+    rows: list[QueryRow]
+    problems: list[str]
+
+    def queries(self) -> list[Query]:
+        """Return a query for each name, in the file's order."""
+        examples: dict[str, tuple[list[Example], list[Example]]] = {}
+        for row in self.rows:
+            wanted, unwanted = examples.setdefault(row.name, ([], []))
+            (wanted if row.positive else unwanted).append(Example(row.image, row.box, row.page))
+        return [Query(wanted, unwanted, name) for name, (wanted, unwanted) in examples.items()]
+
+
+def read_queries(path: Path | str) -> QueriesFile:
+    """Return the rows of a CSV file with the columns query,image,x,y,width,height[,page][,kind].
+
+    Every row returned names a file that exists, and belongs to a query that has a positive box.
+    """
+    path = Path(path)
+    # All six are required, so that a misspelt box column never means "the whole picture".
+    table = read_table(path, ("query", "image", *Box._fields), ("page", "kind"))
+    if not table:
+        raise LookalikeError(f"{path} has no rows below its header. Add a row for each query.")
+    rows, problems = [], {}
+    for row in table:
+        try:
+            rows.append(_query_row(row, path.parent))
+        except LookalikeError as error:
+            problems[row.line] = str(error).rstrip(".")
+    wanted = {row.name for row in rows if row.positive}
+    for name, *_, line in rows:
+        if name not in wanted:
+            problems[line] = f"query {name!r} has no usable positive box"
+    return QueriesFile(
+        [row for row in rows if row.name in wanted],
+        [f"{path.name}, line {line}: {problem}." for line, problem in sorted(problems.items())],
+    )
+
+
+def _query_row(row: Row, folder: Path) -> QueryRow:
+    cells = row.cells
+    if row.problem:
+        raise LookalikeError(row.problem)
+    for column in ("query", "image"):
+        if not cells[column]:
+            raise LookalikeError(f"{column} is empty")
+    boxed = any(cells[side] for side in Box._fields)
+    box = Box.of([row.number(side) for side in Box._fields]) if boxed else None
+    page = row.number("page") if cells["page"] else 1
+    if page < 1 or page % 1:
+        raise LookalikeError(f"page is {cells['page']!r}, not a whole number counted from 1")
+    positive = _KINDS.get(cells["kind"].lower())
+    if positive is None:
+        raise LookalikeError(f"kind is {cells['kind']!r}, not positive or negative")
+    image = find_file(cells["image"], folder)
+    return QueryRow(cells["query"], image, box, int(page), positive, row.line)
+
+
+def find_file(name: str, folder: Path) -> Path:
+    """Return the file meant, whichever system's slashes and accents the name was typed with."""
+    slashed = name.replace("\\", "/")
+    for spelling in (name, slashed, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD"))):
+        if os.path.isfile(folder / spelling):  # noqa: PTH113 (Path.is_file raises on a long name)
+            return folder / spelling
+    raise LookalikeError(f"no file {str(folder / slashed)!r}; paths are relative to {folder}")

@@ -1,0 +1,1 @@
+"""An index on disk, and selections of its pictures and windows."""

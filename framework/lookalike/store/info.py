@@ -1,0 +1,49 @@
+"""A summary of an index, for people to read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lookalike.store import manifest as manifests
+from lookalike.store.bundles import size_of
+from lookalike.store.skipped import read_skipped
+from lookalike.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Info:
+    """What an index holds."""
+
+    path: Path
+    folder: Path
+    format: int
+    feature: str
+    options: dict[str, object]
+    pictures: int
+    """Each page of a document counts, and each of several identical files."""
+    segments: int
+    bytes: int
+    min_size: int | None
+    resolves: float
+    """Pixels across the smallest object that can be found in the median picture."""
+    background: str
+    skipped: dict[str, str]
+    """The cause, by file name."""
+
+
+def describe(snapshot: Snapshot) -> Info:
+    """Return what one snapshot holds."""
+    manifest, root = snapshot.manifest, snapshot.root
+    return Info(
+        path=root,
+        folder=snapshot.folder,
+        format=manifests.FORMAT,
+        feature=manifest.feature,
+        options=manifest.options,
+        pictures=snapshot.pages,
+        segments=len(manifest.segments),
+        bytes=sum(size_of(root / name) for name in manifest.bundles),
+        min_size=manifest.min_size,
+        resolves=round(manifest.resolves, 1),
+        background="collection" if manifest.background else "generic",
+        skipped=read_skipped(root, manifest),
+    )

@@ -1,0 +1,206 @@
+"""The pictures that a search covers."""
+
+import copy
+import fnmatch
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from lookalike.compute.threads import Result
+from lookalike.core.arrays import Floats, Ints, Shape, Table
+from lookalike.core.errors import LookalikeError
+from lookalike.pictures.listing import File
+from lookalike.store.segment import Segment
+from lookalike.store.snapshot import Snapshot
+
+_FILTERS_KEPT = 4
+_ROW = np.dtype([(name, np.int64) for name in ("segment", "picture", "cells", "digest", "page")])
+
+
+class Part(NamedTuple):
+    """Some pictures of one segment: a unit of work."""
+
+    number: int
+    segment: Segment
+    pictures: Ints
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Exactly(str):
+    """A pattern that matches the one file of this path, and not its namesakes."""
+
+
+class _Patterns:
+    """Match a path that is, or lies under, a given name or glob, at any depth and in any case."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self.exact = frozenset(text for text in patterns if isinstance(text, Exactly))
+        patterns = [text for text in patterns if text not in self.exact]
+        self._names = {
+            _folded(text).replace("\\", "/").removeprefix("./").strip("/") for text in patterns
+        }
+        globs = [name for name in self._names if re.search(r"[*?[]", name)]
+        forms = [form for glob in globs for form in (glob, f"{glob}/*", f"*/{glob}", f"*/{glob}/*")]
+        self._globs = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)")
+
+    def match(self, path: str) -> bool:
+        if path in self.exact:
+            return True
+        parts = _folded(path).split("/")
+        runs = ("/".join(parts[a:b]) for a, b in itertools.combinations(range(len(parts) + 1), 2))
+        return not self._names.isdisjoint(runs) or bool(self._globs.match("/".join(parts)))
+
+
+class Piece(NamedTuple):
+    """A part that is named without opening its segment, which is left to whoever scans it."""
+
+    number: int
+    segment: Segment
+    among: Ints | str
+    """Pictures, or the catalogue that has them."""
+    place: int
+    pieces: int
+
+    def part(self) -> Part:
+        """Return its pictures. There may be none."""
+        among = self.segment.shown(self.among) if isinstance(self.among, str) else self.among
+        start, stop = (len(among) * at // self.pieces for at in (self.place, self.place + 1))
+        return Part(self.number, self.segment, among[start:stop])
+
+
+class Scope:
+    """The pictures of a snapshot that have a file whose name passes the filters.
+
+    Without filters, nothing is read until it is needed. The snapshot keeps what has been.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, include: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> None:
+        self.snapshot, self._whole = snapshot, bool(snapshot.segments) and not (include or exclude)
+        self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
+        kept, filters = snapshot.selections, (tuple(include), tuple(exclude), self._exclude.exact)
+        self._known = kept[filters] = kept.pop(filters, {})
+        for old in list(kept)[:-_FILTERS_KEPT]:
+            kept.pop(old, None)
+        if not len(self):
+            raise LookalikeError(
+                f"No indexed picture passes the filters: include {list(include)}, exclude"
+                f" {list(exclude)}."
+                " They match paths inside the indexed folder."
+            )
+
+    def __len__(self) -> int:
+        """Without filters, identical files each count."""
+        return self.snapshot.pages if self._whole else sum(map(len, self.pictures))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known": {} if self._whole else {"pictures": self.pictures}}
+
+    def _recall(self, name: str, work: Callable[[], Result]) -> Result:
+        if name not in self._known:
+            self._known[name] = work()
+        return cast(Result, self._known[name])
+
+    @property
+    def pictures(self) -> list[Ints]:
+        """By segment."""
+        numbers = range(len(self.snapshot.segments))
+        return self._recall("pictures", lambda: list(map(self._choose, numbers)))
+
+    def _choose(self, number: int) -> Ints:
+        snapshot = self.snapshot
+        if self._whole:
+            return snapshot.segments[number].shown(snapshot.manifest.segments[number].catalogue)
+        wanted = [picture for file, picture in snapshot.catalogue(number) if self._wants(file)]
+        return np.flatnonzero(np.bincount(np.asarray(wanted, dtype=np.int64)))
+
+    def _wants(self, file: File) -> bool:
+        return self._include.match(file.name) and not self._exclude.match(file.name)
+
+    def files(self, segment: int, picture: int) -> list[File]:
+        """Return the wanted files that show a picture, by name."""
+        return list(filter(self._wants, self.snapshot.catalogue(segment).files_of(picture)))
+
+    @property
+    def table(self) -> Table:
+        """A row for each picture: its segment, its place there, its cells, digest and page."""
+        return self._recall("table", self._tabulate)
+
+    def _tabulate(self) -> Table:
+        tables = []
+        for number, pictures in enumerate(self.pictures):
+            segment, table = self.snapshot.segments[number], np.zeros(len(pictures), _ROW)
+            starts, stops = segment.spans(pictures)
+            table["segment"], table["picture"], table["cells"] = number, pictures, stops - starts
+            table[["digest", "page"]] = segment.pictures[pictures][["digest", "page"]]
+            tables.append(table)
+        return np.concatenate(tables)
+
+    def shuffled(self, seed: int) -> Table:
+        """Return `table` in a random order that does not depend on names or segments."""
+        table = self.table
+        order = self._recall("order", lambda: np.lexsort((table["page"], table["digest"])))
+        return table.take(np.random.default_rng(seed).permutation(order))
+
+    def only(self, rows: Table) -> "Scope":
+        """Return the scope of the pictures that these rows, or windows, name."""
+        pictures = [np.empty(0, np.int64)] * len(self.snapshot.segments)
+        for number, at in groups(rows["segment"]):
+            pictures[number] = np.unique(rows["picture"][at]).astype(np.int64)
+        narrow = copy.copy(self)
+        narrow._whole, narrow._known = False, {"pictures": pictures}
+        return narrow
+
+    def pieces(self, cells: float, least: int) -> list[Piece]:
+        """Return the pictures in pieces of at most about so many cells, and about `least` or more.
+
+        Sizes are judged from the manifest alone.
+        """
+        snapshot, shares = self.snapshot, list[tuple[int, Ints | str, int, float]]()
+        for number, entry in enumerate(snapshot.manifest.segments):
+            among = entry.catalogue if self._whole else self.pictures[number]
+            if count := entry.pages if self._whole else len(among):
+                size = entry.stamp[0] / (4 * snapshot.codec.planes) * count / entry.pages
+                shares.append((number, among, count, size))
+        cells = min(cells, sum(size for *_, size in shares) / least)
+        return [
+            Piece(number, snapshot.segments[number], among, place, pieces)
+            for number, among, count, size in shares
+            for pieces in [min(math.ceil(size / cells), count)]
+            for place in range(pieces)
+        ]
+
+    def parts(self, cells: int) -> Iterator[Part]:
+        """Yield the pictures in parts of about this many cells."""
+        for number, pictures in enumerate(self.pictures):
+            if len(pictures):
+                segment = self.snapshot.segments[number]
+                starts, stops = segment.spans(pictures)
+                count = min(-(-int(np.sum(stops - starts)) // cells), len(pictures))
+                yield from (Part(number, segment, some) for some in np.array_split(pictures, count))
+
+    def cut(self, windows: Table, shape: Shape) -> Floats:
+        """Return the cells of windows from any segments, (n, rows, columns, channels)."""
+        from lookalike.store.cells import cut
+
+        cells = np.empty((len(windows), *shape, self.snapshot.codec.channels), np.float32)
+        for number, at in groups(windows["segment"]):
+            cells[at] = cut(self.snapshot.segments[number], windows[at], shape)
+        return cells
+
+
+def groups(labels: "np.typing.NDArray[np.integer]") -> Iterator[tuple[int, Ints]]:
+    """Yield each distinct label, rising, with the positions that have it, in order."""
+    if len(labels):
+        order = np.argsort(labels, kind="stable")
+        for at in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            yield int(labels[at[0]]), at

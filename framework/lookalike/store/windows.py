@@ -1,0 +1,33 @@
+"""From boxes in pictures to windows of their cells."""
+
+import numpy as np
+
+from lookalike.core.arrays import Doubles, Floats, Ints, Shape, Table
+from lookalike.interfaces.searcher import make_windows
+from lookalike.store.segment import Segment
+
+
+def warped_windows(
+    segment: Segment,
+    pictures: Ints,
+    boxes: Doubles | Floats,
+    shape: Shape,
+    extent: tuple[float, float] | None = None,
+) -> Table:
+    """Return boxes as windows of one shape, each in the level that is nearest in size.
+
+    pictures, boxes : (n,), and (n, 4) x, y, width and height as shares of the picture's sides
+    extent : the height and width in cells of a box, in the middle of its window; by default, all
+    """
+    (x, y, width, height), rows, extent = boxes.T, segment.pictures[pictures], extent or shape
+    depths = np.minimum(np.arange(rows["levels"].max()), rows["levels"][:, np.newaxis] - 1)
+    choices = rows["level"][:, np.newaxis] + depths
+    cells = (
+        segment.levels[choices, 1] * segment.levels[choices, 2] * (width * height)[:, np.newaxis]
+    )
+    levels = rows["level"] + np.abs(np.log(cells / (extent[0] * extent[1]))).argmin(axis=1)
+    down, across = segment.levels[levels, 1], segment.levels[levels, 2]
+    steps = height * down / extent[0], width * across / extent[1]
+    top = y * down - steps[0] * (shape[0] - extent[0]) / 2
+    left = x * across - steps[1] * (shape[1] - extent[1]) / 2
+    return make_windows(0, levels, top, left, np.zeros(len(levels)), steps)

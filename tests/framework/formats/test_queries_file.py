@@ -1,0 +1,89 @@
+import pytest
+
+from lookalike import Box, LookalikeError
+from lookalike.formats.queries import QueryRow, read_queries
+
+HEADER = "query,image,x,y,width,height"
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "scans/café.jpg").touch()
+    (tmp_path / "a.jpg").touch()
+
+    def read(text, encoding="utf-8"):
+        (tmp_path / "q.csv").write_bytes(text.encode(encoding))
+        return read_queries(tmp_path / "q.csv")
+
+    return read
+
+
+def test_columns(read, tmp_path):
+    rows, problems = read(
+        f"note,{HEADER},page,kind\n"
+        '"two\nlines",seal,a.jpg,1,2,3,4,2,\n'
+        ",seal,a.jpg,5,6,7,12.345,,Negative\n"
+        ",all,a.jpg\n"
+    )
+    assert not problems
+    assert rows == [
+        QueryRow("seal", tmp_path / "a.jpg", Box(1, 2, 3, 4), 2, True, 2),
+        QueryRow("seal", tmp_path / "a.jpg", Box(5, 6, 7, 12.345), 1, False, 4),
+        QueryRow("all", tmp_path / "a.jpg", None, 1, True, 5),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"\ufeff{HEADER}\r\nq,scans/café.jpg,1200.5,2,3,4\r\n",
+        f'{HEADER}\rq,scans\\cafe\u0301.jpg,"1,200.5",2,3,4',
+        "sep=;\nQuery;IMAGE;X;Y;Width;Height\nq;scans/café.jpg;1.200,5;2;3;4;;\n;;;;;\n",
+        'Query, 12"\n\nquery\timage\tx\ty\twidth\theight\nq\tscans/café.jpg\t1 200,5\t2\t3\t4',
+        f'query, image, x, y, width, height\n\n q , "scans/café.jpg", 1200.5, 2, 3, 4\n{HEADER}',
+    ],
+)
+def test_as_spreadsheets_save_it(read, text):
+    (row,), problems = read(text)
+    assert (row.name, row.box, problems) == ("q", Box(1200.5, 2, 3, 4), [])
+    assert row.image.is_file()
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ("b,a.jpg,1,2,wide,4", "width is 'wide', not a number"),
+        ("b,a.jpg,1,2,nan,4", "width is 'nan'"),
+        ("b,a.jpg,1,2", "width is empty"),
+        ("b,a.jpg,1,2,0,4", "positive size"),
+        ('b,a.jpg,"1,234",2,3,4', "write 1234 or 1,2340"),
+        ("b,a.jpg,1,5,2,5,3,5,4,5", "more cells"),
+        ('b,"a.jpg,1,2,3,4', "quotation mark"),
+        ("b,gone.jpg,1,2,3,4", "gone.jpg"),
+        (",a.jpg,1,2,3,4", "query is empty"),
+        ("b,a.jpg,1,2,3,4,0", "page is '0'"),
+        ("b,a.jpg,1,2,3,4,1,maybe", "kind is 'maybe'"),
+        ("b,a.jpg,1,2,3,4,1,negative", "no usable positive"),
+    ],
+)
+def test_a_bad_row_is_named_and_the_others_kept(read, bad, cause):
+    rows, (problem,) = read(f"{HEADER},page,kind\na,a.jpg,1,2,3,4\n{bad}\nc,a.jpg,1,2,3,4\n")
+    assert [(row.name, row.line) for row in rows] == [("a", 2), ("c", 4)]
+    assert problem.startswith("q.csv, line 3: ")
+    assert cause in problem
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "cause"),
+    [
+        ("", "utf-8", "no header"),
+        ("query,image,x,y,w,h\nq,a.jpg,1,2,3,4", "utf-8", "no header"),
+        (HEADER, "utf-8", "no rows"),
+        (f"{HEADER},X\n", "utf-8", "two columns named x"),
+        (f"{HEADER}\né,a.jpg", "cp1252", "CSV UTF-8"),
+    ],
+)
+def test_an_unusable_file_is_refused(read, text, encoding, cause):
+    with pytest.raises(LookalikeError, match=cause):
+        read(text, encoding)

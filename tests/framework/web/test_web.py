@@ -1,0 +1,324 @@
+# ruff: noqa: F811
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import zipfile
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
+
+import httpx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from lookalike import Box, Example, LookalikeError, Query, formats, overlaps, read_picture
+from lookalike.web.asking import read_ask
+from lookalike.web.server import Server
+from support import FACE, QUERY, scene
+from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, site, until  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
+
+
+def pixels(response):
+    assert response.headers["content-type"] == "image/jpeg", response.text
+    return np.asarray(Image.open(io.BytesIO(response.content))).astype(float)
+
+
+def assert_same(answer, hits):
+    got = answer.raise_for_status().json()["hits"]
+    assert [(h["page"], Box(*h["box"]), h["mirrored"]) for h in got] == [
+        (hit.page, hit.box, hit.mirrored) for hit in hits
+    ]
+    np.testing.assert_allclose([h["score"] for h in got], hits.scores, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"top": 3, "per_image": 2}, {"model": "borrowed", "angles": [0, 180]}]
+)
+def test_a_search_is_pythons(site, archive, options):
+    box = archive.truth["face0.jpg"]
+    expected = site.index.search(archive.folder / "face0.jpg", box, **options)
+    assert_same(site.search("face0.jpg", box, **options), expected)
+
+
+def test_a_large_picture_is_searched_from_its_decoded_pixels(site, archive):
+    box, path = archive.truth["large.jpg"], archive.folder / "large.jpg"
+    answer = site.search("large.jpg", box, top=8)
+    assert_same(answer, site.index.search(read_picture(path).pixels, box, top=8))
+    assert {hit["name"] for hit in answer.json()["hits"]} == set(archive.truth)
+
+
+def test_feedback_is_pythons_also_from_large_pictures_and_later_pages(site, archive):
+    box = archive.truth["face0.jpg"]
+    query = Query([Example(archive.folder / "face0.jpg", box)])
+    hits, first = site.index.search(query), site.search("face0.jpg", box).json()["hits"]
+    right = [n for n, hit in enumerate(hits) if hit.image in ("large.jpg", "face1.jpg")]
+    right += [n for n, hit in enumerate(hits) if hit.page == 2]
+    expected = site.index.search(query.with_feedback([hits[n] for n in right], hits[-2:]))
+    for _ in range(2):  # the second time, the marks' pixels are kept
+        marks = {"right": [first[n] for n in right], "wrong": first[-2:]}
+        assert_same(site.search("face0.jpg", box, **marks), expected)
+
+
+def test_clients_at_once_each_get_their_own_answer(site, archive):
+    names = [f"face{n}.jpg" for n in range(4)] * 5
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(lambda name: site.search(name, archive.truth[name]), names))
+    for name, answer in zip(names, answers, strict=True):
+        assert_same(answer, site.index.search(archive.folder / name, archive.truth[name]))
+
+
+def test_hanging_up_stops_a_search(site, archive, gated, monkeypatch):
+    monkeypatch.setattr(site.index, "threads", 1)
+    ask = {"id": site.id("face0.jpg"), "searcher": "gated"}
+    with closing(HTTPConnection(site.server.origin.removeprefix("http://"))) as connection:
+        connection.request("POST", "/api/search?ticket=t", json.dumps(ask))
+        until(lambda: gated.parts)
+    assert site.http.get("/api/progress/t").json()["stage"]
+    time.sleep(0.1)
+    gated.gate.set()
+    until(lambda: site.http.get("/api/progress/t").json()["stage"] is None)
+    assert len(gated.parts) < len(site.index) / 2
+
+
+def test_an_upload_is_searched_and_never_written(site, archive):
+    before = len(site.index)
+    picture = site.http.post("/api/uploads?name=her.png", content=QUERY.read_bytes()).json()
+    assert (picture["name"], picture["width"]) == ("her.png", 512)
+    answer = site.http.post("/api/search", json={"id": picture["id"], "box": FACE})
+    assert_same(answer, site.index.search(QUERY, FACE))
+    preview = site.http.get(f"/api/pictures/{picture['id']}/preview")
+    assert pixels(preview).shape == (512, 512, 3)
+    assert preview.headers["cache-control"] == "no-store"
+    assert not site.server.desk.previews.kept(site.server.desk.entry(picture["id"]), "preview")
+    assert site.http.get("/api/pictures").json()["total"] == before
+
+
+def test_an_upload_has_pages(site, archive):
+    first = site.http.post("/api/uploads", content=(archive.folder / "book.tif").read_bytes())
+    second = site.http.get(f"/api/pictures/{first.json()['id']}").json()["next"]
+    assert site.http.get(f"/api/pictures/{second}").json()["next"] is None
+    answer = site.http.post("/api/search", json={"id": second, "box": archive.truth["book.tif"]})
+    assert_same(
+        answer, site.index.search(archive.folder / "book.tif", archive.truth["book.tif"], page=2)
+    )
+
+
+def test_an_upload_that_is_no_picture_is_named(site):
+    answer = site.http.post("/api/uploads?name=notes.txt", content=b"Dear Sir")
+    assert answer.status_code == 400
+    assert "notes.txt: not an image" in answer.json()["error"]
+
+
+@pytest.mark.parametrize(("name", "page"), [("turned.jpg", 1), ("book.tif", 2)])
+def test_previews_and_regions_are_the_upright_page(site, archive, name, page):
+    truth = read_picture(archive.folder / name, page).pixels
+    at = f"/api/pictures/{site.id(name, page)}"
+    assert np.abs(pixels(site.http.get(f"{at}/preview")) - truth).mean() < 5
+    region = pixels(site.http.get(f"{at}/region?box=200,20,130,170"))
+    assert np.abs(region - truth[20:190, 200:330]).mean() < 5
+    assert pixels(site.http.get(f"{at}/thumbnail")).shape == (240, 320, 3)
+
+
+def test_a_region_is_the_same_whether_or_not_the_picture_is_held(site, archive):
+    picture = site.http.post(
+        "/api/uploads", content=(archive.folder / "large.jpg").read_bytes() + b"1"
+    )
+    at = f"/api/pictures/{picture.json()['id']}"
+    before = pixels(site.http.get(f"{at}/region?box=1300,500,1100,1100&side=200"))
+    site.http.post(f"{at}/expect").raise_for_status()
+    after = pixels(site.http.get(f"{at}/region?box=1300,500,1100,1100&side=200"))
+    assert before.shape == (200, 200, 3)
+    assert np.abs(before - after).mean() < 3
+
+
+def test_kept_previews_come_with_a_search_if_asked_for(site):
+    ask = {"id": site.id("face0.jpg")}
+    answer = site.http.post("/api/search", json=ask).json()
+    assert not answer["previews"]
+    jpegs = {h["id"]: site.http.get(f"/api/pictures/{h['id']}/preview") for h in answer["hits"][:2]}
+    sent = site.http.post("/api/search?previews=2", json=ask).json()["previews"]
+    assert sent == {id: b64encode(jpeg.content).decode() for id, jpeg in jpegs.items()}
+
+
+def test_listing_is_paged_and_filtered(site):
+    def names(**params):
+        answer = site.http.get("/api/pictures", params=params).json()
+        return answer["total"], [picture["name"] for picture in answer["pictures"]]
+
+    total, every = names()
+    assert total == len(every) == len(site.index)
+    assert MARKUP in every
+    assert ("caf\\xe9.jpg" in every) == NOT_UTF8
+    assert names(start=3, count=4) == (total, every[3:7])
+    assert names(filter="jpg FACE", start=2) == (4, ["face2.jpg", "face3.jpg"])
+    assert names(filter="nothing") == (0, [])
+
+
+@pytest.mark.parametrize("format", formats.FORMATS)
+def test_a_download_is_the_librarys(site, archive, format):
+    box = archive.truth["face0.jpg"]
+    hits = site.search("face0.jpg", box).json()["hits"]
+    ask = {"id": site.id("face0.jpg"), "box": box, "hits": hits}
+    answer = site.http.post(f"/api/export/{format}", json=ask).raise_for_status()
+    assert answer.headers["content-disposition"].startswith("attachment")
+    expected = formats.render(site.index.search(archive.folder / "face0.jpg", box), format)
+    if format in ("table", "csv", "json"):
+        assert answer.content == expected
+    else:  # these hold times, the query's picture, or more digits
+        assert answer.content[:4] == expected[:4]
+        assert 0.8 < len(answer.content) / len(expected) < 1.3
+
+
+def test_an_explanation_is_pythons(site, archive):
+    path, box = archive.folder / "face0.jpg", archive.truth["face0.jpg"]
+    at, hit = next(pair for pair in enumerate(site.index.search(path, box)) if pair[1].mirrored)
+    hits = site.search("face0.jpg", box).json()["hits"][at : at + 1]
+    why = site.http.post(
+        "/api/explain", json={"id": site.id("face0.jpg"), "box": box, "hits": hits}
+    )
+    expected = site.index.examine(path, box).contributions(hit)
+    np.testing.assert_allclose(why.json()["cells"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"box": [1, 2, 3]}, "four numbers"),
+        ({"box": [900, 900, 50, 50]}, "covers no whole pixel"),
+        ({"box": [1, 1, 10**400, 5]}, "finite"),
+        ({"top": 10**6}, "at most 1000"),
+        ({"top": "5"}, "type int"),
+        ({"per_image": "many"}, "'many'"),
+        ({"modle": "x"}, "Did you mean 'model'"),
+        ({"model": "whitenning"}, "Did you mean 'whitening'"),
+        ({"right": [3]}, "Expected an object"),
+    ],
+)
+def test_a_mistake_gets_one_line(site, change, words):
+    answer = site.http.post("/api/search", json={"id": site.id("face0.jpg"), **change})
+    assert answer.status_code == 400
+    assert words in answer.json()["error"]
+
+
+_KEYS = st.sampled_from(["id", "box", "right", "hits", "top", "angles", "angle", "mirror", "other"])
+_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(_KEYS, inner, max_size=3),
+)
+
+
+@given(st.dictionaries(_KEYS, _VALUES, max_size=3))
+def test_any_json_is_read_or_refused(fields):
+    fields = {"id": "a"} | fields
+    try:
+        outcome = read_ask(json.dumps(fields).encode()).id == fields["id"]
+    except LookalikeError as error:
+        outcome = "\n" not in str(error)
+    assert outcome
+
+
+def test_ids_outlive_an_update_that_is_noticed(own_site, archive, tmp_path):
+    site, folder, box = own_site, tmp_path / "pictures", archive.truth["face0.jpg"]
+    ids = {p["name"]: p["id"] for p in site.http.get("/api/pictures").json()["pictures"]}
+    version = site.http.get("/api/collection").json()["version"]
+    mark = {"id": ids["face2.jpg"], "box": archive.truth["face2.jpg"]}
+    (folder / "face2.jpg").rename(folder / "renamed.jpg")
+    scene(77).save(folder / "plain0.jpg")
+    site.update()
+    assert site.http.get("/api/collection").json()["version"] != version
+    codes = {
+        name: site.http.get(f"/api/pictures/{id}/preview").status_code for name, id in ids.items()
+    }
+    assert codes == {"face0.jpg": 200, "face2.jpg": 404, "face3.jpg": 200, "plain0.jpg": 404}
+    answer = site.search("face0.jpg", box, right=[mark]).json()
+    assert "has left the collection" in answer["notes"][-1]
+    (found,) = (hit for hit in answer["hits"] if hit["name"] == "renamed.jpg")
+    assert overlaps(found["box"], mark["box"])[0, 0] > 0.5
+
+
+def test_searches_go_on_while_the_index_is_updated(own_site, archive, tmp_path):
+    def churn():
+        for seed in range(4):
+            scene(50 + seed).save(tmp_path / "pictures" / f"plain{seed % 2}.jpg")
+            own_site.update()
+
+    with ThreadPoolExecutor(1) as pool:
+        updating, searched = pool.submit(churn), False
+        while not (searched and updating.done()):
+            answer, searched = own_site.search("face0.jpg", archive.truth["face0.jpg"]), True
+            assert answer.raise_for_status().json()["hits"][0]["name"].startswith("face")
+        updating.result()
+
+
+def test_a_missing_or_changed_original_is_said_to_be(own_site, archive, tmp_path):
+    folder = tmp_path / "pictures"
+    (folder / "face2.jpg").unlink()
+    (folder / "face3.jpg").write_bytes((folder / "face3.jpg").read_bytes()[::-1])
+    os.utime(folder / "face0.jpg", (0, 0))  # as copying a folder does
+    for name, words in (("face2.jpg", "no such file"), ("face3.jpg", "has changed")):
+        assert words in own_site.search(name, archive.truth[name]).json()["error"]
+        assert words in own_site.http.get(f"/api/pictures/{own_site.id(name)}/region").text
+    mark = {"id": own_site.id("face2.jpg"), "box": archive.truth["face2.jpg"]}
+    answer = own_site.search("face0.jpg", archive.truth["face0.jpg"], right=[mark]).json()
+    assert len(answer["hits"]) == 4
+    assert "face2.jpg: no such file" in answer["notes"][-1]
+
+
+def test_a_download_survives_pictures_that_have_gone_and_says_so(own_site, archive, tmp_path):
+    folder = tmp_path / "pictures"
+    hits = own_site.search("face0.jpg", archive.truth["face0.jpg"]).json()["hits"]
+    (folder / "face2.jpg").unlink()
+    own_site.update()
+    scene(78).save(folder / "face3.jpg")  # other pixels, at the same size
+
+    def download(format):
+        ask = {"id": f"u{'0' * 20}-1", "name": "façe", "hits": hits}  # an upload before a restart
+        answer = own_site.http.post(f"/api/export/{format}", json=ask).raise_for_status()
+        return answer, " ".join(json.loads(answer.headers["lookalike-notes"]))
+
+    answer, notes = download("coco")
+    assert (answer.json()["categories"][0]["name"], len(answer.json()["images"])) == ("façe", 3)
+    assert "has left the collection" in notes
+    answer, notes = download("crops")
+    assert (
+        sum(".png" in name for name in zipfile.ZipFile(io.BytesIO(answer.content)).namelist()) == 2
+    )
+    assert "face3.jpg: it has changed" in notes
+    assert "The query was left out" in download("html")[1]
+
+
+def test_a_port_in_use_is_named(site):
+    port = int(site.server.origin.rpartition(":")[2])
+    with pytest.raises(LookalikeError, match=f"port {port}"):
+        Server(site.index, port=port)
+
+
+@pytest.mark.parametrize("command", ["serve", "demo"])
+def test_the_commands_serve_until_interrupted(site, tmp_path, command):
+    words = ["--index", site.index.path] if command == "serve" else ["--serve"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "lookalike", command, "--port", "0", *words],
+        cwd=tmp_path,
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert url.startswith("http://127.0.0.1:")
+            listed = httpx.get(f"{url}api/pictures", timeout=60, trust_env=False).text
+            assert ("face0.jpg" if command == "serve" else "coins.png") in listed
+        finally:
+            process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
+        assert "Traceback" not in process.communicate(timeout=60)[1]

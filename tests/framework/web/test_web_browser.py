@@ -1,0 +1,409 @@
+# ruff: noqa: F811
+"""The page, used as a person would use it."""
+
+import csv
+import os
+import re
+import shutil
+from urllib.parse import parse_qs
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lookalike import Box, formats, overlaps
+from lookalike.web import asking
+from lookalike.web.desk import Desk
+from support import FACE, QUERY, scene
+from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, site  # noqa: F401
+
+pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
+expect.set_options(timeout=60_000)  # the first search may have to compile
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser, request):
+    """A tab. A script's error, a breach of the policy or a request elsewhere fails the test."""
+    options = getattr(request, "param", {"viewport": {"width": 1280, "height": 800}})
+    with browser.new_context(**options) as context:
+        tab, faults, urls = context.new_page(), [], []
+        tab.set_default_timeout(60_000)
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("dialog", lambda dialog: faults.append(dialog.message))
+        tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        tab.on("request", lambda sent: urls.append(sent.url))
+        yield tab
+    assert not faults
+    assert all(url.removeprefix("blob:").startswith("http://127.0.0.1:") for url in urls)
+
+
+def choose(page, site, name):
+    page.goto(site.server.url)
+    page.get_by_title(name, exact=True).click()
+    expect(page.locator("#title")).to_have_text(name)
+
+
+def on_screen(page, x, y, width=400):
+    sheet = page.locator("#sheet").bounding_box()
+    return sheet["x"] + x * sheet["width"] / width, sheet["y"] + y * sheet["width"] / width
+
+
+def drag(page, start, end, width=400):
+    page.mouse.move(*on_screen(page, *start, width))
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, *end, width), steps=2)
+    page.mouse.up()
+
+
+def draw(page, box, width=400):
+    drag(page, box.corners[:2], box.corners[2:], width)
+    expect(page.locator(".hit").first).to_be_visible()
+
+
+def settled(page):
+    """Wait for all of a search's cards. The first row comes a frame before the rest."""
+    for _ in range(5):
+        expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+        expect(page.locator("#hits.old")).to_have_count(0)
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done, 20)))")
+
+
+def drawn(page):
+    return Box(*map(int, re.findall(r"\d+", page.locator("#numbers").text_content())))
+
+
+def card(page, name):
+    return page.locator(".hit").filter(has=page.get_by_text(name, exact=True))
+
+
+def download(page):
+    page.locator("#download summary").click()
+    with page.expect_download() as coming:
+        page.get_by_role("button", name="Spreadsheet").click()
+    assert coming.value.suggested_filename == "lookalike.csv"
+    with coming.value.path().open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def found(rows, truth):
+    boxes = {(row["image"], *(int(row[key]) for key in Box._fields)) for row in rows}
+    return {name for name, *box in boxes if name in truth and overlaps(box, truth[name]) >= 0.5}
+
+
+@pytest.mark.parametrize("name", ["face3.jpg", "turned.jpg", MARKUP, "book.tif, page 2"])
+def test_draw_find_give_feedback_and_export(page, site, archive, name):
+    choose(page, site, name)
+    box = archive.truth[name.removesuffix(", page 2")]
+    draw(page, box)
+    np.testing.assert_allclose(drawn(page), box, atol=1)
+    expect(page.locator(".hit")).to_have_count(len(site.index))
+    expect(card(page, MARKUP).locator("img")).to_have_js_property("naturalWidth", 400)
+    expect(card(page, "turned.jpg").locator("img")).to_have_js_property("naturalHeight", 300)
+    expect(card(page, "caf\\xe9.jpg")).to_have_count(int(NOT_UTF8))
+    before = download(page)
+    assert found(before[:8], archive.truth) == set(archive.truth)
+
+    card(page, "face0.jpg").get_by_role("button", name="Right").click()
+    wrong = next(row["image"] for row in before if row["image"].startswith("plain"))
+    card(page, wrong).get_by_role("button", name="Wrong").click()
+    expect(page.locator("#mark-list li")).to_have_count(2)
+    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    expect(card(page, "face0.jpg").locator(".right")).to_have_attribute("aria-pressed", "true")
+    after = download(page)
+    old, new = ({row["image"]: float(row["score"]) for row in rows} for rows in (before, after))
+    assert new["face0.jpg"] > old["face0.jpg"]
+    # Another window of the picture may take the marked one's place.
+    marked, now = (
+        [[float(row[side]) for side in Box._fields] for row in rows if row["image"] == wrong]
+        for rows in (before, after)
+    )
+    assert (overlaps(marked, now) < 0.5).all() or new[wrong] < old[wrong]
+    assert found(after[:8], archive.truth) == set(archive.truth)
+
+
+def test_collected_boxes_hold_still_and_are_downloaded_as_marked(page, site, archive):
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&top=4")
+    expect(page.locator("#title")).to_have_text("face0.jpg")
+    draw(page, archive.truth["face0.jpg"])
+    cards = page.locator(".hit")
+    with page.expect_response("**/api/search?*"):
+        cards.first.locator(".wrong").click()
+    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    expect(cards).to_have_count(4)  # another has taken its place
+    page.get_by_role("button", name="Forget all").click()
+    settled(page)
+    first = download(page)[0]
+    cards.first.locator(".right").click()
+    page.get_by_label("Collect boxes").check()
+    expect(card(page, first["image"]).locator(".right[aria-pressed=true]")).to_have_count(0)
+    settled(page)
+    expect(cards).to_have_count(4)
+
+    searches, names = [], cards.locator(".name").all_text_contents()
+    page.on("request", lambda sent: "search?" in sent.url and searches.append(sent))
+    cards.nth(0).locator(".wrong").click()
+    cards.nth(0).locator(".right").click()
+    expect(cards.locator("[aria-pressed=true]")).to_have_text(["Right"])
+    cards.nth(1).locator(".frame").click()
+    page.locator("#detail .wrong").click()
+    page.get_by_label("Next match").click()
+    page.locator("#detail .right").click()
+    page.keyboard.press("Escape")
+    expect(cards.locator("[aria-pressed=true]")).to_have_text(["Right", "Wrong", "Right"])
+    assert (searches, cards.locator(".name").all_text_contents()) == ([], names)
+
+    page.get_by_role("button", name="Next round").click()
+    expect(cards.locator("[aria-pressed=true]")).to_have_count(0)
+    expect(cards).to_have_count(4)
+    page.locator("#download summary").click()
+    page.get_by_label("Label").fill("face")
+    expect(page.locator("#chosen")).to_have_text("3 boxes marked right")
+    page.reload()
+    rows = download(page)
+    assert first | {"query": "face"} in rows
+    assert len(rows) == 3
+
+
+def test_marks_follow_an_adjusted_box_and_not_another(page, site):
+    choose(page, site, "face0.jpg")
+    draw(page, Box(30, 40, 80, 100))
+    page.locator(".hit .right").first.click()
+    drag(page, (70, 90), (80, 95))
+    expect(page).to_have_url(re.compile("box=40,45.*right="))
+    drag(page, (250, 150), (350, 280))
+    expect(page.locator("#marks")).to_be_hidden()
+    expect(page).to_have_url(re.compile("box=250,150"))
+    page.go_back()
+    expect(page.locator("#mark-list li")).to_have_count(1)
+
+
+def test_more_marks_than_a_search_takes_are_all_downloaded(page, site, monkeypatch):
+    monkeypatch.setattr(asking, "MOST_MARKS", 2)
+    marks = "".join(f"&right={site.id(f'face{n}.jpg')},10,20,80,100,0,0,{n}" for n in range(4))
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box=30,40,80,100&collect=true{marks}")
+    expect(page.locator(".hit").first).to_be_visible()
+    assert [row["image"] for row in download(page)] == [f"face{n}.jpg" for n in (3, 2, 1, 0)]
+    offered = page.locator("#formats button").evaluate_all("all => all.map(each => each.value)")
+    assert sorted(offered) == sorted(formats.FORMATS)
+
+
+def test_a_hit_becomes_the_query_and_back_and_reload_keep_searches(page, site, archive):
+    choose(page, site, "face0.jpg")
+    draw(page, archive.truth["face0.jpg"])
+    card(page, "face2.jpg").get_by_role("button", name="Right").click()
+    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    scores = [f"{float(row['score']):.2f}" for row in download(page)]
+    page.reload()
+    expect(page.locator(".score")).to_have_text(scores)
+    card(page, "face3.jpg").get_by_role("button", name="Search for this").click()
+    expect(page.locator("#title")).to_have_text("face3.jpg")
+    expect(card(page, "face3.jpg")).to_be_visible()
+    assert overlaps(drawn(page), archive.truth["face3.jpg"]) > 0.5
+    page.go_back()
+    expect(page.locator(".score")).to_have_text(scores)
+    expect(page.locator("#mark-list li")).to_have_count(1)
+    for _ in range(3):
+        page.go_back()
+    expect(page.locator(".tile")).to_have_count(len(site.index))
+
+
+def test_the_slider_the_whole_picture_and_a_strangers_model(page, site, archive):
+    choose(page, site, "face0.jpg")
+    draw(page, archive.truth["face0.jpg"])
+    card(page, "face1.jpg").locator(".frame").click()
+    expect(page.locator("#detail canvas")).to_have_count(2)
+    expect(page.locator("#facts")).to_contain_text("mirrored")
+    frame, outline = (
+        page.locator(f"#detail-picture .{c}").bounding_box() for c in ("frame", "outline")
+    )
+    shown = Box(outline["x"] - frame["x"], outline["y"] - frame["y"], *list(outline.values())[2:])
+    assert overlaps(shown.scaled(*[400 / frame["width"]] * 2), archive.truth["face1.jpg"]) > 0.5
+    page.keyboard.press("Escape")
+
+    page.locator("#lowest").press("End")
+    expect(page.locator(".hit:visible")).to_have_count(1)
+    assert len(download(page)) == 1
+    page.goto(page.url.rpartition("lowest=")[0] + "lowest=999")
+    expect(page.locator("#search-message")).to_contain_text("No match scores 999 or more")
+
+    best = page.locator(".score").first.text_content()
+    page.locator("#options summary").click()
+    page.get_by_label("Model").select_option("borrowed")
+    expect(page.locator("#model-about")).to_have_text("A stranger's model.")
+    expect(page.locator(".score").first).not_to_have_text(best)
+    expect(page.locator(".hit:visible")).to_have_count(len(site.index))
+    page.goto(page.url + "&top=2")
+    expect(page.locator(".hit")).to_have_count(2)
+    page.get_by_role("button", name="Show more").press("Enter")
+    expect(page.locator(".hit")).to_have_count(4)
+
+
+def test_the_mouse_zooms_draws_moves_and_resizes(page, site, archive):
+    choose(page, site, "large.jpg")
+    page.mouse.move(*on_screen(page, 1600, 900, 2400))
+    page.mouse.wheel(0, -450)
+    expect(page.locator("#fine")).to_be_visible()
+    assert page.locator("#sheet").bounding_box()["width"] > 1000
+    draw(page, Box(1300, 600, 400, 500), 2400)
+    drag(page, (1500, 800), (1550, 700), 2400)
+    np.testing.assert_allclose(drawn(page), (1350, 500, 400, 500), atol=3)
+    drag(page, (1750, 1000), (1950, 1300), 2400)
+    np.testing.assert_allclose(drawn(page), (1350, 500, 600, 800), atol=3)
+    expect(card(page, "large.jpg")).to_be_visible()
+
+
+def test_the_keyboard_does_it_all(page, site):
+    page.goto(site.server.url)
+    page.get_by_label("Filter").fill("face")
+    expect(page.locator(".tile")).to_have_count(4)
+    for key in ("Tab", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#title")).to_have_text("face1.jpg")
+    expect(page.locator("#stage")).to_be_focused()
+    page.keyboard.press("Enter")
+    first = drawn(page)
+    for key in ("ArrowRight", "Shift+ArrowDown"):
+        page.keyboard.press(key)
+    box = drawn(page)
+    assert np.sign(np.subtract(box, first)).tolist() == [1, 0, 0, 1]
+    expect(page).to_have_url(re.compile(f"box={box}"))
+    expect(card(page, "face1.jpg")).to_be_visible()
+
+
+PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
+
+
+@pytest.mark.parametrize("page", [PHONE], indirect=True)
+def test_fingers_draw_and_pinch_on_a_phone(page, site, archive):
+    choose(page, site, "face0.jpg")
+    session, box = page.context.new_cdp_session(page), archive.truth["face0.jpg"]
+
+    def swipe(starts, ends):
+        steps = [[on_screen(page, *point) for point in points] for points in (starts, ends, [])]
+        for kind, points in zip(("Start", "Move", "End"), steps, strict=True):
+            touches = [{"x": x, "y": y, "id": id} for id, (x, y) in enumerate(points)]
+            session.send(
+                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches}
+            )
+
+    swipe([box.corners[:2]], [box.corners[2:]])
+    expect(card(page, "face0.jpg")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    before = page.locator("#sheet").bounding_box()["width"]
+    swipe([(200, 200), (260, 200)], [(170, 200), (290, 200)])
+    assert page.locator("#sheet").bounding_box()["width"] == pytest.approx(2 * before, rel=0.05)
+    np.testing.assert_allclose(drawn(page), box, atol=2)
+
+
+@pytest.mark.parametrize("how", ["choose", "drop", "paste"])
+def test_a_picture_from_elsewhere(page, site, archive, how):
+    page.goto(site.server.url)
+    expect(page.locator(".tile").first).to_be_visible()
+    if how == "choose":
+        page.set_input_files("#file", QUERY)
+    else:
+        page.evaluate(
+            """([how, text]) => {
+              const data = new DataTransfer();
+              const bytes = Uint8Array.from(text, (letter) => letter.charCodeAt());
+              data.items.add(new File([bytes], "astronaut.png"));
+              dispatchEvent(how === "drop" ? new DragEvent(how, { dataTransfer: data })
+                                           : new ClipboardEvent(how, { clipboardData: data }));
+            }""",
+            [how, QUERY.read_bytes().decode("latin-1")],
+        )
+    expect(page.locator("#title")).to_have_text("astronaut.png")
+    draw(page, FACE, 512)
+    assert found(download(page)[:8], archive.truth) == set(archive.truth)
+
+
+def test_a_newer_box_cancels_a_slow_search(page, site, archive, gated):
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box=200,100,150,150&searcher=gated")
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    box = archive.truth["face0.jpg"]
+    with page.expect_event("requestfailed", lambda sent: "200,100,150" in (sent.post_data or "")):
+        drag(page, box.corners[:2], box.corners[2:])
+    gated.gate.set()
+    expect(page.locator(".hit").first).to_be_visible()
+    assert found(download(page)[:8], archive.truth) == set(archive.truth)
+    assert Box.of(parse_qs(page.url)["box"][0]) == drawn(page)
+
+
+def test_a_box_at_rest_is_searched_early_and_used_only_if_it_stays(page, site):
+    choose(page, site, "face0.jpg")
+    boxes = []
+    page.on(
+        "request", lambda sent: "search?" in sent.url and boxes.append(sent.post_data_json["box"])
+    )
+    page.mouse.move(*on_screen(page, 30, 40))
+    page.mouse.down()
+    for corner in ((200, 200), (111, 140)):
+        with page.expect_response("**/api/search?*"):
+            page.mouse.move(*on_screen(page, *corner))
+    expect(page.locator(".hit")).to_have_count(0)
+    page.mouse.up()
+    expect(page.locator(".hit").first).to_be_visible()
+    assert boxes == [[30, 40, 170, 160], [30, 40, 81, 100]]
+    best = site.search("face0.jpg", boxes[1]).json()["hits"][0]["score"]
+    expect(page.locator(".score").first).to_have_text(f"{best:.2f}")
+
+
+def test_notes_and_errors_are_shown(page, site):
+    choose(page, site, "face0.jpg")
+    draw(page, Box(50, 70, 24, 24))
+    expect(page.locator("#notes")).to_contain_text("--min-size")
+    page.set_input_files("#file", {"name": "a.txt", "mimeType": "text/plain", "buffer": b"words"})
+    expect(page.get_by_role("alert")).to_contain_text("a.txt: not an image")
+    page.goto(f"{site.server.url}#id=gone")
+    expect(page.locator("#search-message")).to_contain_text("not in the collection")
+    page.get_by_role("button", name="Back to the collection").click()
+    page.get_by_label("Filter").fill("zebra")
+    expect(page.locator("#browse-message")).to_contain_text("No name has those words")
+
+
+def test_an_update_a_lost_original_and_a_stopped_server(
+    page, own_site, archive, tmp_path, monkeypatch
+):
+    choose(page, own_site, "face0.jpg")
+    draw(page, archive.truth["face0.jpg"])
+    monkeypatch.setattr(Desk, "is_idle", False)  # so that it makes no preview
+    scene(60).save(tmp_path / "pictures" / "new.jpg")
+    own_site.update()
+    (tmp_path / "pictures" / "new.jpg").unlink()
+    page.get_by_role("button", name="Search again").click()
+    expect(card(page, "new.jpg").locator(".missing")).to_be_visible()
+    expect(page.locator("#about")).to_contain_text("5 pictures")
+    own_site.server.stop()
+    expect(page.locator("#about")).to_contain_text("not answering")
+    page.get_by_role("button", name="Select all").click()
+    expect(page.locator("#search-message")).to_contain_text("lookalike serve")
+
+
+def test_a_long_list_has_few_tiles_and_an_end(page, site):
+    total, id = 1_000_000, site.id("face0.jpg")
+
+    def listing(route):
+        start = int(parse_qs(route.request.url)["start"][0])
+        numbers = range(start, min(start + 200, total))
+        pictures = [{"id": id, "name": f"scan {number}", "pages": 1} for number in numbers]
+        route.fulfill(json={"total": total, "pictures": pictures})
+
+    page.route("**/api/pictures?*", listing)
+    page.goto(site.server.url)
+    expect(page.get_by_title("scan 0")).to_be_in_viewport()
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    expect(page.get_by_title("scan 999999")).to_be_in_viewport(ratio=0.9)
+    assert page.locator(".tile").count() < 100
+    page.get_by_title("scan 999999").click()
+    expect(page.locator("#title")).to_have_text("face0.jpg")
+    page.go_back()
+    expect(page.get_by_title("scan 999999")).to_be_in_viewport()
