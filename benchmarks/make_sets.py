@@ -7,6 +7,8 @@
 
     pasted    each query's object, 80 to 120 pixels long and relit, in ten other photographs
     tilted    the same at 80 to 240 pixels, and turned by up to 6 degrees
+    turned    30 objects at 120 to 200 pixels, squeezed by up to 0.7 and at any angle, in 600 photos
+    small     30 objects, upright, at a sixteenth to an eighth of photos enlarged to 1,500 pixels
     drawings  the queries as line drawings, and the gallery unchanged
     sketches  the gallery as line drawings too
     prints    the gallery as grainy monochrome prints too, and the queries likewise
@@ -89,20 +91,29 @@ def relit(image, random):
     return ImageEnhance.Contrast(lit).enhance(random.uniform(0.7, 1.2))
 
 
-def paste(arguments, random, longest, tilt):
+def paste(arguments, random, lengths, tilt, *, squeeze=1, enlarge=None, things=100, others=None):
     source, out = arguments.source, arguments.out
     hosts = list(random.permutation(sorted((source / "gallery").iterdir())))
-    queries, truth = [], []
-    for row in read(source / "queries.csv")[:100]:
+    queries, truth, rows = [], [], read(source / "queries.csv")
+
+    def opened(path):
+        host = Image.open(path).convert("RGB")
+        return ImageOps.contain(host, (enlarge, enlarge)) if enlarge else host
+
+    for row in random.permutation(rows)[:things] if things < len(rows) else rows:
         x, y, width, height = (int(row[key]) for key in BOX)
         shutil.copy(source / row["image"], out / "queries")
         queries.append((row["query"], row["image"], x, y, width, height, row["query"]))
         thing = Image.open(source / row["image"]).convert("RGB").crop((x, y, x + width, y + height))
         for _ in range(10):
             path = hosts.pop()
-            host = Image.open(path).convert("RGB")
-            scale = min(random.uniform(80, longest), 0.85 * min(host.size)) / max(width, height)
-            copy = relit(thing.resize((round(width * scale), round(height * scale))), random)
+            host = opened(path)
+            room = (0.85 if tilt < 10 else 0.68) * min(host.size)
+            scale = min(random.uniform(*lengths), room) / max(width, height)
+            sides = np.array([width, height]) * scale
+            if squeeze < 1:
+                sides[random.integers(2)] *= random.uniform(squeeze, 1)
+            copy = relit(thing.resize(np.rint(sides).astype(int).tolist()), random)
             copy = copy.convert("RGBA").rotate(
                 random.uniform(-tilt, tilt), Image.Resampling.BICUBIC, expand=True
             )
@@ -110,8 +121,11 @@ def paste(arguments, random, longest, tilt):
             host.paste(copy, corner, copy)
             host.save(out / "gallery" / path.name, quality=85)
             truth.append((path.name, *corner, *copy.size, row["query"], 0))
-    for path in hosts:
-        shutil.copy(path, out / "gallery")
+    for path in hosts[:others]:
+        if enlarge:
+            opened(path).save(out / "gallery" / path.name, quality=85)
+        else:
+            shutil.copy(path, out / "gallery")
     write(out, queries, truth)
 
 
@@ -144,8 +158,10 @@ def restyle(arguments, random, style, folders):
 
 KINDS = {
     "draw": draw,
-    "pasted": lambda *given: paste(*given, longest=120, tilt=0),
-    "tilted": lambda *given: paste(*given, longest=240, tilt=6),
+    "pasted": lambda *given: paste(*given, (80, 120), 0),
+    "tilted": lambda *given: paste(*given, (80, 240), 6),
+    "turned": lambda *given: paste(*given, (120, 200), 180, squeeze=0.7, things=30, others=300),
+    "small": lambda *given: paste(*given, (94, 188), 0, enlarge=1500, things=30, others=300),
     "drawings": lambda *given: restyle(*given, drawing, ["queries"]),
     "sketches": lambda *given: restyle(*given, drawing, ["queries", "gallery"]),
     "prints": lambda *given: restyle(*given, old_print, ["queries", "gallery"]),

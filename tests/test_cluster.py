@@ -23,12 +23,13 @@ from index_support import Shades, build, cells, fill, pattern, put, stop_after
 from lookalike import Index, LookalikeError, Quota, Registry, make_windows
 from lookalike.compute.cluster import connect, connection, requirements, tasks
 from lookalike.compute.cluster.placement import Slot, place
+from lookalike.core.candidates import joined
 from lookalike.core.errors import DamageError
 from lookalike.core.progress import silent
 from lookalike.indexing import staging, writer
 from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
-from lookalike.search.shortlists import joined, leaders
+from lookalike.search.shortlists import leaders
 from lookalike.store import bundles, segment
 from lookalike.store.manifest import DESK, read_manifest
 from lookalike.store.scope import Scope

@@ -7,7 +7,9 @@ from .api import Index as Index
 from .compute.compiler import inner_kernel as inner_kernel
 from .compute.compiler import kernel as kernel
 from .compute.pooling import pool as pool
+from .compute.resizing import resize as resize
 from .compute.suppression import suppress as suppress
+from .core.arrays import Arrays as Arrays
 from .core.arrays import Bytes as Bytes
 from .core.arrays import Doubles as Doubles
 from .core.arrays import Floats as Floats
@@ -17,6 +19,10 @@ from .core.arrays import Table as Table
 from .core.arrays import Words as Words
 from .core.boxes import Box as Box
 from .core.boxes import overlaps as overlaps
+from .core.candidates import make_candidates as make_candidates
+from .core.candidates import make_windows as make_windows
+from .core.candidates import poses_of as poses_of
+from .core.candidates import set_poses as set_poses
 from .core.errors import LookalikeError as LookalikeError
 from .core.errors import LookalikeWarning as LookalikeWarning
 from .core.errors import PictureError as PictureError
@@ -27,6 +33,8 @@ from .core.queries import Query as Query
 from .core.traits import Traits as Traits
 from .formats.queries import read_queries as read_queries
 from .interfaces.feature import Feature as Feature
+from .interfaces.matcher import Cutout as Cutout
+from .interfaces.matcher import Matcher as Matcher
 from .interfaces.model import Model as Model
 from .interfaces.model import Template as Template
 from .interfaces.plugin import Plugin as Plugin
@@ -37,8 +45,8 @@ from .interfaces.searcher import Batch as Batch
 from .interfaces.searcher import Probe as Probe
 from .interfaces.searcher import Quota as Quota
 from .interfaces.searcher import Searcher as Searcher
-from .interfaces.searcher import make_windows as make_windows
 from .interfaces.view import View as View
+from .pictures.reader import Picture as Picture
 from .pictures.reader import read_picture as read_picture
 from .search.background import Background as Background
 from .search.examination import Examination as Examination
@@ -47,5 +55,6 @@ from .statistics.gaussian import Gaussian as Gaussian
 from .store.codec import Codec as Codec
 from .store.info import Info as Info
 from .store.packing import unpack as unpack
+from .store.rows import Rows as Rows
 from .store.segment import Segment as Segment
 from .store.windows import warped_windows as warped_windows

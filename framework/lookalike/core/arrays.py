@@ -1,5 +1,7 @@
 """Short names for the array types that recur."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Table = NDArray[np.void]
 Words = NDArray[np.uint32]
+Arrays = dict[str, NDArray[Any]]
 
 Shape = tuple[int, int]
 """Rows and columns of cells."""

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from lookalike.compute.compiler import kernel
 from lookalike.compute.suppression import suppress
 from lookalike.core.arrays import Doubles, Floats, Ints, Table
+from lookalike.core.candidates import picture_keys
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.sweep import Responses
-from lookalike.search.scanner import picture_keys
 
 _SAME = 0.6
 """The overlap above which two responses are one candidate."""

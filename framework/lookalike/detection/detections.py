@@ -10,6 +10,7 @@ import numpy as np
 
 from lookalike import formats
 from lookalike.core.arrays import Table
+from lookalike.core.candidates import groups, picture_keys
 from lookalike.core.hits import Hit, Hits
 from lookalike.detection.context import shaped_like
 from lookalike.detection.storage import Contents
@@ -19,8 +20,7 @@ from lookalike.formats.datasets import coco
 from lookalike.output import writer
 from lookalike.output.names import printable
 from lookalike.search.matches import whole_pixels
-from lookalike.search.scanner import Scanner, picture_keys
-from lookalike.store.scope import groups
+from lookalike.search.scanner import Scanner
 
 _PLACE = ("image", "x", "y", "width", "height", "score", "page", "path", "mirrored")
 _EXEMPLAR = ("exemplar", "exemplar_x", "exemplar_y", "exemplar_width", "exemplar_height")

@@ -9,6 +9,7 @@ import numpy as np
 
 from lookalike.compute.threads import parallel
 from lookalike.core.arrays import Flags, Floats, Ints, Table
+from lookalike.core.candidates import groups
 from lookalike.core.errors import LookalikeError
 from lookalike.detection.families import Family
 from lookalike.indexing.encoder import Encoder
@@ -18,7 +19,6 @@ from lookalike.search.background import Background
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
 from lookalike.store.codec import Codec
-from lookalike.store.scope import groups
 from lookalike.store.snapshot import Snapshot
 
 _LUCK = 1.0

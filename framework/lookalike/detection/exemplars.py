@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from lookalike.core.arrays import Doubles, Floats, Ints, Shape, Table
+from lookalike.core.candidates import WINDOW, groups, picture_keys
 from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import SMALLEST_BOX
 from lookalike.evaluation.sets import LabelledBox, LabelledSet
-from lookalike.interfaces.searcher import WINDOW
-from lookalike.search.scanner import picture_keys
-from lookalike.store.scope import Scope, groups
+from lookalike.store.scope import Scope
 from lookalike.store.snapshot import Snapshot
 from lookalike.store.windows import warped_windows
 

@@ -9,16 +9,14 @@ import numpy as np
 from lookalike.compute.suppression import suppress
 from lookalike.core.arrays import Doubles, Flags, Floats, Ints, Table
 from lookalike.core.boxes import overlaps
+from lookalike.core.candidates import WINDOW, groups, picture_keys
 from lookalike.core.progress import Progress
 from lookalike.detection.context import Candidates, candidates, scenes_of
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.exemplars import Truth
 from lookalike.detection.sweep import Responses
 from lookalike.evaluation.metrics import OVERLAP
-from lookalike.interfaces.searcher import WINDOW
 from lookalike.search.matches import OVERLAP as SEPARATE
-from lookalike.search.scanner import picture_keys
-from lookalike.store.scope import groups
 from lookalike.store.snapshot import Snapshot
 
 _FEWEST = 20

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lookalike.core.arrays import Doubles, Ints, Table
+from lookalike.core.candidates import groups, joined
 from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.exemplars import clipped, sizes_of
 from lookalike.interfaces.searcher import Batch, Probe
 from lookalike.search.matches import boxes_of
 from lookalike.search.scanner import Scanner
 from lookalike.search.scoring import score_in_full
-from lookalike.search.shortlists import joined
-from lookalike.store.scope import Part, groups
+from lookalike.store.scope import Part
 from lookalike.store.snapshot import Snapshot
 
 _KEEPS = (48, 384, 3072)

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from lookalike.core.arrays import Table
+from lookalike.core.candidates import joined, picture_keys
 from lookalike.detection.ensemble import Ensemble, mean_cell, mirror_of
 from lookalike.detection.exemplars import Truth
 from lookalike.detection.families import Family, Outline, outlines
 from lookalike.detection.journal import Journal
 from lookalike.detection.sweep import Sweep
 from lookalike.search.background import Background
-from lookalike.search.scanner import Scanner, picture_keys
-from lookalike.search.shortlists import joined
+from lookalike.search.scanner import Scanner
 
 _FOLDS = 4
 MOST_PICTURES = 6000

@@ -5,9 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from lookalike.core.arrays import Bytes, Floats, Ints, Shape, Table
 from lookalike.interfaces.model import Template
 from lookalike.interfaces.plugin import Plugin
@@ -16,31 +13,6 @@ if TYPE_CHECKING:
     from lookalike.statistics.gaussian import Statistics
     from lookalike.store.codec import Codec
     from lookalike.store.segment import Segment
-
-WINDOW = np.dtype(
-    [(name, np.int32) for name in ("probe", "segment", "picture", "level")]
-    + [(name, np.float32) for name in ("y", "x", "y_step", "x_step", "score")]
-)
-
-
-def make_windows(
-    probe: ArrayLike,
-    level: ArrayLike,
-    y: ArrayLike,
-    x: ArrayLike,
-    score: ArrayLike,
-    steps: tuple[ArrayLike, ArrayLike] = (1, 1),
-) -> Table:
-    """Return a shortlist, with one row for each score.
-
-    probe, level : positions in the batch's probes and the segment's levels
-    y, x : the top left corner, in cells; negative where the window overhangs the picture
-    steps : the level's cells to one of the template's, down and across, for a warped window
-    """
-    windows = np.zeros(np.size(score), WINDOW)
-    windows["probe"], windows["level"], windows["score"] = probe, level, score
-    windows["y"], windows["x"], windows["y_step"], windows["x_step"] = y, x, *steps
-    return windows
 
 
 @dataclass(frozen=True, eq=False)

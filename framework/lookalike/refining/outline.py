@@ -17,7 +17,7 @@ import numpy as np
 from lookalike.compute.threads import parallel
 from lookalike.core.arrays import Doubles, Floats, Table
 from lookalike.core.boxes import overlaps
-from lookalike.interfaces.searcher import make_windows
+from lookalike.core.candidates import make_windows
 from lookalike.interfaces.view import Framed
 from lookalike.refining import fitting
 from lookalike.refining.refiner import Candidates, Refiner

@@ -10,8 +10,8 @@ import numpy as np
 from lookalike.compute.suppression import leaders, ranks_within
 from lookalike.compute.threads import parallel
 from lookalike.core.arrays import Doubles, Flags, Floats, Ints, Table
+from lookalike.core.candidates import picture_keys
 from lookalike.refining.refiner import Candidates, Refiner
-from lookalike.search.scanner import picture_keys
 
 _SAME_OBJECT = 0.5  # the overlap above which windows pool their evidence
 _SHARPNESS = 1.0  # a window that scores 1 less has 1 / e of the say

@@ -8,9 +8,9 @@ import numpy as np
 from lookalike.compute.suppression import suppress
 from lookalike.core.arrays import Doubles, Ints, Table
 from lookalike.core.boxes import Box
+from lookalike.core.candidates import groups, picture_keys
 from lookalike.interfaces.searcher import Probe, Quota
-from lookalike.search.scanner import Scanner, picture_keys
-from lookalike.store.scope import groups
+from lookalike.search.scanner import Scanner
 from lookalike.store.snapshot import Snapshot
 
 OVERLAP = 0.3

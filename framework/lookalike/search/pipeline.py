@@ -11,6 +11,7 @@ import numpy as np
 
 from lookalike.compute.threads import parallel, serial_blas
 from lookalike.core.arrays import Table
+from lookalike.core.candidates import picture_keys
 from lookalike.core.errors import DamageError, LookalikeError, PictureError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.progress import Progress, silent
@@ -27,7 +28,7 @@ from lookalike.search.examination import Examination
 from lookalike.search.matches import Matches, every_match, whole_pixels
 from lookalike.search.preparation import prepare
 from lookalike.search.probes import fit_probes
-from lookalike.search.scanner import Scanner, picture_keys
+from lookalike.search.scanner import Scanner
 from lookalike.search.settings import MOST_PER_IMAGE, Settings, as_list
 from lookalike.search.shortlists import best_of_each_picture
 from lookalike.statistics.selection import choose_statistics

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.core.arrays import Floats
+from lookalike.core.arrays import Arrays, Floats
 from lookalike.core.errors import LookalikeError
 from lookalike.core.traits import Traits
 from lookalike.interfaces.searcher import Searcher
 from lookalike.pictures.identity import digest_of
 from lookalike.pictures.reader import read_picture
 from lookalike.search.scanner import Scanner
-from lookalike.store.bundles import Arrays, keep_bundle
+from lookalike.store.bundles import keep_bundle
 from lookalike.store.segment import Content
 
 _LOCK = threading.Lock()

@@ -11,15 +11,15 @@ import numpy as np
 from lookalike.compute.runners import Runner
 from lookalike.compute.threads import Result
 from lookalike.core.arrays import Ints, Shape, Table
+from lookalike.core.candidates import WINDOW, groups, joined
 from lookalike.core.progress import Progress, silent
-from lookalike.interfaces.searcher import WINDOW, Batch, Probe, Quota, Searcher
+from lookalike.interfaces.searcher import Batch, Probe, Quota, Searcher
 from lookalike.search.scoring import score_in_full
-from lookalike.search.shortlists import best_of_each_picture, joined, leaders
-from lookalike.search.shortlists import picture_keys as picture_keys
+from lookalike.search.shortlists import best_of_each_picture, leaders
 from lookalike.statistics.gaussian import Gaussian, Statistics
 from lookalike.statistics.selection import choose_statistics
 from lookalike.store.sampling import sample_windows
-from lookalike.store.scope import Part, Piece, Scope, groups
+from lookalike.store.scope import Part, Piece, Scope
 from lookalike.store.segment import Segment
 from lookalike.store.snapshot import Snapshot
 

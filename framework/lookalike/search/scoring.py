@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lookalike.core.arrays import Floats, Table
+from lookalike.core.candidates import groups
 from lookalike.interfaces.searcher import Probe
 from lookalike.store import cells as stored
-from lookalike.store.scope import groups
 from lookalike.store.segment import Segment
 
 _CUT_AT_ONCE = 4096

@@ -6,8 +6,8 @@ import numpy as np
 
 from lookalike.compute.suppression import ranks_within
 from lookalike.core.arrays import Floats, Ints, Table
-from lookalike.interfaces.searcher import WINDOW, Quota
-from lookalike.store.scope import groups
+from lookalike.core.candidates import groups, joined, picture_keys
+from lookalike.interfaces.searcher import Quota
 
 _SLACK = 1.125  # how far a list may outgrow its quota, so that it is not cut after every part
 
@@ -42,17 +42,6 @@ def leaders(owners: Ints, quota: Quota, floors: Floats, shortlists: Iterable[Tab
             if counts[query] > _SLACK * quota.total:
                 cut(query)
     return joined(map(cut, range(len(floors))))
-
-
-def joined(tables: Iterable[Table]) -> Table:
-    """Concatenate as raw bytes, which is many times quicker than field by field."""
-    raw = [table.view(np.uint8) for table in tables]
-    return np.concatenate([np.empty(0, np.uint8), *raw]).view(WINDOW)
-
-
-def picture_keys(windows: Table) -> Ints:
-    """Return a number for each window that is the same within a picture."""
-    return np.asarray(windows["segment"].astype(np.int64) << 32 | windows["picture"])
 
 
 def best_of_each_picture(ranked: Table, count: int | None) -> Table:

@@ -11,10 +11,11 @@ import scipy.fft
 
 from lookalike.compute.runners import Runner
 from lookalike.core.arrays import Doubles, Floats, Shape
+from lookalike.core.candidates import groups
 from lookalike.core.progress import Progress
 from lookalike.statistics.sample import Tile, representatives, tiles_of
 from lookalike.statistics.stationary import Stationary
-from lookalike.store.scope import Scope, groups
+from lookalike.store.scope import Scope
 from lookalike.store.snapshot import Snapshot
 
 _CHUNK_CELLS = 400_000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.core.arrays import Floats, Shape
+from lookalike.core.arrays import Arrays, Floats, Shape
 from lookalike.core.errors import LookalikeError
 from lookalike.core.progress import Progress, silent
 from lookalike.statistics.gaussian import Gaussian
@@ -103,7 +103,7 @@ class Full:
             # No picture holds such a window, so there is nothing to sample, or to find.
             return choose_statistics(snapshot, "auto", self.threads, self.progress).gaussian(shape)
 
-        def usable(arrays: bundles.Arrays) -> bool:
+        def usable(arrays: Arrays) -> bool:
             nonlocal windows  # a refit is as thorough as the fit that it replaces
             windows, pages, min_size = arrays["sample"].tolist()
             return bool(
@@ -115,7 +115,7 @@ class Full:
         )
         return Eigen(*(arrays[key] for key in ("mean", "covariance", "values", "vectors")))
 
-    def _compute(self, shape: Shape, windows: int) -> bundles.Arrays:
+    def _compute(self, shape: Shape, windows: int) -> Arrays:
         snapshot, size = self.snapshot, self._size(shape)
         if size > MOST_DIMENSIONS:
             raise LookalikeError(
@@ -136,7 +136,7 @@ class Full:
         with threadpool_limits(self.threads):
             values, vectors = scipy.linalg.eigh(covariance, driver="evd")
         values[values < 10 * np.finfo(np.float32).eps * max(values[-1], 0)] = 0  # only rounding
-        arrays: bundles.Arrays = {
+        arrays: Arrays = {
             "mean": mean.astype(np.float32).reshape(*shape, -1),
             "covariance": covariance,
             "values": values,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.core.arrays import Floats, Shape, Table
-from lookalike.interfaces.searcher import make_windows
+from lookalike.core.candidates import make_windows
 from lookalike.store.scope import Scope
 from lookalike.store.segment import Segment
 

@@ -20,9 +20,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lookalike.core.arrays import Arrays
 from lookalike.core.errors import DamageError, LookalikeError
-
-Arrays = dict[str, NDArray[Any]]
 
 METADATA = "zarr.json"
 ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)

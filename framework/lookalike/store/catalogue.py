@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lookalike.core.arrays import Arrays
 from lookalike.pictures.listing import File
-from lookalike.store.bundles import Arrays, read_bundle, write_bundle
+from lookalike.store.bundles import read_bundle, write_bundle
 
 
 class Version(NamedTuple):

@@ -3,10 +3,11 @@
 import numpy as np
 
 from lookalike.core.arrays import Doubles, Flags, Ints, Shape, Table
+from lookalike.core.candidates import WINDOW, groups, make_windows
 from lookalike.core.errors import LookalikeError
-from lookalike.interfaces.searcher import WINDOW, Searcher, make_windows
+from lookalike.interfaces.searcher import Searcher
 from lookalike.store.cells import positions
-from lookalike.store.scope import Scope, groups
+from lookalike.store.scope import Scope
 from lookalike.store.segment import Segment
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from lookalike.compute.threads import Result
 from lookalike.core.arrays import Floats, Ints, Shape, Table
+from lookalike.core.candidates import groups
 from lookalike.core.errors import LookalikeError
 from lookalike.pictures.listing import File
 from lookalike.store.segment import Segment
@@ -196,11 +197,3 @@ class Scope:
         for number, at in groups(windows["segment"]):
             cells[at] = cut(self.snapshot.segments[number], windows[at], shape)
         return cells
-
-
-def groups(labels: "np.typing.NDArray[np.integer]") -> Iterator[tuple[int, Ints]]:
-    """Yield each distinct label, rising, with the positions that have it, in order."""
-    if len(labels):
-        order = np.argsort(labels, kind="stable")
-        for at in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-            yield int(labels[at[0]]), at

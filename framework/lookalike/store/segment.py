@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from lookalike.core.arrays import Bytes, Floats, Ints, Shape, Table, Words
+from lookalike.core.arrays import Arrays, Bytes, Floats, Ints, Shape, Table, Words
 from lookalike.core.errors import LookalikeError
 from lookalike.store import bundles
 from lookalike.store.catalogue import Catalogue
@@ -81,7 +81,7 @@ class Prepared(dict[str, list[Floats]]):
         """Return where it is stored."""
         return self._segment / f"prepared-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
 
-    def take(self, key: str, arrays: bundles.Arrays) -> list[Floats]:
+    def take(self, key: str, arrays: Arrays) -> list[Floats]:
         """Keep a bundle's rows, by picture."""
         return self.setdefault(key, np.split(arrays["rows"], arrays["ends"][:-1]))
 
@@ -172,7 +172,7 @@ class Segment:
 
     def grid(self, level: int, padding: int = 0) -> Floats:
         """Return a level's (rows, columns, principal channels), with blank cells round it."""
-        from lookalike.interfaces.searcher import make_windows
+        from lookalike.core.candidates import make_windows
         from lookalike.store.cells import cut
 
         _, rows, columns, _ = self.levels[level]
@@ -246,7 +246,7 @@ def write_segment(folder: Path, codec: Codec, pictures: Sequence[Encoded]) -> st
     words = np.zeros((codec.planes, blocks * packing.BLOCK), np.uint32)
     np.concatenate([picture.words for picture in pictures], axis=1, out=words[:, :cells])
     words.flags.writeable = False  # like a mapped file, so the kernels compile once
-    arrays: bundles.Arrays = {
+    arrays: Arrays = {
         "cells": words,
         "checksums": packing.checksums(words),
         "levels": np.array(levels, np.int64),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lookalike.core.arrays import Doubles, Floats, Ints, Shape, Table
-from lookalike.interfaces.searcher import make_windows
+from lookalike.core.candidates import make_windows
 from lookalike.store.segment import Segment
 
 

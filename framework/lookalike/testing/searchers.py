@@ -7,10 +7,11 @@ import numpy as np
 
 from lookalike.compute.threads import serial_blas
 from lookalike.core.arrays import Doubles, Ints, Table
+from lookalike.core.candidates import WINDOW
 from lookalike.core.errors import LookalikeError
 from lookalike.interfaces.model import Template
 from lookalike.interfaces.registry import Registry
-from lookalike.interfaces.searcher import WINDOW, Batch, Searcher
+from lookalike.interfaces.searcher import Batch, Searcher
 from lookalike.search.preparation import prepare
 from lookalike.store.segment import Segment
 from lookalike.testing.pictures import scene
