@@ -101,7 +101,8 @@ def set_poses(candidates: Table, poses: ArrayLike, outline: ArrayLike = UNIT_SQU
 
 def mapped(poses: Doubles, points: ArrayLike = UNIT_SQUARE) -> Doubles:
     """Return (n, k, 2): where each of n poses puts k points of the query's box."""
-    return np.asarray(points @ poses[..., :2].swapaxes(-1, -2) + poses[..., np.newaxis, :, 2])
+    linear = poses[..., :2].swapaxes(-1, -2)
+    return np.asarray(np.asarray(points) @ linear + poses[..., np.newaxis, :, 2])
 
 
 def picture_keys(rows: Table) -> Ints:
