@@ -61,7 +61,10 @@ def checksum(body: Mapping[str, Any]) -> int:
 def write_bundle(
     parent: Path, kind: str, arrays: Mapping[str, NDArray[Any]], mapped: Collection[str] = ()
 ) -> str:
-    """Write and sync a new bundle, and return its name. `mapped` arrays get no checksum."""
+    """Write and sync a new bundle, and return its name. `mapped` arrays get no checksum.
+
+    It fails if `parent` is deleted meanwhile, so a task that outlives its update leaves nothing.
+    """
     import zarr
 
     bundle = parent / f"{kind}-{secrets.token_hex(8)}"
@@ -74,24 +77,27 @@ def write_bundle(
         }
         for key, array in arrays.items()
     }
+    # zarr only describes the arrays. On a disk it would copy them, and make missing parents again.
+    described: dict[str, Any] = {}
+    attributes = {"contents": contents, "crc32": checksum(contents)}
+    group = zarr.create_group(described, attributes=attributes, zarr_format=3)
+    for key, array in arrays.items():
+        group.create_array(
+            key,
+            shape=array.shape,
+            dtype=array.dtype,
+            chunks=tuple(max(side, 1) for side in array.shape),
+            compressors=None,
+            chunk_key_encoding={"name": "default", "separator": "."},
+        )
     bundle.mkdir()
     try:
-        attributes = {"contents": contents, "crc32": checksum(contents)}
-        group = zarr.create_group(bundle, attributes=attributes, zarr_format=3)
         for key, array in arrays.items():
-            stored = group.create_array(
-                key,
-                shape=array.shape,
-                dtype=array.dtype,
-                chunks=tuple(max(side, 1) for side in array.shape),
-                compressors=None,
-                chunk_key_encoding={"name": "default", "separator": "."},
-                config={"write_empty_chunks": True},
-            )
-            if key in mapped:  # large, and zarr would copy it on the way
+            (bundle / key).mkdir()
+            if array.size:
                 _chunk(bundle, key, array.ndim).write_bytes(array.data)
-            else:
-                stored[...] = array
+        for name, metadata in described.items():
+            (bundle / name).write_bytes(metadata.to_bytes())
         for path in [*bundle.rglob("*"), bundle, parent]:
             sync(path)
     except OSError:
