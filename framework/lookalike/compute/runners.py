@@ -21,14 +21,14 @@ Step = Callable[[int, int], None]
 """Called with the items done, and the items in all."""
 
 
-class Batch(NamedTuple, Generic[Result]):
-    """One result for several items."""
+class Completed(NamedTuple, Generic[Result]):
+    """The one result of a batch of items, and how many they were."""
 
     result: Result
     items: int
 
 
-Batcher = Callable[[deque[Item], "Threads", Step], Generator[Batch[Result], None, None]]
+Batcher = Callable[[deque[Item], "Threads", Step], Generator[Completed[Result], None, None]]
 """Takes items from a queue, to which it may add, and yields batches until none is left."""
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from lookalike.compute.runners import Batch, Step, Threads
+from lookalike.compute.runners import Completed, Step, Threads
 from lookalike.compute.threads import serial_blas
 from lookalike.indexing.encoder import Documents, Encoder
 from lookalike.indexing.reconciler import Job, Outcome
@@ -33,7 +33,7 @@ class _Filling:
 
 def fill_segments(
     encoder: Encoder, staging: Staging, waiting: deque[Job], threads: Threads, step: Step
-) -> Generator[Batch[tuple[str | None, list[Outcome]]], None, None]:
+) -> Generator[Completed[tuple[str | None, list[Outcome]]], None, None]:
     """Encode pages, and yield each segment's name, once it is written, with their outcomes.
 
     There is no name if none of the pages had to be computed. A file's further pages join `waiting`.
@@ -55,6 +55,6 @@ def fill_segments(
                 if done == total or filling.is_full(staging):
                     name = staging.write(filling.pictures) if filling.pictures else None
                     filling.pictures.clear()
-                    yield Batch((name, filling.outcomes), len(filling.outcomes))
+                    yield Completed((name, filling.outcomes), len(filling.outcomes))
                     filling = _Filling()
                 step(done, total)

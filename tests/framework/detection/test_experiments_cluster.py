@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from test_detection import detector, found, interrupt, known, new
 
+from cluster_support import FatalExact, farm, on
 from lookalike import Index, LookalikeError, Registry
 from lookalike.compute.cluster.placement import place
 from lookalike.detection import Detector, render, sweep
 from lookalike.evaluation import evaluate
 from support import run
-from test_cluster import FatalExact, farm, on
 
 __all__ = ["detector", "farm", "found", "known", "new"]
 

@@ -1,7 +1,6 @@
 """Real `dask scheduler` and `dask worker` processes, on loopback, against local threads."""
 
 import importlib.util
-import json
 import os
 import pickle
 import platform
@@ -9,9 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cluster_support import Farm, FatalExact, FatalShades, GatedShades, farm, on, until
 from index_support import Shades, build, cells, fill, pattern, put, stop_after
 from lookalike import Index, LookalikeError, Quota, Registry, make_windows
 from lookalike.compute.cluster import connect, connection, requirements, tasks
@@ -33,99 +31,9 @@ from lookalike.search.shortlists import leaders
 from lookalike.store import bundles, segment
 from lookalike.store.manifest import DESK, read_manifest
 from lookalike.store.scope import Scope
-from lookalike_plugins.searchers.dense import Exact
-from support import FACE, QUERY, run
+from support import FACE, QUERY, TESTS, run
 
-distributed = pytest.importorskip("distributed")
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def die_if_doomed():
-    """End the worker named 'doomed' without a word, in the middle of its task."""
-    if os.environ.get("WORKER") == "doomed":
-        os._exit(1)
-
-
-@dataclass(frozen=True)
-class FatalShades(Shades):
-    def cells(self, pixels):
-        die_if_doomed()
-        return super().cells(pixels)
-
-
-@dataclass(frozen=True)
-class FatalExact(Exact):
-    def shortlist(self, plan, segment, pictures):
-        die_if_doomed()
-        return super().shortlist(plan, segment, pictures)
-
-
-@dataclass(frozen=True)
-class GatedShades(Shades):
-    """A worker that reaches pattern 20 waits for as long as the gate exists."""
-
-    gate: str = ""
-
-    def cells(self, pixels):
-        if "WORKER" in os.environ and np.array_equal(pixels, pattern(20)):
-            Path(f"{self.gate}.reached").touch()
-            until(lambda: not Path(self.gate).exists())
-        return super().cells(pixels)
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@contextmanager
-def dask(*words, **options):
-    command = [sys.executable, "-m", "dask", *map(str, words), *LOOPBACK]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-class Farm:
-    def __init__(self, stack, folder):
-        self.folder, file = folder, folder / "scheduler.json"
-        self.scheduler = stack.enter_context(
-            dask("scheduler", "--port", 0, "--scheduler-file", file)
-        )
-        until(lambda: file.exists() and file.read_text().endswith("}"))
-        self.address = json.loads(file.read_text())["address"]
-        self.client = stack.enter_context(distributed.Client(self.address, set_as_default=False))
-
-    def names(self):
-        workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        return {worker["name"]: address for address, worker in workers.items()}
-
-    def wait(self, name, present):
-        until(lambda: (name in self.names()) == present)
-
-    @contextmanager
-    def worker(self, name, *, sees_tests=True):
-        paths = [os.environ.get("PYTHONPATH"), sees_tests and str(Path(__file__).parent)]
-        changes = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "WORKER": name}
-        words = "--name", name, "--nthreads", 1, "--no-nanny", "--local-directory", self.folder
-        with dask("worker", self.address, *words, env=os.environ | changes, cwd=self.folder) as it:
-            self.wait(name, True)
-            yield it
-        if self.scheduler.poll() is None:
-            self.wait(name, False)
-
-
-@pytest.fixture(scope="module")
-def farm(tmp_path_factory):
-    with ExitStack() as stack:
-        made = Farm(stack, tmp_path_factory.mktemp("farm"))
-        for name in ("one", "two"):
-            stack.enter_context(made.worker(name))
-        yield made
+__all__ = ["farm"]
 
 
 @pytest.fixture(scope="module")
@@ -138,10 +46,6 @@ def shades(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(writer, "SEGMENT_BYTES", 2000)
         return build(folder, feature=Shades())
-
-
-def on(scheduler, index):
-    return Index(index.path, registry=index.registry, scheduler=scheduler)
 
 
 def search(index, **options):
@@ -214,7 +118,8 @@ def test_tasks_that_run_twice_leave_nothing_behind(farm, shades, tmp_path, monke
 CLIENT = """
 import sys
 from lookalike.indexing import writer
-from test_cluster import GatedShades, build
+from cluster_support import GatedShades
+from index_support import build
 
 writer.SEGMENT_BYTES = 4000
 folder, root, gate, address = sys.argv[1:]
@@ -231,7 +136,7 @@ def test_a_killed_client_resumes_and_its_straggler_does_no_harm(farm, tmp_path, 
         build(folder, feature=feature, progress=stop_after(5))
     begun = len(Index(root))
     command = [sys.executable, "-c", CLIENT, folder, root, gate, farm.address]
-    with subprocess.Popen(command, cwd=Path(__file__).parent) as client:
+    with subprocess.Popen(command, cwd=TESTS) as client:
         try:
             until(lambda: Path(f"{gate}.reached").exists() and len(Index(root)) > begun)
         finally:
