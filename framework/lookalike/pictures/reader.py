@@ -90,24 +90,33 @@ class Pages:
         """Return a page's width and height in square pixels, as a viewer shows it."""
         return self.size(page)
 
-    def read(self, page: int, scale: Scale | None = None) -> Picture:
-        """Return a page. With `scale`, it is reduced to between one and two times that share."""
+    def read(self, page: int, scale: Scale | None = None, region: Box | None = None) -> Picture:
+        """Return a page, or the part that `region` touches. See `read_picture`."""
         size = self.size(page)
         share = min(scale(*size), 1) if scale else 1
         with _blaming(self.name, page):
             image = self._document.decode(page - 1, share)
-            return Picture(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), size)
+            whole = Picture(
+                np.asarray(image if image.mode == "RGB" else image.convert("RGB")), size
+            )
+        return whole.cropped(region) if region else whole
 
 
 def read_picture(
-    source: PictureLike, page: int = 1, scale: Scale | None = None, *, content: str = ""
+    source: PictureLike,
+    page: int = 1,
+    scale: Scale | None = None,
+    *,
+    region: Box | None = None,
+    content: str = "",
 ) -> Picture:
     """Return one page. With `scale`, it is reduced to between one and two times that share.
 
+    region : a box of the original. Only the pixels that it touches are returned.
     content : a `Hit.content`. A file that has other bytes is refused.
     """
     with open_pages(source, content) as pages:
-        return pages.read(page, scale)
+        return pages.read(page, scale, region)
 
 
 def is_our_output(path: Path) -> bool:
