@@ -34,6 +34,10 @@ SchedulerOption = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="A dask scheduler, whose workers then do the heavy work."),
 ]
+ForceOption = Annotated[
+    bool,
+    typer.Option("--force", help="Replace a file that you made or edited, but never a picture."),
+]
 
 _FLAGS = {"path": "index", "angles": "rotate", "refiners": "refiner", "labels": "label"}
 """The parameters whose flags have other names."""

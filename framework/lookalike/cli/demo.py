@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import counted, note, progress_bar
+from lookalike.cli.console import ForceOption, counted, note, progress_bar
 from lookalike.cli.search import deliver
 from lookalike.cli.serve import OpenOption, PortOption, run_server
+from lookalike.output import writer
 
 
 def demo(
@@ -19,8 +20,13 @@ def demo(
     ] = False,
     port: PortOption = None,
     browser: OpenOption = True,
+    force: ForceOption = False,
 ) -> None:
     """Try it on some photographs that are installed already."""
+    sheet = folder / "hits.png"
+    if not serve:
+        writer.check_file(sheet, force=force)
+
     from lookalike.demo import build_demo
 
     with progress_bar() as progress:
@@ -34,5 +40,5 @@ def demo(
         hits = index.search(queries, top=4, per_image=4, min_score=4.0, progress=progress)
     note(f"Searched {counted(len(index), 'picture')} for: {', '.join(hits.queries)}.")
     deliver(hits, queries, None, "table")
-    deliver(hits, queries, folder / "hits.png", "sheet")
-    note(f"Saved a picture of the hits as {folder / 'hits.png'}. Next: lookalike index YOUR_FOLDER")
+    deliver(hits, queries, sheet, "sheet", force)
+    note(f"Saved a picture of the hits as {sheet}. Next: lookalike index YOUR_FOLDER")

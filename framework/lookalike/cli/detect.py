@@ -8,6 +8,7 @@ import typer
 
 from lookalike import formats
 from lookalike.cli.console import (
+    ForceOption,
     IndexOption,
     SchedulerOption,
     ThreadsOption,
@@ -59,6 +60,7 @@ def build(
         str, typer.Option(metavar="N|all", help="Of each class. 'all' keeps every exemplar apart.")
     ] = "16",
     searcher: SearcherOption = "cascade",
+    force: ForceOption = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
@@ -70,7 +72,7 @@ def build(
     from lookalike.detection.storage import check_target
     from lookalike.evaluation import read_set
 
-    check_target(output)
+    check_target(output, force=force, reading=[path, *([images] if images else ())])
     labelled = read_set(path, split, images)
     if split is None and len(labelled.splits) > 1:  # the default is the one to test on
         raise LookalikeError(
@@ -86,7 +88,7 @@ def build(
             resume=_unfinished(),
             progress=progress,
         )
-    detector.save(output)
+    detector.save(output, force=force)
     rows = detector.summary()
     lines = [
         f"{row['exemplars']:9,}  {row['templates']:9,}  {row['threshold']:9.3f}"
@@ -116,15 +118,14 @@ def run(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
     ] = None,
+    force: ForceOption = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Find a detector's classes in an index. If it is stopped, the same command resumes."""
-    format = formats.format_for(output, format)
+    format = formats.format_for(output, format, force=force, reading=[path])
     if not output and format in (*formats.FOLDER_FORMATS, "sheet"):
         raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
-    if output and output.exists() and path.exists() and output.samefile(path):
-        raise LookalikeError(f"--output would overwrite the detector {path}. Choose another name.")
 
     from lookalike import detection
     from lookalike.api import Index
@@ -140,7 +141,7 @@ def run(
             progress=progress,
         )
     if output:
-        for line in detection.save(found, output, format, detector.labels):
+        for line in detection.save(found, output, format, detector.labels, force=force):
             note(f"Note: {line}")
     else:
         write_output(detection.render(found, format, detector.labels))

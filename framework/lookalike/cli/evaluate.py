@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import SchedulerOption, ThreadsOption, note, progress_bar, write_output
+from lookalike.cli.console import (
+    ForceOption,
+    SchedulerOption,
+    ThreadsOption,
+    note,
+    progress_bar,
+    write_output,
+)
 from lookalike.cli.search import ModelOption, SearcherOption
 from lookalike.core.errors import LookalikeError
 from lookalike.output import writer
@@ -78,6 +85,7 @@ def evaluate(
         Path | None,
         typer.Option(metavar="DIR", help="Also write the table, JSON, queries and plots here."),
     ] = None,
+    force: ForceOption = False,
     cache: Annotated[
         Path | None,
         typer.Option(
@@ -89,9 +97,9 @@ def evaluate(
 ) -> None:
     """Measure accuracy on a labelled set, and compare methods."""
     as_json = is_json(format)
+    reading = [path, *(results or ()), *([images] if images else ())]
     if output:
-        with writer.explaining(output):
-            writer.check_folder(output)
+        writer.check_folder(output, force=force, reading=reading)
 
     from lookalike import evaluation
     from lookalike.interfaces.registry import Registry
@@ -124,4 +132,4 @@ def evaluate(
     else:
         write_output(evaluation.as_table(report).encode())
     if output:
-        evaluation.save_report(report, output)
+        evaluation.save_report(report, output, force=force, reading=reading)

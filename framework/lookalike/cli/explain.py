@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import IndexOption, ThreadsOption, note, progress_bar
+from lookalike.cli.console import ForceOption, IndexOption, ThreadsOption, note, progress_bar
 from lookalike.cli.search import ModelOption, SearcherOption
 from lookalike.core.errors import LookalikeError
 from lookalike.interfaces.plugin import suggest
@@ -35,6 +35,7 @@ def explain(
     output: Annotated[
         Path, typer.Option(metavar="DIR|FILE.png", help="A folder, or a file for one figure.")
     ] = Path("explanation"),
+    force: ForceOption = False,
     location: IndexOption = None,
     model: ModelOption = "whitening",
     searcher: SearcherOption = "cascade",
@@ -55,8 +56,11 @@ def explain(
     is_file = output.suffix.lower() in SUFFIXES
     if is_file and (len(names) > 1 or output.suffix.lower() != ".png"):
         raise LookalikeError(f"--output is a folder, or a .png for one --figure; got {output}.")
-    with writer.explaining(output):
-        (writer.check_file if is_file else writer.check_folder)(output)
+    reading = [image] if image else []
+    if is_file:
+        writer.check_file(output, force=force, reading=reading)
+    else:
+        writer.check_folder(output, [f"{name}.png" for name in names], force=force, reading=reading)
 
     from lookalike import figures
     from lookalike.api import Index
@@ -78,7 +82,7 @@ def explain(
                 raise
             note(f"Skipped {name}: {error}")
     if is_file:
-        figures.save_figure(drawn[names[0]], output)
+        figures.save_figure(drawn[names[0]], output, force=force)
     else:
-        figures.save_figures(drawn, output)
+        figures.save_figures(drawn, output, force=force)
     note(f"Drew {', '.join(drawn)} in {output}.")

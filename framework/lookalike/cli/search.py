@@ -10,6 +10,7 @@ import typer
 from lookalike import formats
 from lookalike.cli.arguments import parse_angles, parse_example, parse_marks, parse_per_image
 from lookalike.cli.console import (
+    ForceOption,
     IndexOption,
     SchedulerOption,
     ThreadsOption,
@@ -123,18 +124,15 @@ def search(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
     ] = None,
+    force: ForceOption = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Find a picture, or a box in it, all through a collection."""
-    format = formats.format_for(output, format)
+    reading = [path for path in (image, queries, *(feedback or ())) if path]
+    format = formats.format_for(output, format, force=force, reading=reading)
     if output is None and format in (*formats.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
         raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
-    for read in filter(None, [queries, *(feedback or ())]):
-        if output and output.exists() and read.exists() and output.samefile(read):
-            raise LookalikeError(
-                f"--output would overwrite {read}, which this search reads. Choose another name."
-            )
     if only_right and not (right or feedback):
         raise LookalikeError("--only-right needs marks. Give --right or --feedback too.")
 
@@ -194,7 +192,7 @@ def search(
             marks.add(parse_marks(right, wrong, run()))
         hits = marks.right([query.name for query in asked]) if only_right else run()
     if hits.queries:
-        deliver(hits, asked, output, format)
+        deliver(hits, asked, output, format, force)
     for query, found in hits.by_query().items():
         if not found:
             floor = "" if min_score is None else f" scores {min_score:g} or more"
@@ -216,7 +214,9 @@ def _noting_cut(hits: "Hits") -> "Hits":
     return Hits(hits, hits.queries, [*hits.notes, cut])
 
 
-def deliver(hits: "Hits", queries: "list[Query]", output: Path | None, format: str) -> None:
+def deliver(
+    hits: "Hits", queries: "list[Query]", output: Path | None, format: str, force: bool = False
+) -> None:
     """Write the hits, and print whatever should be known about them."""
     shown = [query for query in queries if query.name in hits.queries]
     examples = {}
@@ -225,7 +225,7 @@ def deliver(hits: "Hits", queries: "list[Query]", output: Path | None, format: s
 
         examples = {query.name: crop_of(query.positives[0]) for query in shown}
     if output:
-        notes = formats.save(hits, output, format, examples)
+        notes = formats.save(hits, output, format, examples, force=force)
     else:
         content, notes = formats.render_with_notes(hits, format, examples)
         write_output(content)

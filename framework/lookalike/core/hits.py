@@ -132,12 +132,16 @@ class Hits(Sequence[Hit]):
 
         return records(self)
 
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def save(
+        self, path: str | os.PathLike[str], format: str | None = None, *, force: bool = False
+    ) -> None:
         """Write the hits in any format of `lookalike search`: by default, the one the name implies.
 
         It warns of each thing left out, such as the crop of a picture that has gone.
+
+        force : also replace a file that lookalike did not write, or that has been edited
         """
         from lookalike.formats import save
 
-        for note in save(self, Path(path).expanduser(), format):
+        for note in save(self, Path(path).expanduser(), format, force=force):
             warnings.warn(note, LookalikeWarning, stacklevel=2)

@@ -1,7 +1,7 @@
 """Detections, and the forms in which they are written."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -124,12 +124,14 @@ def save(
     output: Path | str,
     format: str | None = None,
     labels: Sequence[str] = (),
+    *,
+    force: bool = False,
+    reading: Collection[Path] = (),
 ) -> list[str]:
     """Write what `render` gives, and return a note on each thing left out."""
-    output = Path(output)
-    format = formats.format_for(output, format)
+    output = Path(output).expanduser()
+    format = formats.format_for(output, format, force=force, reading=reading)
     if format not in _NAMING_EXEMPLARS:
-        return formats.save(Hits(detections, labels), output, format)
-    with writer.explaining(output):
-        writer.write_file(output, render(detections, format, labels))
+        return formats.save(Hits(detections, labels), output, format, force=force, reading=reading)
+    writer.write_file(output, render(detections, format, labels), force=force, reading=reading)
     return []

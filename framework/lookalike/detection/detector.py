@@ -116,9 +116,9 @@ class Detector:
         """Return the detector that `save` wrote."""
         return cls(storage.read(Path(path).expanduser()))
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write one .npz file, which needs neither the set nor the index again."""
-        storage.write(Path(path).expanduser(), self._contents)
+        storage.write(Path(path).expanduser(), self._contents, force)
 
     @property
     def labels(self) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lookalike.core.arrays import Table
 from lookalike.detection.storage import DAMAGED
-from lookalike.output.writer import write_file
+from lookalike.output.drafts import replace_file
 from lookalike.search.scanner import Scanner
 from lookalike.store.scope import Part
 
@@ -66,7 +66,7 @@ class Journal:
         content = io.BytesIO()
         np.savez(content, result=result)  # an archive has a checksum
         try:
-            write_file(path, content.getvalue())
+            replace_file(path, content.getvalue())
         except OSError as error:
             self._writable = False
             logging.getLogger("lookalike").warning(

@@ -3,7 +3,9 @@
 import io
 import json
 import math
+import re
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from lookalike.detection.families import Family
 from lookalike.detection.rescoring import Rescoring
 from lookalike.evaluation.sets import LabelledBox
 from lookalike.output import writer
+from lookalike.output.receipts import zip_members
 from lookalike.pictures.listing import plain_cause
 
 FORMAT = 2
@@ -27,6 +30,7 @@ DAMAGED = (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, TypeErro
 _HEADER = "lookalike-detector"
 _PLAIN = ("feature", "identity", "searcher", "labels")
 _ARRAYS = ("exemplars", "steps", "members", "weights")
+_MEMBER = re.compile(rf"({_HEADER}|basis|mean|pictures|\d+\.({'|'.join(_ARRAYS)}|codes))\.npy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,23 +51,19 @@ class Contents:
     rescoring: Rescoring
 
 
-def check_target(path: Path) -> None:
-    """Raise unless a detector can be written here with the loss of nothing but an older one."""
-    with writer.explaining(path):
-        writer.check_file(path)
-        if path.is_file() and path.stat().st_size:
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    archive.getinfo(f"{_HEADER}.npy")
-            except (zipfile.BadZipFile, KeyError):
-                raise LookalikeError(
-                    f"{path} is not a detector, so it is not replaced. Choose another name."
-                ) from None
+def check_target(path: Path, *, force: bool = False, reading: Collection[Path] = ()) -> None:
+    """Raise unless a detector can be written here."""
+    writer.check_file(path, force=force, reading=reading, ours=_is_detector)
 
 
-def write(path: Path, contents: Contents) -> None:
+def _is_detector(path: Path) -> bool:
+    """Whether a file holds a detector and nothing else, whichever computer it was built on."""
+    members = zip_members(path)
+    return f"{_HEADER}.npy" in members and all(map(_MEMBER.fullmatch, members))
+
+
+def write(path: Path, contents: Contents, force: bool = False) -> None:
     """Replace the file in one step."""
-    check_target(path)
     ensemble, rescoring = contents.ensemble, contents.rescoring
     header = {
         "format": FORMAT,
@@ -85,8 +85,7 @@ def write(path: Path, contents: Contents) -> None:
     np.savez(
         content, basis=ensemble.basis, mean=ensemble.mean, pictures=contents.pictures, **arrays
     )
-    with writer.explaining(path):
-        writer.write_file(path, content.getvalue())
+    writer.write_file(path, content.getvalue(), force=force, ours=_is_detector)
 
 
 def read(path: Path) -> Contents:

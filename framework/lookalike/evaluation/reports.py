@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 from lookalike.api import PathLike
@@ -109,8 +110,14 @@ def _rounded(figures: dict[str, float]) -> dict[str, float | None]:
     return {key: None if math.isnan(value) else round(value, 4) for key, value in figures.items()}
 
 
-def save_report(report: Report, folder: PathLike) -> None:
-    """Write the table, JSON, queries and plots to a folder that is new, empty or ours."""
+def save_report(
+    report: Report, folder: PathLike, *, force: bool = False, reading: Collection[Path] = ()
+) -> None:
+    """Write the table, JSON, queries and plots to a folder that is new, empty or ours.
+
+    force : write also among a user's files, and over edited ones
+    reading : files that the report was made from, which are never replaced
+    """
     from lookalike.evaluation.plots import plots
     from lookalike.figures.files import save_figures
 
@@ -119,7 +126,13 @@ def save_report(report: Report, folder: PathLike) -> None:
         "results.json": as_json(report).encode(),
         "queries.csv": _queries(report),
     }
-    save_figures(plots(report, heading(report)), folder, texts)
+    save_figures(
+        plots(report, heading(report)),
+        folder,
+        texts,
+        force=force,
+        reading=[report.protocol.gallery.path, *reading],
+    )
 
 
 def _queries(report: Report) -> bytes:

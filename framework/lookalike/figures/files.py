@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -24,24 +24,23 @@ def as_png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, output: str | os.PathLike[str]) -> None:
-    """Write one PNG file."""
-    output = Path(output)
+def save_figure(figure: Figure, output: str | os.PathLike[str], *, force: bool = False) -> None:
+    """Write one PNG file. With `force`, it also replaces a figure that has been edited."""
+    output = Path(output).expanduser()
     if output.suffix.lower() != ".png":
         raise LookalikeError(f"The name {output} does not suit a figure. End it in .png.")
-    with writer.explaining(output):
-        writer.check_file(output)
-        writer.write_file(output, as_png(figure))
+    writer.write_file(output, as_png(figure), force=force)
 
 
 def save_figures(
     figures: Mapping[str, Figure],
     folder: str | os.PathLike[str],
-    others: writer.Files | None = None,
+    others: Mapping[str, bytes] | None = None,
+    *,
+    force: bool = False,
+    reading: Collection[Path] = (),
 ) -> None:
     """Write NAME.png for each figure, and any other files, in place of our earlier ones."""
-    folder = Path(folder)
     files = {f"{name}.png": as_png(figure) for name, figure in figures.items()}
-    with writer.explaining(folder):
-        writer.check_folder(folder)
-        writer.write_folder(folder, files | (others or {}))
+    files.update(others or {})
+    writer.write_folder(Path(folder).expanduser(), files.items(), force=force, reading=reading)

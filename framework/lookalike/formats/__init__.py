@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import io
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from lookalike.core.errors import LookalikeError
 from lookalike.formats import tables
 from lookalike.formats.tables import records
 from lookalike.output import writer
+from lookalike.output.names import printable
 from lookalike.pictures.formats import SUFFIXES
 
 if TYPE_CHECKING:
@@ -41,7 +43,9 @@ _BY_SUFFIX = {
 }
 
 
-def format_for(output: Path | None, format: str | None) -> str:
+def format_for(
+    output: Path | None, format: str | None, *, force: bool = False, reading: Collection[Path] = ()
+) -> str:
     """Return the format to write, having checked that `output` can take it. Nothing is written."""
     if format is not None and format.lower() not in FORMATS:
         raise LookalikeError(f"No format named {format!r}. Choose from {', '.join(FORMATS)}.")
@@ -62,8 +66,8 @@ def format_for(output: Path | None, format: str | None) -> str:
             "Name a folder or a .zip file" if fitting == ".zip" else f"End the name in {fitting}"
         )
         raise LookalikeError(f"The name {output} does not suit the {format} format. {advice}.")
-    with writer.explaining(output):
-        (writer.check_folder if _is_folder(output, format) else writer.check_file)(output)
+    check = writer.check_folder if _is_folder(output, format) else writer.check_file
+    check(output, force=force, reading=reading)
     return format
 
 
@@ -77,21 +81,24 @@ def save(
     output: Path | str,
     format: str | None = None,
     examples: Mapping[str, Image.Image] | None = None,
+    *,
+    force: bool = False,
+    reading: Collection[Path] = (),
 ) -> list[str]:
     """Write the hits, and return a note on each thing left out, such as a missing original.
 
     `examples` holds a picture of what each query asked for, which the sheet and the page show.
     """
     output = Path(output)
-    format = format_for(output, format)
+    reading = {*reading, *(hit.path for hit in hits)}
+    format = format_for(output, format, force=force, reading=reading)
     content, notes = _build(hits, format, examples or {}, output.suffix.lower())
-    with writer.explaining(output):
-        if isinstance(content, bytes):
-            writer.write_file(output, content)
-        elif _is_folder(output, format):
-            writer.write_folder(output, content)
-        else:
-            writer.write_file(output, writer.zipped(content))
+    if isinstance(content, bytes):
+        writer.write_file(output, content, force=force, reading=reading)
+    elif _is_folder(output, format):
+        writer.write_folder(output, content.items(), force=force, reading=reading)
+    else:
+        writer.write_file(output, _zipped(content), force=force, reading=reading)
     return notes
 
 
@@ -100,12 +107,18 @@ def render_with_notes(
 ) -> tuple[bytes, list[str]]:
     """As `save`, but return one blob too: text as UTF-8, the sheet as PNG, a folder as a zip."""
     content, notes = _build(hits, format_for(None, format), examples or {}, ".png")
-    return content if isinstance(content, bytes) else writer.zipped(content), notes
+    return content if isinstance(content, bytes) else _zipped(content), notes
 
 
 def render(hits: Hits, format: str, examples: Mapping[str, Image.Image] | None = None) -> bytes:
     """Return only the blob."""
     return render_with_notes(hits, format, examples)[0]
+
+
+def _zipped(files: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    writer.write_zip(buffer, ((printable(n).replace("\\", "_"), c) for n, c in files.items()))
+    return buffer.getvalue()
 
 
 def _suits(suffix: str, format: str) -> bool:
@@ -122,7 +135,7 @@ def _is_folder(output: Path, format: str) -> bool:
 
 def _build(
     hits: Hits, format: str, examples: Mapping[str, Image.Image], suffix: str
-) -> tuple[bytes | writer.Files, list[str]]:
+) -> tuple[bytes | dict[str, bytes], list[str]]:
     """Return a file's bytes or a folder's files, and notes on what was left out."""
     if format == "sheet":
         from lookalike.formats.sheet import contact_sheet

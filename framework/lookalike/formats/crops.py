@@ -6,11 +6,10 @@ from lookalike.core.hits import Hit, Hits
 from lookalike.formats.originals import encoded, from_originals
 from lookalike.formats.tables import COLUMNS, csv_rows, record, whole_box
 from lookalike.output.names import distinct, slug
-from lookalike.output.writer import Files
 from lookalike.pictures.reader import Picture
 
 
-def crops(hits: Hits) -> tuple[Files, list[str]]:
+def crops(hits: Hits) -> tuple[dict[str, bytes], list[str]]:
     """Return a folder a query of full-resolution PNGs, and a table that says where each is from."""
     cut, notes = from_originals(hits, lambda _: 1, _crop)
     files, rows = {}, []

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 from lookalike.core.hits import Hit, Hits
 from lookalike.formats.tables import csv_rows, record, whole_box
 from lookalike.output.names import distinct, printable, shortened
-from lookalike.output.writer import Files
 
 
 def coco(hits: Hits) -> bytes:
@@ -45,13 +44,13 @@ def coco(hits: Hits) -> bytes:
     return f"{json.dumps(dataset)}\n".encode()
 
 
-def voc(hits: Hits) -> Files:
+def voc(hits: Hits) -> dict[str, bytes]:
     """Return PASCAL VOC XML, a file a picture."""
     named = _label_files(hits, "Annotations", ".xml")
     return {name: _voc_file(found) for name, found in named.items()} | _key(named)
 
 
-def yolo(hits: Hits) -> Files:
+def yolo(hits: Hits) -> dict[str, bytes]:
     """Return YOLO labels, a file a picture: class, centre and size as shares of the picture."""
     classes = {query: number for number, query in enumerate(hits.queries)}
 
@@ -85,7 +84,7 @@ def _label_files(hits: Hits, folder: str, suffix: str) -> dict[str, list[Hit]]:
     return {stem + suffix: found for stem, found in zip(distinct(stems), groups, strict=True)}
 
 
-def _key(named: dict[str, list[Hit]]) -> Files:
+def _key(named: dict[str, list[Hit]]) -> dict[str, bytes]:
     rows = ({"file": name} | record(found[0]) for name, found in named.items())
     return {"files.csv": csv_rows(("file", "image", "page", "path"), rows)}
 

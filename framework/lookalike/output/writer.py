@@ -1,166 +1,256 @@
-"""Put results on disk whole or not at all, and never over a user's picture or other work."""
+"""Write results whole or not at all, and in place of nothing but our own unedited output.
 
-import io
-import json
+Check a destination before slow work starts. Each write checks it again just before anything
+moves. All take these:
+
+force : also replace a file that we did not write, or that has been edited. A user's picture, a
+    file in `reading` and anything inside an index are spared even so.
+reading : the files and folders that the caller reads
+"""
+
+import mimetypes
 import os
+import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from lookalike.core.errors import LookalikeError
+from lookalike.output import drafts, receipts
 from lookalike.output.names import printable
-from lookalike.pictures.formats import HEAD_BYTES, OUTPUT_MARKER, sniff
+from lookalike.pictures.formats import HEAD_BYTES, OUTPUT_MARKER, SUFFIXES, sniff
+from lookalike.pictures.ledger import Ledger, encode_ledger, is_as_written, read_ledger
 from lookalike.pictures.listing import plain_cause
 
-Files = dict[str, bytes]
-"""A folder's contents, by relative path with forward slashes."""
-_Ledger = set[tuple[str, int]]
-"""The names and checksums of the files that we put in a folder, as its marker lists them."""
+Files = Iterable[tuple[str, bytes]]
+"""A folder's contents, by relative path with forward slashes. They are held one at a time."""
 
 _STAGING = ".lookalike-staging"
-_HARMLESS = {_STAGING, ".DS_Store", "Thumbs.db", "desktop.ini"}
+_HARMLESS = re.compile(r"\.lookalike-.*|\.DS_Store|Thumbs\.db|desktop\.ini|lost\+found")
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+_OF_AN_INDEX = ("zarr.json", "lookalike-writer")
+
+
+def check_file(
+    output: Path,
+    *,
+    force: bool = False,
+    reading: Collection[Path] = (),
+    ours: Callable[[Path], bool] = receipts.is_ours,
+) -> None:
+    """Raise unless a file can be written here.
+
+    ours : whether a file is our own unedited output
+    """
+    with _explaining(output):
+        if output.is_dir():
+            raise _refusal(output, "it is a folder, and this format is one file")
+        if _is_stream(output):
+            return
+        _check_place(output, _real(output).parent)
+        if not output.exists():
+            return
+        if not output.is_file() or not os.access(output, os.W_OK):
+            raise _refusal(output, "it is read-only" if output.is_file() else "it is not a file")
+        free = not output.stat().st_size or ours(output)  # an empty one is from mktemp
+        doubt = "" if free else "was not made by lookalike, or has been edited"
+        _Guard(output, force, reading).check(output, doubt)
+
+
+def write_file(
+    output: Path,
+    content: bytes | Callable[[BinaryIO], object],
+    *,
+    force: bool = False,
+    reading: Collection[Path] = (),
+    ours: Callable[[Path], bool] = receipts.is_ours,
+) -> None:
+    """Write the bytes, or what a function writes to an open file."""
+    write = content if callable(content) else lambda file: file.write(content)
+    check_file(output, force=force, reading=reading, ours=ours)
+    with _explaining(output):
+        if _is_stream(output):
+            with output.open("ab") as stream:
+                write(stream)
+            return
+        with drafts.drafting(output) as file:
+            write(file)
+            drafts.sync(file)
+            receipts.issue(file)
+            check_file(output, force=force, reading=reading, ours=ours)
+
+
+def check_folder(
+    output: Path, names: Iterable[str] = (), *, force: bool = False, reading: Collection[Path] = ()
+) -> Ledger:
+    """Raise unless results can be written in this folder. Return our unedited files in it.
+
+    names : the files to be written, as far as they are known
+    """
+    with _explaining(output):
+        _check_place(output, _real(output))
+        if not output.exists():
+            return set()
+        guard, ledger = _Guard(output, force, reading), read_ledger(output)
+        if not (ledger or force or all(_HARMLESS.fullmatch(p.name) for p in output.iterdir())):
+            raise _refusal(output, "the folder holds files that lookalike did not make", _FORCE_IN)
+        ours = set()
+        for name in sorted({name for name, _ in ledger}):
+            if _is_inside(output, name) and os.path.lexists(output / name):
+                if is_as_written(output / name, name, ledger):
+                    ours.add(name)
+                guard.check(output / name, "" if name in ours else "has been edited")
+        # On a drive that ignores letter case, one of ours may answer to a new name.
+        identities = {_identity(output / name): name.casefold() for name in ours}
+        for name in sorted(set(names) - ours):
+            path = output / name
+            if not _is_inside(output, name):
+                raise _refusal(output, f"{printable(name)} in it would be written through a link")
+            _check_place(output, _real(path.parent))
+            if os.path.lexists(path) and identities.get(_identity(path)) != name.casefold():
+                guard.check(path, "was not made by lookalike")
+        return {entry for entry in ledger if entry[0] in ours}
+
+
+def write_folder(
+    output: Path, files: Files, *, force: bool = False, reading: Collection[Path] = ()
+) -> None:
+    """Replace our files in a folder, and leave everybody else's.
+
+    All are written aside before any is moved into place. The folder itself is not swapped, as it
+    may be a mount point or the current folder. While files move, the ledger owns old and new.
+    """
+    check_folder(output, force=force, reading=reading)
+    staging = output / _STAGING
+    with _explaining(output):
+        shutil.rmtree(staging, ignore_errors=True)  # left by a run that was killed
+        staging.mkdir(parents=True)
+        try:
+            new: dict[str, int] = {}
+            for name, content in files:
+                (staging / str(len(new))).write_bytes(content)
+                new[name] = zlib.crc32(content)
+            old = check_folder(output, new, force=force, reading=reading)
+            drafts.replace_file(output / OUTPUT_MARKER, encode_ledger(old | set(new.items())))
+            for name in {name for name, _ in old} - new.keys():
+                (output / name).unlink(missing_ok=True)
+                with suppress(OSError):  # stops at the first folder that still holds something
+                    for folder in Path(name).parents[:-1]:
+                        (output / folder).rmdir()
+            for number, name in enumerate(new):
+                (output / name).parent.mkdir(parents=True, exist_ok=True)
+                (staging / str(number)).replace(output / name)
+            drafts.replace_file(output / OUTPUT_MARKER, encode_ledger(set(new.items())))
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def write_zip(stream: BinaryIO, files: Files) -> None:
+    """Write a folder's files as a zip, with the ledger, so that it is still ours once unpacked."""
+    import zipfile
+
+    ledger: Ledger = set()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, content in files:
+            archive.writestr(name, content)
+            ledger.add((name, zlib.crc32(content)))
+        archive.writestr(OUTPUT_MARKER, encode_ledger(ledger))
+
+
+_FORCE = "Choose another place for the results, or replace it with `force=True`."
+_FORCE_IN = "Choose another place for the results, or write among them with `force=True`."
+
+
+class _Guard:
+    """Says whether an existing file may go: the output itself, or one in it."""
+
+    def __init__(self, output: Path, force: bool, reading: Collection[Path]) -> None:
+        self._output, self._force = output, force
+        self._reading = {_identity(_real(path)) for path in set(reading) if os.path.lexists(path)}
+
+    def check(self, path: Path, doubt: str = "") -> None:
+        """Raise unless the file may go. `doubt` says why it is not our own unedited output."""
+        if doubt and not path.is_file():
+            raise self._refusal(path, "is not a file")
+        if doubt and _is_users_picture(path):
+            raise self._refusal(path, "is a picture that lookalike did not make as it is now")
+        if self._reads(path, *(each for each in path.parents if each.is_relative_to(self._output))):
+            raise self._refusal(path, "is being read by this command")
+        if doubt and self._reads(*_real(path).parents):
+            raise self._refusal(path, f"{doubt}, and is in a folder that this command reads")
+        if doubt and not self._force:
+            raise self._refusal(path, doubt, _FORCE)
+
+    def _reads(self, *paths: Path) -> bool:
+        return bool(self._reading) and any(
+            path.exists() and _identity(_real(path)) in self._reading for path in paths
+        )
+
+    def _refusal(self, path: Path, cause: str, advice: str = "") -> LookalikeError:
+        name = printable(path.relative_to(self._output).as_posix())
+        return _refusal(self._output, f"{'it' if name == '.' else f'{name} in it'} {cause}", advice)
+
+
+def _is_users_picture(path: Path) -> bool:
+    """Whether it is a picture by content or by name, in any format, and not marked as ours."""
+    from lookalike.pictures.reader import is_our_output
+
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    real = _real(path)
+    kind = mimetypes.guess_type(real.name)[0] or ""
+    named = real.suffix.lower() in SUFFIXES or kind.startswith(("image/", "video/"))
+    return bool(named or sniff(head)) and not is_our_output(path)
 
 
 @contextmanager
-def explaining(output: Path) -> Iterator[None]:
+def _explaining(output: Path) -> Iterator[None]:
     """Raise the system's refusals, such as a full disk, as a user's error."""
     try:
         yield
+    except BrokenPipeError:  # the reader has seen enough, which is no fault
+        raise
     except OSError as error:
         raise _refusal(output, plain_cause(error)) from error
 
 
-def check_file(output: Path) -> None:
-    """Raise unless a file can be written here without the loss of a picture."""
-    if output.is_dir():
-        raise _refusal(output, "it is a folder, and this format is one file")
-    if _is_stream(output):
-        return
-    _check_writable(output, Path(os.path.realpath(output)).parent)
-    if output.exists():
-        if not os.access(output, os.W_OK):
-            raise _refusal(output, "it is read-only")
-        with output.open("rb") as file:
-            is_picture = sniff(file.read(HEAD_BYTES))
-        if is_picture:
-            from lookalike.pictures.reader import is_our_output
-
-            if not is_our_output(output):
-                raise _refusal(output, "it is a picture that lookalike did not make")
+def _refusal(output: Path, cause: str, advice: str = "") -> LookalikeError:
+    advice = advice or "Choose another place for the results."
+    return LookalikeError(f"Cannot write {output}: {cause}. {advice}")
 
 
-def check_folder(output: Path) -> None:
-    """Raise unless the folder is new, empty, or holds earlier results that nobody has edited."""
-    _check_writable(output, output)
-    if (output / OUTPUT_MARKER).exists():
-        ledger = _read_ledger(output)
-        for name in sorted({name for name, _ in ledger}):
-            path = output / name
-            if path.exists() and (name, zlib.crc32(path.read_bytes())) not in ledger:
-                raise _refusal(output, f"{printable(name)} in it has been edited")
-    elif output.exists() and any(path.name not in _HARMLESS for path in output.iterdir()):
-        raise _refusal(output, "the folder holds files that lookalike did not make")
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
 
 
-def write_file(output: Path, content: bytes) -> None:
-    """Replace the file in one step, keeping its permissions and any link to it."""
-    if _is_stream(output):
-        output.write_bytes(content)
-        return
-    target = Path(os.path.realpath(output))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".lookalike-{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        with suppress(OSError):  # there may be no old file, or no permissions on this drive
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_folder(output: Path, files: Files) -> None:
-    """Replace our files in a checked folder, and leave everybody else's.
-
-    All are written aside before any is moved into place. The folder itself is not swapped, as it
-    may be a mount point or the current folder. While files move, the marker owns old and new.
-    """
-    old = _read_ledger(output)
-    new = {(name, zlib.crc32(content)) for name, content in files.items()}
-    old_names = {name for name, _ in old}
-    for name in files.keys() - old_names:
-        if os.path.lexists(output / name) and not _is_among(output, name, old_names):
-            raise _refusal(output, f"{printable(name)} in it was not made by lookalike")
-    staging = output / _STAGING
-    staging.mkdir(parents=True, exist_ok=True)
-    try:
-        for number, content in enumerate(files.values()):
-            (staging / str(number)).write_bytes(content)
-        _write_ledger(output, old | new)
-        for name in old_names - files.keys():
-            (output / name).unlink(missing_ok=True)
-            with suppress(OSError):  # stops at the first folder that still holds something
-                for folder in Path(name).parents[:-1]:
-                    (output / folder).rmdir()
-        for number, name in enumerate(files):
-            (output / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / str(number)).replace(output / name)
-        _write_ledger(output, new)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def zipped(files: Files) -> bytes:
-    """Return a folder's files as a zip, with the marker, so that it is still ours once unpacked."""
-    import zipfile
-
-    entries = {printable(name).replace("\\", "_"): content for name, content in files.items()}
-    ledger = [(name, zlib.crc32(content)) for name, content in entries.items()]
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in {**entries, OUTPUT_MARKER: json.dumps(ledger).encode()}.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
-
-
-def _refusal(output: Path, cause: str) -> LookalikeError:
-    return LookalikeError(f"Cannot write {output}: {cause}. Choose another place for the results.")
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.lstat()
+    return status.st_dev, status.st_ino
 
 
 def _is_stream(output: Path) -> bool:
-    """Whether this is a pipe or device, which is written to and never replaced."""
-    return output.exists() and not output.is_file()
+    """Whether this is a pipe, a terminal or a file that the shell has opened for us."""
+    hops = (output, output.readlink()) if output.is_symlink() else (output,)
+    is_open = any(_DESCRIPTOR.fullmatch(str(path)) for path in hops)
+    return is_open or output.is_fifo() or output.is_char_device()
 
 
-def _is_among(folder: Path, name: str, names: set[str]) -> bool:
-    """Whether a file is one of `names` in another letter case, on a drive that ignores case."""
-    twins = (folder / other for other in names if other.casefold() == name.casefold())
-    return any(twin.exists() and twin.samefile(folder / name) for twin in twins)
+def _is_inside(folder: Path, name: str) -> bool:
+    """Whether a name stays in a folder, and leads through no link."""
+    place = (_real(folder) / name).parent
+    return _real(place) == place and place.is_relative_to(_real(folder))
 
 
-def _check_writable(output: Path, folder: Path) -> None:
-    nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
-    if not nearest.is_dir():
-        raise _refusal(output, f"{nearest} is not a folder")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise _refusal(output, f"{nearest} is read-only")
-
-
-def _read_ledger(folder: Path) -> _Ledger:
-    try:
-        ledger = {(name, crc) for name, crc in json.loads((folder / OUTPUT_MARKER).read_bytes())}
-        root = folder.resolve()
-        return {entry for entry in ledger if root in (root / entry[0]).resolve().parents}
-    except FileNotFoundError:
-        return set()
-    except (ValueError, TypeError):
-        raise _refusal(folder, f"its list of files, {OUTPUT_MARKER}, is damaged") from None
-
-
-def _write_ledger(folder: Path, ledger: _Ledger) -> None:
-    write_file(folder / OUTPUT_MARKER, json.dumps(sorted(ledger)).encode())
+def _check_place(output: Path, folder: Path) -> None:
+    """Raise unless files can be made in a folder, which need not exist yet."""
+    existing = [path for path in (folder, *folder.parents) if os.path.lexists(path)] or [folder]
+    if not existing[0].is_dir():
+        raise _refusal(output, f"{existing[0]} is not a folder")
+    for place in existing:
+        if any(os.path.lexists(place / name) for name in _OF_AN_INDEX):
+            raise _refusal(output, f"it is inside the index {place}")
+    if not os.access(existing[0], os.W_OK | os.X_OK):
+        raise _refusal(output, f"{existing[0]} is read-only")

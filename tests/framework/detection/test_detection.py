@@ -246,7 +246,7 @@ def test_a_saved_detector_is_the_same(detector, new, found, tmp_path):
 def test_saving_replaces_nothing_but_a_detector(detector, known):
     for path in (known[0].path / "all.json", known[0].folder / "0.jpg"):
         before = path.read_bytes()
-        with pytest.raises(LookalikeError, match=r"not a detector|is a picture"):
+        with pytest.raises(LookalikeError, match=r"not made by lookalike|is a picture"):
             detector.save(path)
         assert path.read_bytes() == before
 
@@ -294,7 +294,4 @@ def test_the_commands(known, new, found, tmp_path):
     assert [row["exemplar"] for row in json.loads(ran.stdout)] == [e.exemplar.image for e in found]
     scored = run("detect", "score", path, new[0].path, "--index", new[1].path, env=env)
     assert scored.stdout.endswith("100.0  face\n100.0  mean\n")
-    assert (
-        "overwrite the detector"
-        in run("detect", "run", path, "--format", "csv", "--output", path).stderr
-    )
+    assert "is being read" in run("detect", "run", path, "--format", "csv", "--output", path).stderr
