@@ -26,7 +26,7 @@ from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
 from lookalike import Box, Index, LookalikeWarning
-from lookalike.web.desk import Desk
+from lookalike.web.service import SearchService
 
 QUERIES = 10
 ROW = 4
@@ -95,9 +95,9 @@ def enlarge(source: Path, target: Path) -> float:
 def build(work: Path, name: str) -> Index:
     index = Index.build(work / name / "pictures", work / name / "index.zarr", rebuild=True)
     os.environ["XDG_CACHE_HOME"] = str(work / name / "cache")
-    desk = Desk(index)
-    for entry in desk.previews.missing(desk.collection().entries):
-        desk.previews.make(entry, "preview")
+    service = SearchService(index)
+    for entry in service.previews.missing(service.collection().entries):
+        service.previews.make(entry, "preview")
     return index
 
 

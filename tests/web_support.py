@@ -80,10 +80,10 @@ class Site:
 
     @property
     def index(self):
-        return self.server.desk.index
+        return self.server.service.index
 
     def id(self, name, page=1):
-        return self.server.desk.collection().named(name, page).id
+        return self.server.service.collection().named(name, page).id
 
     def search(self, name, box, **more):
         return self.http.post("/api/search", json={"id": self.id(name), "box": Box.of(box), **more})

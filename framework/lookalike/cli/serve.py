@@ -41,7 +41,7 @@ def serve(
 
 def run_server(server: "Server", browser: bool) -> None:
     """Print the page's address, and serve it until interrupted."""
-    note(f"Serving {counted(len(server.desk.index), 'picture')}. Press Ctrl+C to stop. Open:")
+    note(f"Serving {counted(len(server.service.index), 'picture')}. Press Ctrl+C to stop. Open:")
     print(server.url, flush=True)
     if server.token:
         note("Whoever has that address sees every picture, and the connection is not encrypted.")

@@ -1,4 +1,4 @@
-"""The routes. A handler reads a request, calls the desk, and writes the answer."""
+"""The routes. A handler reads a request, calls the service, and writes the answer."""
 
 from importlib import resources
 
@@ -15,24 +15,22 @@ from lookalike.core.errors import LookalikeError
 from lookalike.core.progress import Progress
 from lookalike.formats.originals import encoded
 from lookalike.output.names import printable
-from lookalike.web import answers, previews, uploads
-from lookalike.web.asking import MOST_SIDE, read_ask, whole_number
-from lookalike.web.collection import Entry, UnknownError
-from lookalike.web.desk import Desk
-from lookalike.web.workers import Workers
+from lookalike.web import previews, responses, uploads
+from lookalike.web.collection import Entry, UnknownPictureError
+from lookalike.web.requests import read_parameters, read_search
+from lookalike.web.service import SearchService
+from lookalike.web.workers import WorkerPool
 
 _MOST_JSON = 8_000_000
-_MOST_LISTED = 1000
-_MOST_SENT = 20
 
 # Not left to `mimetypes`, which on Windows may take scripts for plain text.
 _STATIC = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _FOR_EVER = {"cache-control": "private, max-age=86400, immutable"}  # an id names its pixels
 
 
-def create_app(desk: Desk) -> Starlette:
-    """Return the page and its API. It trusts every request, so it belongs behind a `Guard`."""
-    api = _Api(desk)
+def create_app(service: SearchService) -> Starlette:
+    """Return the page and its API. It trusts every request, so it needs an `AccessGuard`."""
+    api = _Api(service)
     routes = [
         Route("/api/search", api.search, methods=["POST"]),
         Route("/api/pictures/{id}/region", api.region),
@@ -65,74 +63,72 @@ def _constant(path: str, content: bytes, kind: str) -> Route:
 class _Api:
     """Handlers that are not async are run on Starlette's own threads."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, service: SearchService) -> None:
+        self._service = service
         # Apart, so that a search never queues behind pictures, nor either behind a long export.
-        self._searches, self._decoders, self._exports = Workers(3), Workers(3), Workers(2)
+        self._searches, self._decoders, self._exports = WorkerPool(3), WorkerPool(3), WorkerPool(2)
 
     def collection(self, request: Request) -> Response:
-        return JSONResponse(answers.collection(self._desk.collection()))
+        return JSONResponse(responses.collection(self._service.collection()))
 
     def choices(self, request: Request) -> Response:
-        return JSONResponse(answers.choices(self._desk))
+        return JSONResponse(responses.choices(self._service))
 
     def pictures(self, request: Request) -> Response:
-        asked, collection = request.query_params, self._desk.collection()
-        start = whole_number("start", asked.get("start", "0"), 0, 10**12)
-        count = whole_number("count", asked.get("count", "100"), 0, _MOST_LISTED)
-        found = collection.matching(asked.get("filter", "")[:500])
-        pictures = list(map(answers.picture, found[start : start + count]))
-        return JSONResponse({"total": len(found), "pictures": pictures})
+        url = read_parameters(request.query_params)
+        total, entries = self._service.collection().listing(url.filter, url.start, url.count)
+        return JSONResponse({"total": total, "pictures": list(map(responses.picture, entries))})
 
     def picture(self, request: Request) -> Response:
-        entry = self._desk.entry(request.path_params["id"])
-        previous, following = self._desk.neighbours(entry)
-        return JSONResponse(answers.picture(entry) | {"previous": previous, "next": following})
+        url = read_parameters(request.query_params)
+        entry = self._service.entry(request.path_params["id"], url.page)
+        previous, following = self._service.neighbours(entry, url.filter)
+        return JSONResponse(responses.picture(entry) | {"previous": previous, "next": following})
 
     async def preview(self, request: Request) -> Response:
-        desk, kind = self._desk, request.path_params["kind"]
+        service, kind = self._service, request.path_params["kind"]
         if kind not in previews.SIDES:
             raise HTTPException(404)
 
         def look() -> tuple[Entry, bytes | None]:
-            entry = desk.entry(request.path_params["id"])
-            return entry, desk.previews.kept(entry, kind)
+            entry = service.entry(request.path_params["id"])
+            return entry, service.previews.kept(entry, kind)
 
         entry, data = await run_in_threadpool(look)
-        data = data or await self._decoders.run(request, lambda _: desk.previews.make(entry, kind))
+        data = data or await self._decoders.run(
+            request, lambda _: service.previews.make(entry, kind)
+        )
         return _jpeg(entry, data)
 
     async def region(self, request: Request) -> Response:
-        desk, asked = self._desk, request.query_params
-        box = Box.of(asked["box"]) if "box" in asked else None
-        side = whole_number("side", asked.get("side", "1024"), 1, MOST_SIDE)
+        service, url = self._service, read_parameters(request.query_params)
+        box = None if url.box is None else Box.of(url.box)
 
         def cut(_: object) -> Response:
-            entry = desk.entry(request.path_params["id"])
-            return _jpeg(
-                entry, encoded(desk.originals.region(entry, box, side), "JPEG", quality=88)
-            )
+            entry = service.entry(request.path_params["id"])
+            image = service.originals.region(entry, box, url.side)
+            return _jpeg(entry, encoded(image, "JPEG", quality=88))
 
         return await self._decoders.run(request, cut)
 
     async def expect(self, request: Request) -> Response:
-        await self._decoders.run(request, lambda _: self._desk.expect(request.path_params["id"]))
+        await self._decoders.run(request, lambda _: self._service.expect(request.path_params["id"]))
         return JSONResponse({})
 
     async def upload(self, request: Request) -> Response:
-        name = request.query_params.get("name", "")[:255] or "picture"
+        name = read_parameters(request.query_params).name[:255] or "picture"
         data = await _body(request, uploads.MOST_BYTES)
-        entry = await self._decoders.run(request, lambda _: self._desk.uploads.add(name, data))
-        return JSONResponse(answers.picture(entry))
+        entry = await self._decoders.run(request, lambda _: self._service.upload(name, data))
+        return JSONResponse(responses.picture(entry))
 
     async def search(self, request: Request) -> Response:
-        desk, ask = self._desk, read_ask(await _body(request, _MOST_JSON))
-        sent = whole_number("previews", request.query_params.get("previews", "0"), 0, _MOST_SENT)
+        service, search = self._service, read_search(await _body(request, _MOST_JSON))
+        sent = read_parameters(request.query_params).previews
 
         def find(progress: Progress) -> Response:
-            found, notes = desk.search(ask, progress)
-            kept = {entry.id: desk.previews.kept(entry, "preview") for entry, _ in found[:sent]}
-            return JSONResponse(answers.results(found, notes, kept))
+            found, notes = service.search(search, progress)
+            kept = {entry.id: service.previews.kept(entry, "preview") for entry, _ in found[:sent]}
+            return JSONResponse(responses.results(found, notes, kept))
 
         return await self._searches.run(request, find)
 
@@ -141,19 +137,23 @@ class _Api:
         return JSONResponse(dict(zip(("stage", "done", "total"), report, strict=True)))
 
     async def explain(self, request: Request) -> Response:
-        ask = read_ask(await _body(request, _MOST_JSON))
-        cells, extent = await self._exports.run(request, lambda step: self._desk.explain(ask, step))
+        search = read_search(await _body(request, _MOST_JSON))
+        cells, extent = await self._exports.run(
+            request, lambda step: self._service.explain(search, step)
+        )
         return JSONResponse({"cells": cells.tolist(), "extent": extent})
 
     async def export(self, request: Request) -> Response:
         format = formats.format_for(None, request.path_params["format"])
-        ask = read_ask(await _body(request, _MOST_JSON))
-        data, notes = await self._exports.run(request, lambda _: self._desk.export(ask, format))
+        search = read_search(await _body(request, _MOST_JSON))
+        data, notes = await self._exports.run(
+            request, lambda _: self._service.export(search, format)
+        )
         suffix = formats.suffix_for(format)
         stem = "lookalike" if suffix == f".{format}" else f"lookalike-{format}"
         headers = {
             "content-disposition": f'attachment; filename="{stem}{suffix}"',
-            "lookalike-notes": answers.first_notes(notes),
+            "lookalike-notes": responses.first_notes(notes),
         }
         return Response(data, headers=headers, media_type="application/octet-stream")
 
@@ -181,7 +181,7 @@ async def _failure(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, LookalikeError):
-        status = 404 if isinstance(error, UnknownError) else 400
+        status = 404 if isinstance(error, UnknownPictureError) else 400
         return JSONResponse({"error": printable(str(error))}, status)
     message = "Something went wrong. The terminal that runs `lookalike serve` has the details."
     return JSONResponse({"error": message}, 500)

@@ -1,10 +1,11 @@
-"""An index as a list of pictures to browse, each with an id that outlives updates."""
+"""An index as a list of pictures to browse, each with an id that outlives updates and renames."""
 
 import hashlib
 import os
 import re
 import threading
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -12,14 +13,16 @@ from typing import NamedTuple
 
 from lookalike.api import Index
 from lookalike.core.errors import LookalikeError
+from lookalike.core.hits import Hit
 from lookalike.output.names import printable
-from lookalike.pictures.listing import File
+from lookalike.pictures.identity import content_id
+from lookalike.store.catalogue import Version
 from lookalike.store.snapshot import Snapshot
 
 _DIGITS = re.compile(r"\d+")
 
 
-class UnknownError(LookalikeError):
+class UnknownPictureError(LookalikeError):
     """No picture has this id."""
 
 
@@ -27,23 +30,26 @@ class Entry(NamedTuple):
     """One page of one file."""
 
     id: str
-    file: File
+    """Two hashes: of the content, page and name, which tells copies apart, and then `key`."""
+    file: Version
+    content: str
+    """As `Hit.content`."""
     page: int
     pages: int
     size: tuple[int, int]
-    digest: tuple[int, int]
     origin: Path | bytes
     """The indexed folder, or the bytes of a file from elsewhere."""
 
     @property
-    def source(self) -> Path | bytes:
-        """What `read_picture` takes."""
-        return self.origin if isinstance(self.origin, bytes) else self.origin / self.file.name
+    def key(self) -> str:
+        """A name for the pixels, which identical files share."""
+        return _key(self.content, self.page)
 
     @property
-    def content(self) -> str:
-        """A name for the pixels, which identical files share."""
-        return "{:016x}{:016x}-{}".format(*(half % 2**64 for half in self.digest), self.page)
+    def folder(self) -> Path:
+        """The indexed folder, of a picture that is in it."""
+        assert isinstance(self.origin, Path)
+        return self.origin
 
 
 class _Row(NamedTuple):
@@ -57,6 +63,10 @@ def short_hash(text: str) -> str:
     return hashlib.blake2b(os.fsencode(text), digest_size=10).hexdigest()
 
 
+def _key(content: str, page: int) -> str:
+    return short_hash(f"{content} {page}")
+
+
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", printable(text)).casefold()
 
@@ -64,11 +74,12 @@ def _folded(text: str) -> str:
 def _rows(snapshot: Snapshot, segment: int) -> Iterator[_Row]:
     fields = ["digest", "digest_end", "page", "pages", "width", "height"]
     pictures = snapshot.segments[segment].pictures[fields].tolist()
-    for file, picture in snapshot.catalogue(segment):
+    for file, picture in snapshot.catalogue(segment).versions():
         first, last, page, pages, width, height = pictures[picture]
-        name, text = short_hash(f"{first} {last} {page} {file.name}"), _folded(file.name)
+        content, text = content_id((first, last), file.size), _folded(file.name)
+        id = f"{short_hash(f'{first} {last} {page} {file.name}')}-{_key(content, page)}"
+        entry = Entry(id, file, content, page, pages, (width, height), snapshot.folder)
         counted = _DIGITS.sub(lambda number: number[0].zfill(12), text)  # 2 comes before 10
-        entry = Entry(name, file, page, pages, (width, height), (first, last), snapshot.folder)
         yield _Row(f"{counted}\0{file.name}\0{page:09}", text, entry)
 
 
@@ -79,40 +90,62 @@ class Collection:
         self.folder, self.version = folder, version
         self._rows = sorted(rows, key=attrgetter("order"))
         self.entries = [row.entry for row in self._rows]
-        self._places = {entry.id: place for place, entry in enumerate(self.entries)}
-        self._named = {(entry.file.name, entry.page): entry for entry in self.entries}
-        self._latest: tuple[list[str], Sequence[Entry]] = [], self.entries
+        self._by_hash = {
+            part: row for row in reversed(self._rows) for part in row.entry.id.split("-")
+        }
+        self._by_name = {(entry.file.name, entry.page): entry for entry in self.entries}
+        self._latest: tuple[list[str], Sequence[_Row]] = [], self._rows
 
-    def entry(self, id: str) -> Entry:
-        """Return the picture that has an id."""
-        if id not in self._places:
-            raise UnknownError(
-                "That picture is not in the collection, or has changed. Choose another."
-            )
-        return self.entries[self._places[id]]
-
-    def neighbours(self, id: str) -> list[str | None]:
-        """Return the ids before and after a picture's."""
-        places = self._places[id] - 1, self._places[id] + 1
-        return [self.entries[at].id if 0 <= at < len(self.entries) else None for at in places]
+    def entry(self, id: str, page: int | None = None) -> Entry:
+        """Return the picture that has an id, whatever its name is now, or another of its pages."""
+        entry = self._row(id).entry
+        if found := entry if page is None else self.named(entry.file.name, page):
+            return found
+        raise UnknownPictureError(f"The collection has no page {page} of {entry.file.name}.")
 
     def named(self, name: str, page: int) -> Entry | None:
-        """Return the picture that a hit names, unless it has left the index."""
-        return self._named.get((name, page))
+        """Return a page of the file that has a name."""
+        return self._by_name.get((name, page))
 
-    def matching(self, text: str) -> Sequence[Entry]:
-        """Return the pictures whose paths hold every word of the text, in any letter case."""
-        words, (before, found) = sorted(set(_folded(text).split())), self._latest
+    def entry_of(self, hit: Hit) -> Entry | None:
+        """Return the picture that was searched, unless an update has since removed it."""
+        entry = self.named(hit.image, hit.page)
+        if entry and entry.content == hit.content:
+            return entry
+        row = self._by_hash.get(_key(hit.content, hit.page))
+        return row.entry if row else None
+
+    def listing(self, filter: str, start: int, count: int) -> tuple[int, list[Entry]]:
+        """Return how many pictures pass a filter, and a run of them."""
+        rows = self._matching(filter)
+        return len(rows), [row.entry for row in rows[start : start + count]]
+
+    def neighbours(self, id: str, filter: str) -> list[str | None]:
+        """Return the ids before and after a picture's, among those that pass a filter."""
+        rows, order, key = self._matching(filter), self._row(id).order, attrgetter("order")
+        places = bisect_left(rows, order, key=key) - 1, bisect_right(rows, order, key=key)
+        return [rows[at].entry.id if 0 <= at < len(rows) else None for at in places]
+
+    def _row(self, id: str) -> _Row:
+        for part in id.split("-", 1):
+            if part in self._by_hash:
+                return self._by_hash[part]
+        raise UnknownPictureError(
+            "That picture is not in the collection, or has changed. Choose another."
+        )
+
+    def _matching(self, filter: str) -> Sequence[_Row]:
+        """Return the rows whose paths hold every word of a filter, in any letter case."""
+        words, (before, rows) = sorted(set(_folded(filter[:500]).split())), self._latest
         if words != before:  # scrolling asks for the same words again and again
             rows = self._rows
             for word in words:
                 rows = [row for row in rows if word in row.text]
-            found = [row.entry for row in rows]
-            self._latest = words, found
-        return found
+            self._latest = words, rows
+        return rows
 
 
-class Follower:
+class LiveCollection:
     """Gives the collection as the index now has it. An update costs only its own segments."""
 
     def __init__(self, index: Index) -> None:

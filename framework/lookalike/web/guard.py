@@ -6,7 +6,7 @@ from collections.abc import Set
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 LOOPBACK = frozenset({"127.0.0.1", "::1", "localhost"})
@@ -22,9 +22,17 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "x-content-type-options": "nosniff",
 }
+_REFUSAL_PAGE = """<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>lookalike</title>
+<h1>These pictures are private</h1>
+<p>{}</p>
+"""
 
 
-class Guard:
+class AccessGuard:
     """Middleware that refuses other sites' requests and, given a token, all that lack it.
 
     names : what this server is called, besides loopback and the address that was reached
@@ -52,14 +60,14 @@ class Guard:
         # Any port will do, since a tunnel changes it. It is the name that DNS rebinding forges.
         if not parts or (parts[1] or parts[2]) not in {*self._names, address}:
             return _refusal(
-                403, "This server does not go by that name. Use the address it printed."
+                request, 403, "This server does not go by that name. Use the address it printed."
             )
         ours = f"http://{host}"
         # Images carry no Origin. A link from elsewhere may open the page, and nothing else.
         site = headers.get("sec-fetch-site", "none")
         linked = request.scope["path"] == "/" and headers.get("sec-fetch-dest") == "document"
         if headers.get("origin", ours) != ours or not (site in ("none", "same-origin") or linked):
-            return _refusal(403, "This server answers only its own page.")
+            return _refusal(request, 403, "This server answers only its own page.")
         return None
 
     def _locked(self, request: Request) -> Response | None:
@@ -74,12 +82,19 @@ class Guard:
         if self._is_token(bearer) or self._is_token(request.cookies.get(cookie, "")):
             return None
         return _refusal(
-            401, "Open the whole address that `lookalike serve` printed, token and all."
+            request,
+            401,
+            "Open the whole address that `lookalike serve` printed, token and all."
+            " The token is new at each start.",
         )
 
     def _is_token(self, text: str) -> bool:
         return text.isascii() and self._token is not None and hmac.compare_digest(text, self._token)
 
 
-def _refusal(status: int, message: str) -> Response:
+def _refusal(request: Request, status: int, message: str) -> Response:
+    if "text/html" in request.headers.get("accept", ""):  # a person, at the address bar
+        return HTMLResponse(
+            _REFUSAL_PAGE.format(re.sub("`(.*?)`", r"<code>\1</code>", message)), status
+        )
     return JSONResponse({"error": message}, status)

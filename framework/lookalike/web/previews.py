@@ -9,7 +9,7 @@ from pathlib import Path
 from lookalike.core.locations import cache_folder
 from lookalike.formats.originals import encoded
 from lookalike.web.collection import Entry, short_hash
-from lookalike.web.originals import Originals
+from lookalike.web.originals import OriginalReader
 
 SIDES = {"preview": 768, "thumbnail": 320}
 """The most pixels along the longer side, largest first."""
@@ -18,13 +18,13 @@ _PRUNED = 0.9  # of the limit, so that pruning is rare
 _FILLED = 0.8  # of the limit, so that filling never leads to pruning
 
 
-class Previews:
+class PreviewCache:
     """One index's previews. Where none can be kept, each is made when it is asked for.
 
     limit : bytes, for all indexes together
     """
 
-    def __init__(self, index: Path, originals: Originals, limit: int = LIMIT) -> None:
+    def __init__(self, index: Path, originals: OriginalReader, limit: int = LIMIT) -> None:
         self._folder = cache_folder() / "previews" / short_hash(str(index))
         self._originals, self._limit = originals, limit
         self._used, self._writable = 0, True
@@ -49,7 +49,7 @@ class Previews:
 
     def missing(self, entries: Collection[Entry]) -> Iterator[Entry]:
         """Delete all other pictures' previews, and yield those to make while there is room."""
-        distinct = {entry.content: entry for entry in entries}
+        distinct = {entry.key: entry for entry in entries}
         with suppress(OSError):
             for path in self._folder.glob("*.jpg"):
                 if path.name.partition(".")[0] not in distinct:
@@ -58,11 +58,13 @@ class Previews:
         for entry in distinct.values():
             if not self._writable or self._used >= _FILLED * self._limit:
                 return
-            if not all(self._path(entry, kind).exists() for kind in SIDES):
+            made = all(self._path(entry, kind).exists() for kind in SIDES)
+            # Looking for a file that has gone is worth it only when someone asks.
+            if not made and os.access(entry.folder / entry.file.name, os.R_OK):
                 yield entry
 
     def _path(self, entry: Entry, kind: str) -> Path:
-        return self._folder / f"{entry.content}.{kind}.jpg"
+        return self._folder / f"{entry.key}.{kind}.jpg"
 
     def _keep(self, path: Path, data: bytes) -> None:
         draft = path.with_name(f"{os.urandom(8).hex()}.draft")

@@ -10,9 +10,9 @@ from lookalike.api import Index
 from lookalike.core.errors import LookalikeError
 from lookalike.web import previews
 from lookalike.web.app import create_app
-from lookalike.web.chores import do_chores
-from lookalike.web.desk import Desk
-from lookalike.web.guard import LOOPBACK, Guard
+from lookalike.web.guard import LOOPBACK, AccessGuard
+from lookalike.web.service import SearchService
+from lookalike.web.warmup import warm_up
 
 USUAL_PORT = 8765
 _EVERY_ADDRESS = ("", "0.0.0.0", "::")
@@ -33,7 +33,7 @@ class Server:
         preview_bytes: int = previews.LIMIT,
     ) -> None:
         host = host.lower().strip("[]")
-        self.desk = Desk(index, preview_bytes)
+        self.service = SearchService(index, preview_bytes)
         self.token = None if host in LOOPBACK else secrets.token_urlsafe(24)
         self._socket = _listen(host, port)
         name = socket.gethostname().lower() if host in _EVERY_ADDRESS else host
@@ -42,7 +42,7 @@ class Server:
         )
         self._server = uvicorn.Server(
             uvicorn.Config(
-                Guard(create_app(self.desk), {name}, self.token),
+                AccessGuard(create_app(self.service), {name}, self.token),
                 log_level="warning",  # an access log would hold the token
                 lifespan="off",
                 ws="none",
@@ -61,13 +61,13 @@ class Server:
     def run(self) -> None:
         """Serve until interrupted, or until another thread calls `stop`."""
         stop = threading.Event()
-        chores = threading.Thread(target=do_chores, args=(self.desk, stop), daemon=True)
-        chores.start()
+        warmup = threading.Thread(target=warm_up, args=(self.service, stop), daemon=True)
+        warmup.start()
         try:
             self._server.run([self._socket])
         finally:
             stop.set()
-            chores.join(2)
+            warmup.join(2)
 
     def stop(self) -> None:
         """Make `run` return."""
@@ -76,7 +76,7 @@ class Server:
 
 def _listen(host: str, port: int | None) -> socket.socket:
     if port is not None and not 0 <= port <= 65535:
-        raise LookalikeError(f"--port is 0 to 65535; got {port}.")
+        raise LookalikeError(f"`port=` is 0 to 65535; got {port}.")
     number = USUAL_PORT if port is None else port
     try:
         listener = socket.create_server(
@@ -88,7 +88,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
         cause = str(error.strerror).partition(" (")[0]
         raise LookalikeError(
             f"Cannot listen on {host!r}{f', port {port}' if port else ''}: {cause}. Change"
-            " --port or --host."
+            " `port=` or `host=`."
         ) from error
     # Connections inherit this. Without it, a body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

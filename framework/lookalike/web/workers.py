@@ -13,7 +13,7 @@ from lookalike.core.progress import Progress
 Result = TypeVar("Result")
 
 
-class Workers:
+class WorkerPool:
     """A few threads. Further jobs wait their turn, so memory does not grow with the clients."""
 
     def __init__(self, threads: int) -> None:

@@ -2,6 +2,7 @@
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,10 +21,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookalike import Box, Example, LookalikeError, Query, formats, overlaps, read_picture
-from lookalike.web.asking import read_ask
+from lookalike.pictures.identity import digest_of
+from lookalike.web.collection import short_hash
+from lookalike.web.requests import read_search
 from lookalike.web.server import Server
+from lookalike.web.service import SearchService
 from support import FACE, QUERY, scene
-from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, site, until  # noqa: F401
+from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, until  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
 
@@ -50,10 +54,14 @@ def test_a_search_is_pythons(site, archive, options):
     assert_same(site.search("face0.jpg", box, **options), expected)
 
 
-def test_a_large_picture_is_searched_from_its_decoded_pixels(site, archive):
-    box, path = archive.truth["large.jpg"], archive.folder / "large.jpg"
-    answer = site.search("large.jpg", box, top=8)
-    assert_same(answer, site.index.search(read_picture(path).pixels, box, top=8))
+@pytest.mark.parametrize("upload", [False, True])
+def test_a_large_picture_gives_the_hits_of_its_path(site, archive, upload):
+    box, path, id = archive.truth["large.jpg"], archive.folder / "large.jpg", site.id("large.jpg")
+    if upload:
+        id = site.http.post("/api/uploads", content=path.read_bytes()).json()["id"]
+    site.http.post(f"/api/pictures/{id}/expect").raise_for_status()
+    answer = site.http.post("/api/search", json={"id": id, "box": box, "top": 8})
+    assert_same(answer, site.index.search(path, box, top=8))
     assert {hit["name"] for hit in answer.json()["hits"]} == set(archive.truth)
 
 
@@ -99,7 +107,9 @@ def test_an_upload_is_searched_and_never_written(site, archive):
     preview = site.http.get(f"/api/pictures/{picture['id']}/preview")
     assert pixels(preview).shape == (512, 512, 3)
     assert preview.headers["cache-control"] == "no-store"
-    assert not site.server.desk.previews.kept(site.server.desk.entry(picture["id"]), "preview")
+    assert not site.server.service.previews.kept(
+        site.server.service.entry(picture["id"]), "preview"
+    )
     assert site.http.get("/api/pictures").json()["total"] == before
 
 
@@ -130,10 +140,8 @@ def test_previews_and_regions_are_the_upright_page(site, archive, name, page):
 
 
 def test_a_region_is_the_same_whether_or_not_the_picture_is_held(site, archive):
-    picture = site.http.post(
-        "/api/uploads", content=(archive.folder / "large.jpg").read_bytes() + b"1"
-    )
-    at = f"/api/pictures/{picture.json()['id']}"
+    data = (archive.folder / "large.jpg").read_bytes() + b"1"
+    at = f"/api/pictures/{site.server.service.uploads.add('large.jpg', data).id}"
     before = pixels(site.http.get(f"{at}/region?box=1300,500,1100,1100&side=200"))
     site.http.post(f"{at}/expect").raise_for_status()
     after = pixels(site.http.get(f"{at}/region?box=1300,500,1100,1100&side=200"))
@@ -162,6 +170,19 @@ def test_listing_is_paged_and_filtered(site):
     assert names(start=3, count=4) == (total, every[3:7])
     assert names(filter="jpg FACE", start=2) == (4, ["face2.jpg", "face3.jpg"])
     assert names(filter="nothing") == (0, [])
+
+
+def test_neighbours_pass_the_filter_and_pages_are_found_by_number(site):
+    def picture(name, **params):
+        return site.http.get(f"/api/pictures/{site.id(name)}", params=params)
+
+    assert picture("face3.jpg").json()["next"] == site.id("large.jpg")
+    assert picture("face3.jpg", filter="face").json()["next"] is None
+    outside = picture("large.jpg", filter="0.jpg").json()
+    assert (outside["previous"], outside["next"]) == (site.id("face0.jpg"), site.id("plain0.jpg"))
+    assert picture("book.tif", page=2).json()["id"] == site.id("book.tif", 2)
+    assert "no page 3 of book.tif" in picture("book.tif", page=3).json()["error"]
+    assert "at `$.page`" in picture("book.tif", page="x").json()["error"]
 
 
 @pytest.mark.parametrize("format", formats.FORMATS)
@@ -195,13 +216,13 @@ def test_an_explanation_is_pythons(site, archive):
     [
         ({"box": [1, 2, 3]}, "four numbers"),
         ({"box": [900, 900, 50, 50]}, "covers no whole pixel"),
-        ({"box": [1, 1, 10**400, 5]}, "finite"),
+        ({"box": [1, 1, 10**400, 5]}, "out of range"),
         ({"top": 10**6}, "at most 1000"),
-        ({"top": "5"}, "type int"),
+        ({"top": "5"}, "Expected `int | null`, got `str` - at `$.top`"),
         ({"per_image": "many"}, "'many'"),
         ({"modle": "x"}, "Did you mean 'model'"),
         ({"model": "whitenning"}, "Did you mean 'whitening'"),
-        ({"right": [3]}, "Expected an object"),
+        ({"right": [3]}, "Expected `object`, got `int` - at `$.right[0]`"),
     ],
 )
 def test_a_mistake_gets_one_line(site, change, words):
@@ -221,7 +242,7 @@ _VALUES = st.recursive(
 def test_any_json_is_read_or_refused(fields):
     fields = {"id": "a"} | fields
     try:
-        outcome = read_ask(json.dumps(fields).encode()).id == fields["id"]
+        outcome = read_search(json.dumps(fields).encode()).id == fields["id"]
     except LookalikeError as error:
         outcome = "\n" not in str(error)
     assert outcome
@@ -232,6 +253,7 @@ def test_ids_outlive_an_update_that_is_noticed(own_site, archive, tmp_path):
     ids = {p["name"]: p["id"] for p in site.http.get("/api/pictures").json()["pictures"]}
     version = site.http.get("/api/collection").json()["version"]
     mark = {"id": ids["face2.jpg"], "box": archive.truth["face2.jpg"]}
+    before = site.search("face0.jpg", box, right=[mark], top=3).json()["hits"]
     (folder / "face2.jpg").rename(folder / "renamed.jpg")
     scene(77).save(folder / "plain0.jpg")
     site.update()
@@ -239,11 +261,95 @@ def test_ids_outlive_an_update_that_is_noticed(own_site, archive, tmp_path):
     codes = {
         name: site.http.get(f"/api/pictures/{id}/preview").status_code for name, id in ids.items()
     }
-    assert codes == {"face0.jpg": 200, "face2.jpg": 404, "face3.jpg": 200, "plain0.jpg": 404}
-    answer = site.search("face0.jpg", box, right=[mark]).json()
-    assert "has left the collection" in answer["notes"][-1]
+    assert codes == {"face0.jpg": 200, "face2.jpg": 200, "face3.jpg": 200, "plain0.jpg": 404}
+    lost = {"id": ids["plain0.jpg"], "box": box}
+    answer = site.search("face0.jpg", box, right=[mark], wrong=[lost], top=3).json()
+    assert answer["notes"] == ["A mark was not used, as its picture has left the collection."]
+    assert [hit["box"] for hit in answer["hits"]] == [hit["box"] for hit in before]
     (found,) = (hit for hit in answer["hits"] if hit["name"] == "renamed.jpg")
     assert overlaps(found["box"], mark["box"])[0, 0] > 0.5
+
+
+def swap(first, second):
+    spare = first.with_name("spare")
+    first.rename(spare)
+    second.rename(first)
+    spare.rename(second)
+
+
+@pytest.fixture
+def twins(archive, tmp_path, monkeypatch):
+    """A server with no previews yet, of two pictures that have one size and date."""
+    monkeypatch.setattr(SearchService, "is_idle", False)
+    folder = tmp_path / "pictures"
+    folder.mkdir()
+    for name, source in (("a.bmp", "face0.jpg"), ("b.bmp", "plain0.jpg")):
+        Image.open(archive.folder / source).resize((400, 300)).save(folder / name)
+        os.utime(folder / name, (0, 0))
+    with serving(folder) as running:
+        yield running
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize("name", ["b.bmp", "moved/c.bmp"])
+def test_a_hit_follows_its_pixels_through_a_rename(twins, archive, tmp_path, name, indexed):
+    folder, http = tmp_path / "pictures", twins.http
+    truth = read_picture(folder / "a.bmp").pixels
+    query = {"id": twins.id("a.bmp"), "box": archive.truth["face0.jpg"]}
+    hit = http.post("/api/search", json=query).json()["hits"][0]
+    expected = http.post("/api/search", json=query | {"right": [hit]}).json()
+    swap(folder / "a.bmp", folder / "b.bmp")
+    os.renames(folder / "b.bmp", folder / name)
+    if indexed:
+        twins.update()
+
+    for kind in ("preview", "region"):
+        assert np.abs(pixels(http.get(f"/api/pictures/{hit['id']}/{kind}")) - truth).mean() < 5
+    again = http.post("/api/search", json=query | {"right": [hit]}).json()
+    assert again["notes"] == expected["notes"]
+    assert again["hits"][0]["score"] == pytest.approx(expected["hits"][0]["score"])
+    query["hits"] = [hit]
+    http.post("/api/explain", json=query).raise_for_status()
+    assert [row["image"] for row in http.post("/api/export/json", json=query).json()] == [name]
+    crops = zipfile.ZipFile(io.BytesIO(http.post("/api/export/crops", json=query).content))
+    (crop,) = (crops.read(entry) for entry in crops.namelist() if entry.endswith(".png"))
+    x, y, width, height = hit["box"]
+    np.testing.assert_array_equal(read_picture(crop).pixels, truth[y : y + height, x : x + width])
+
+
+def test_other_pixels_of_one_size_and_date_are_never_shown(twins, tmp_path):
+    folder = tmp_path / "pictures"
+    shutil.copy2(folder / "b.bmp", folder / "a.bmp")
+    answer = twins.http.get(f"/api/pictures/{twins.id('a.bmp')}/preview")
+    assert "a.bmp: it has changed" in answer.json()["error"]
+
+
+def test_an_update_during_a_search_leaves_each_hit_its_picture(twins, archive, tmp_path, gated):
+    folder, box = tmp_path / "pictures", archive.truth["face0.jpg"]
+    truth = read_picture(folder / "a.bmp").pixels
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(twins.search, "a.bmp", box, searcher="gated")
+        until(lambda: gated.parts)
+        swap(folder / "a.bmp", folder / "b.bmp")
+        twins.update()
+        gated.gate.set()
+    best = answer.result().json()["hits"][0]
+    assert best["name"] == "b.bmp"
+    assert np.abs(pixels(twins.http.get(f"/api/pictures/{best['id']}/preview")) - truth).mean() < 5
+
+
+def test_of_0_1_0_a_bookmark_works_and_no_preview_is_trusted(twins, tmp_path):
+    path, service = tmp_path / "pictures" / "a.bmp", twins.server.service
+    halves = digest_of(path)
+    bookmarked = short_hash("{} {} 1 a.bmp".format(*halves))
+    stale = "{:016x}{:016x}-1.preview.jpg".format(*(half % 2**64 for half in halves))
+    service.previews.make(service.entry(twins.id("b.bmp")), "preview")
+    (wrong,) = tmp_path.glob("cache/**/*.preview.jpg")
+    wrong.rename(wrong.with_name(stale))
+    id = twins.http.get(f"/api/pictures/{bookmarked}").json()["id"]
+    assert id == twins.id("a.bmp") != bookmarked  # so a browser's cache has nothing under it
+    shown = pixels(twins.http.get(f"/api/pictures/{id}/preview"))
+    assert np.abs(shown - read_picture(path).pixels).mean() < 5
 
 
 def test_searches_go_on_while_the_index_is_updated(own_site, archive, tmp_path):

@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from lookalike import Box, formats, overlaps
-from lookalike.web import asking
-from lookalike.web.desk import Desk
+from lookalike.web import requests
+from lookalike.web.service import SearchService
 from support import FACE, QUERY, scene
 from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, site  # noqa: F401
 
@@ -187,7 +187,7 @@ def test_marks_follow_an_adjusted_box_and_not_another(page, site):
 
 
 def test_more_marks_than_a_search_takes_are_all_downloaded(page, site, monkeypatch):
-    monkeypatch.setattr(asking, "MOST_MARKS", 2)
+    monkeypatch.setattr(requests, "MOST_MARKS", 2)
     marks = "".join(f"&right={site.id(f'face{n}.jpg')},10,20,80,100,0,0,{n}" for n in range(4))
     page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box=30,40,80,100&collect=true{marks}")
     expect(page.locator(".hit").first).to_be_visible()
@@ -375,7 +375,7 @@ def test_an_update_a_lost_original_and_a_stopped_server(
 ):
     choose(page, own_site, "face0.jpg")
     draw(page, archive.truth["face0.jpg"])
-    monkeypatch.setattr(Desk, "is_idle", False)  # so that it makes no preview
+    monkeypatch.setattr(SearchService, "is_idle", False)  # so that it makes no preview
     scene(60).save(tmp_path / "pictures" / "new.jpg")
     own_site.update()
     (tmp_path / "pictures" / "new.jpg").unlink()

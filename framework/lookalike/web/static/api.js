@@ -20,11 +20,11 @@ export const picture = (id) => get(at(id));
 export const pictures = (filter, start, count) =>
   get(`pictures?${new URLSearchParams({ filter, start, count })}`);
 export const expect = (id, signal) => post(`${at(id)}/expect`, undefined, signal);
-export const search = async (ask, ticket, previews, signal) =>
-  (await post(`search?ticket=${ticket}&previews=${previews}`, ask, signal)).json();
+export const search = async (request, ticket, previews, signal) =>
+  (await post(`search?ticket=${ticket}&previews=${previews}`, request, signal)).json();
 export const progress = (ticket) => get(`progress/${ticket}`);
-export const explain = async (ask, signal) => (await post("explain", ask, signal)).json();
-export const exported = (ask, format) => post(`export/${format}`, ask);
+export const explain = async (request, signal) => (await post("explain", request, signal)).json();
+export const exported = (request, format) => post(`export/${format}`, request);
 
 export async function upload(file) {
   const path = `uploads?${new URLSearchParams({ name: file.name })}`;

@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { clipped, squareRound, wholeOf } from "./boxes.js";
 import { element, place } from "./dom.js";
-import { load } from "./loading.js";
+import { load } from "./tasks.js";
 
 const SOFTEST = 1.6; // how far a preview may be enlarged before the original is worth decoding
 

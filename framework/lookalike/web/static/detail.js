@@ -4,11 +4,11 @@ import * as api from "./api.js";
 import { wholeOf } from "./boxes.js";
 import { Crop } from "./crop.js";
 import { $, element } from "./dom.js";
-import { heatMap } from "./heat.js";
-import { successor } from "./loading.js";
+import { heatMap } from "./heatmap.js";
+import { successor } from "./tasks.js";
 import { actionsFor } from "./marks.js";
 import { onChange, state } from "./state.js";
-import { labelOf, nameOf, remarksOn, scoreOf } from "./words.js";
+import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const nextHit = successor();
 

@@ -3,9 +3,9 @@
 import * as api from "./api.js";
 import { clamp } from "./boxes.js";
 import { $, element } from "./dom.js";
-import { load } from "./loading.js";
+import { load } from "./tasks.js";
 import { addressWith, AFRESH, go, onChange, state } from "./state.js";
-import { counted, labelOf, nameOf, say } from "./words.js";
+import { counted, labelOf, nameOf, say } from "./messages.js";
 
 const BATCH = 200;
 const GAP = 12;

@@ -3,13 +3,13 @@
 import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { refresh } from "./gallery.js";
-import { noteUpdate } from "./searching.js";
+import { noteUpdate } from "./search.js";
 import { readAddress } from "./state.js";
-import { counted } from "./words.js";
-import "./dropping.js";
-import "./keys.js";
+import { counted } from "./messages.js";
+import "./uploads.js";
+import "./keyboard.js";
 import "./menus.js";
-import "./pointing.js";
+import "./pointer.js";
 
 const EVERY = 2000;
 

@@ -5,7 +5,7 @@ import { overlap } from "./boxes.js";
 import { Crop } from "./crop.js";
 import { $, element, icon } from "./dom.js";
 import { AFRESH, go, onChange, state } from "./state.js";
-import { labelOf } from "./words.js";
+import { labelOf } from "./messages.js";
 
 const VERDICTS = {
   right: { label: "Right", sign: "yes", title: "Find more like this one" },

@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { $, element } from "./dom.js";
 import { chosen } from "./results.js";
 import { go, onChange, state } from "./state.js";
-import { counted, toast } from "./words.js";
+import { counted, toast } from "./messages.js";
 
 const FORMATS = {
   csv: ["Spreadsheet", "CSV, a row for each match"],

@@ -5,7 +5,7 @@ import { clipped, wholeOf } from "./boxes.js";
 import { $ } from "./dom.js";
 import { stage } from "./stage.js";
 import { addressWith, AFRESH, go, onChange, state } from "./state.js";
-import { labelOf, nameOf, say } from "./words.js";
+import { labelOf, nameOf, say } from "./messages.js";
 
 let shown = null;
 

@@ -4,22 +4,22 @@ import { choices } from "./api.js";
 import { Crop } from "./crop.js";
 import { openDetail } from "./detail.js";
 import { $, element } from "./dom.js";
-import { inTurn, painted, pause } from "./loading.js";
+import { inTurn, painted, pause } from "./tasks.js";
 import { actionsFor, verdictOn } from "./marks.js";
 import { go, settle, state } from "./state.js";
-import { counted, labelOf, nameOf, remarksOn, say, scoreOf } from "./words.js";
+import { counted, labelOf, nameOf, remarksOn, say, scoreOf } from "./messages.js";
 
 const AT_ONCE = 5;
 const LONGEST_ROW = 12;
 const BRIEFLY = 40; // milliseconds to wait for the first row's pictures
 const REST = 500; // milliseconds for which matches must stay before originals are decoded
 
-let found = { ask: null, hits: [], cards: [] };
+let found = { request: null, hits: [], cards: [] };
 
 const passes = (hit) => !(hit.score < (state.lowest ?? -Infinity));
 
 /** The search that is on the screen, and those of its hits that are. */
-export const shown = () => ({ ...found.ask, hits: found.hits.filter(passes) });
+export const shown = () => ({ ...found.request, hits: found.hits.filter(passes) });
 
 /** The hits that a download holds. */
 export const chosen = () =>
@@ -65,7 +65,7 @@ function wanted(hits) {
 }
 
 /** The first row has the machine to itself, and comes in one frame with its pictures. */
-export async function show(ask, answer, signal) {
+export async function show(request, answer, signal) {
   const hits = wanted(answer.hits);
   const cropOf = (hit) => new Crop("button", hit, hit.box);
   const columns = rowLength;
@@ -76,8 +76,8 @@ export async function show(ask, answer, signal) {
   if (!first.every(sent)) await Promise.race([loaded, pause(BRIEFLY)]);
   if (signal.aborted) return;
 
-  const full = new Set(answer.hits.map((hit) => hit.id)).size >= ask.top;
-  found = { ask, hits, cards, more: full && ask.top < choices.limits.top };
+  const full = new Set(answer.hits.map((hit) => hit.id)).size >= request.top;
+  found = { request, hits, cards, more: full && request.top < choices.limits.top };
   $("hits").classList.remove("old");
   $("notes").replaceChildren(
     ...answer.notes.map((note) => element("p", { className: "note" }, note)),
@@ -97,7 +97,7 @@ export async function show(ask, answer, signal) {
 }
 
 export function showMessage(message) {
-  found = { ask: null, hits: [], cards: [] };
+  found = { request: null, hits: [], cards: [] };
   $("hits").replaceChildren();
   $("notes").replaceChildren();
   $("count").textContent = "Matches";
@@ -107,16 +107,16 @@ export function showMessage(message) {
 }
 
 /** Remove the matches at once if the next search is from another picture. */
-export function retire(ask) {
-  if (ask.id !== found.ask?.id) showMessage({});
+export function retire(request) {
+  if (request.id !== found.request?.id) showMessage({});
 }
 
 export const fade = () => $("hits").classList.add("old");
 
 export function applyLowest() {
-  const { ask, hits, cards, more } = found;
+  const { request, hits, cards, more } = found;
   $("download").hidden = !chosen().length;
-  if (!ask) return;
+  if (!request) return;
   cards.forEach((node, at) => (node.hidden = !passes(hits[at])));
   const count = hits.filter(passes).length;
   const all = counted(hits.length, "match", "matches");

@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { between, clamp, wholeOf } from "./boxes.js";
 import { $, element, place } from "./dom.js";
-import { load, pause, successor } from "./loading.js";
+import { load, pause, successor } from "./tasks.js";
 
 const MARGIN = 14; // keeps the grips of a box at the picture's edge within reach
 const CLOSEST = 8; // screen pixels to one of the picture's

@@ -98,7 +98,7 @@ export function readAddress() {
 }
 
 /** The search that the state stands for, as the API takes it. */
-export function asked(changes) {
+export function searchRequest(changes) {
   const now = { ...state, ...changes };
   const { id, box, model, searcher, mirror } = now;
   const [right, wrong] = [now.right, now.wrong].map((all) => all.slice(-choices.limits.marks / 2));

@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { reopen } from "./query.js";
 import { AFRESH, go } from "./state.js";
-import { toast } from "./words.js";
+import { toast } from "./messages.js";
 
 async function open(file) {
   const limit = api.choices.limits.upload;

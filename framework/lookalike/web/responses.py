@@ -9,9 +9,9 @@ from lookalike.core.hits import Hit
 from lookalike.formats.tables import record, whole_box
 from lookalike.output.names import printable
 from lookalike.search.settings import Settings
-from lookalike.web import asking, previews, uploads
+from lookalike.web import previews, requests, uploads
 from lookalike.web.collection import Collection, Entry
-from lookalike.web.desk import Desk
+from lookalike.web.service import SearchService
 
 Json = dict[str, Any]
 
@@ -40,7 +40,9 @@ def _hit(entry: Entry, found: Hit) -> Json:
     """Describe a hit, and the picture that it is in."""
     row = record(found)
     how = {key: row[key] for key in ("score", "mirrored", "angle")}
-    return picture(entry) | {"box": whole_box(found)} | how
+    corners = [[round(float(value), 2) for value in corner] for corner in found.corners]
+    where = {"box": whole_box(found), "corners": corners}
+    return picture(entry) | where | how | {"verified": bool(found.verified)}
 
 
 def first_notes(notes: list[str]) -> str:
@@ -55,9 +57,9 @@ def collection(now: Collection) -> Json:
     return {"name": name, "pictures": len(now.entries), "version": now.version}
 
 
-def choices(desk: Desk) -> Json:
+def choices(service: SearchService) -> Json:
     """List the plugins, formats, defaults and limits."""
-    registry, defaults = desk.index.registry, Settings()
+    registry, defaults = service.index.registry, Settings()
     plugins = {
         f"{kind}s": [
             {"name": offer.plugin.name, "package": offer.package, "summary": offer.summary}
@@ -71,9 +73,9 @@ def choices(desk: Desk) -> Json:
         "formats": formats.FORMATS,
         "defaults": {key: getattr(defaults, key) for key in ("model", "searcher", "top", "mirror")},
         "limits": {
-            "top": asking.MOST_PICTURES,
-            "marks": asking.MOST_MARKS,
-            "side": asking.MOST_SIDE,
+            "top": requests.MOST_PICTURES,
+            "marks": requests.MOST_MARKS,
+            "side": requests.MOST_SIDE,
             "upload": uploads.MOST_BYTES,
             "preview": previews.SIDES["preview"],
         },

@@ -2,10 +2,10 @@
 
 import * as api from "./api.js";
 import { $ } from "./dom.js";
-import { pause, successor } from "./loading.js";
+import { pause, successor } from "./tasks.js";
 import { reopen } from "./query.js";
 import * as results from "./results.js";
-import { asked, onChange, state, withBox } from "./state.js";
+import { onChange, searchRequest, state, withBox } from "./state.js";
 
 const PATIENCE = 300; // milliseconds; a quick search needs no sign of work, nor its flicker
 const AT_REST = 40;
@@ -20,11 +20,11 @@ let early = null;
 let resting;
 
 /** Send a search. Its `hangUp` stops it. */
-function send(ask) {
+function send(request) {
   const [ticket, controller] = [Math.random().toString(36).slice(2), new AbortController()];
-  const answer = api.search(ask, ticket, results.rowLength, controller.signal);
+  const answer = api.search(request, ticket, results.rowLength, controller.signal);
   answer.catch(() => {}); // nobody may ever wait for it
-  return { key: JSON.stringify(ask), ticket, answer, hangUp: () => controller.abort() };
+  return { key: JSON.stringify(request), ticket, answer, hangUp: () => controller.abort() };
 }
 
 /** A hand comes to rest before it lets go, so the search of a box that rests is begun early. */
@@ -32,14 +32,14 @@ export function anticipate(box) {
   clearTimeout(resting);
   early?.hangUp();
   early = null;
-  if (box) resting = setTimeout(() => (early = send(asked(withBox(box)))), AT_REST);
+  if (box) resting = setTimeout(() => (early = send(searchRequest(withBox(box)))), AT_REST);
 }
 
-function sendUnlessSent(ask) {
-  const sent = early?.key === JSON.stringify(ask) ? early : null;
+function sendUnlessSent(request) {
+  const sent = early?.key === JSON.stringify(request) ? early : null;
   if (sent) early = null;
   anticipate(null);
-  return sent ?? send(ask);
+  return sent ?? send(request);
 }
 
 function begin() {
@@ -64,15 +64,15 @@ async function showProgress(ticket, isRunning) {
 async function run() {
   const signal = begin();
   if (!state.id || !state.box) return results.showMessage(INVITATION);
-  const ask = asked();
-  const { ticket, answer, hangUp } = sendUnlessSent(ask);
+  const request = searchRequest();
+  const { ticket, answer, hangUp } = sendUnlessSent(request);
   signal.addEventListener("abort", hangUp);
   let running = true;
-  results.retire(ask);
+  results.retire(request);
   $("results").ariaBusy = "true";
   showProgress(ticket, () => running && !signal.aborted);
   try {
-    results.show(ask, await answer, signal); // goes on for as long as pictures are coming
+    results.show(request, await answer, signal); // goes on for as long as pictures are coming
   } catch (error) {
     if (signal.aborted) return;
     const [title, button] = ["That search did not work", ["Try again", retry]];
@@ -95,7 +95,7 @@ export function noteUpdate() {
 
 onChange(() => {
   // While boxes are being collected, marks wait for the next round, and the matches hold still.
-  const wanted = JSON.stringify([state.collect, asked(state.collect && { right: [], wrong: [] })]);
+  const wanted = JSON.stringify([state.collect, searchRequest(state.collect && { right: [], wrong: [] })]);
   if (wanted === current) return results.applyLowest();
   current = wanted;
   run();

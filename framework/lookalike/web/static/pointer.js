@@ -2,7 +2,7 @@
 
 import { between, clipped, moved, resized } from "./boxes.js";
 import { $ } from "./dom.js";
-import { anticipate } from "./searching.js";
+import { anticipate } from "./search.js";
 import { stage } from "./stage.js";
 import { go, state, withBox } from "./state.js";
 

@@ -9,47 +9,47 @@ from contextlib import suppress
 import numpy as np
 
 from lookalike.core.errors import LookalikeError
-from lookalike.web.desk import Desk
+from lookalike.web.service import SearchService
 
-_PAUSE = 0.25  # seconds between looks at whether the desk is idle
+_PAUSE = 0.25  # seconds between looks at whether the service is idle
 _REST = 3.0  # seconds between looks at whether the index has changed
 
 
-def do_chores(desk: Desk, stop: threading.Event) -> None:
+def warm_up(service: SearchService, stop: threading.Event) -> None:
     """Run until told to stop. Errors are left for the request that meets them to report."""
     with suppress(LookalikeError, CancelledError):
-        _rehearse(desk, stop)
+        _load_kernels(service, stop)
     if sys.platform == "linux":  # elsewhere, a priority is the whole process's
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
     filled = None
-    while _await_idle(desk, stop):
+    while _await_idle(service, stop):
         with suppress(LookalikeError):
-            collection = desk.collection()
+            collection = service.collection()
             if collection.version != filled:
-                for entry in desk.previews.missing(collection.entries):
-                    if not _await_idle(desk, stop):
+                for entry in service.previews.missing(collection.entries):
+                    if not _await_idle(service, stop):
                         return
-                    if desk.collection() is not collection:
+                    if service.collection() is not collection:
                         break
                     with suppress(LookalikeError):
-                        desk.previews.make(entry, "preview")
+                        service.previews.make(entry, "preview")
                 filled = collection.version
         stop.wait(_REST)
 
 
-def _rehearse(desk: Desk, stop: threading.Event) -> None:
+def _load_kernels(service: SearchService, stop: threading.Event) -> None:
     def progress(stage: str, done: int, total: int) -> None:
-        if stop.is_set() or not desk.is_idle:
+        if stop.is_set() or not service.is_idle:
             raise CancelledError
 
-    desk.collection()
+    service.collection()
     noise = np.random.default_rng(0).integers(0, 256, (512, 512, 3), np.uint8)
-    desk.index.search(noise, progress=progress)
+    service.index.search(noise, progress=progress)
 
 
-def _await_idle(desk: Desk, stop: threading.Event) -> bool:
-    """Return True when the desk is idle, or False when it is time to stop."""
-    while not desk.is_idle and not stop.wait(_PAUSE):
+def _await_idle(service: SearchService, stop: threading.Event) -> bool:
+    """Return True when the service is idle, or False when it is time to stop."""
+    while not service.is_idle and not stop.wait(_PAUSE):
         pass
     return not stop.is_set()

@@ -1,0 +1,106 @@
+"""What a client may ask for, as msgspec reads and checks it."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, cast
+
+import msgspec
+from msgspec import Meta, Struct
+
+from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.plugin import suggest
+from lookalike.output.names import printable
+from lookalike.search.settings import Options
+
+MOST_PICTURES = 1000
+MOST_MARKS = 200
+MOST_SIDE = 4096
+
+Number = Annotated[float, Meta(gt=-1e15, lt=1e15)]
+Point = tuple[Number, Number]
+
+
+class HitReference(Struct, forbid_unknown_fields=True):
+    """A hit, as a client sends it back. Here and below, null stands for a field left out."""
+
+    id: str
+    box: list[Number]
+    score: Number | None = None
+    mirrored: bool | None = None
+    angle: Number | None = None
+    verified: bool | None = None
+    corners: tuple[Point, Point, Point, Point] | None = None
+    # The id decides these.
+    name: str | None = None
+    page: int | None = None
+    pages: int | None = None
+    width: int | None = None
+    height: int | None = None
+
+
+class SearchRequest(Struct, forbid_unknown_fields=True):
+    """A search, and the hits of it that are to be explained or exported."""
+
+    id: str
+    box: list[Number] | None = None
+    right: list[HitReference] | None = None
+    wrong: list[HitReference] | None = None
+    top: int | None = None
+    per_image: int | str | None = None
+    min_score: Number | None = None
+    model: str | None = None
+    searcher: str | None = None
+    mirror: bool | None = None
+    angles: list[Number] | None = None
+    hits: list[HitReference] | None = None
+    name: str | None = None
+    """The hits' label in a download. Without one, they go by their query's file."""
+
+    def __post_init__(self) -> None:
+        if len(self.right or ()) + len(self.wrong or ()) > MOST_MARKS:
+            raise ValueError(f"A search learns from at most {MOST_MARKS} marks. Remove some")
+        if self.top and self.top > MOST_PICTURES:
+            raise ValueError(f"`top=` is at most {MOST_PICTURES}. For more, use `lookalike search`")
+
+    @property
+    def options(self) -> Options:
+        """The fields that `Index.search` takes."""
+        fields = msgspec.structs.asdict(self).items()
+        known = Options.__annotations__
+        return cast(Options, {k: v for k, v in fields if k in known and v is not None})
+
+
+class UrlParameters(Struct):
+    """What may follow the question mark. Each route reads its own."""
+
+    filter: str = ""
+    start: Annotated[int, Meta(ge=0)] = 0
+    count: Annotated[int, Meta(ge=0, le=MOST_PICTURES)] = 100
+    page: int | None = None
+    box: str | None = None
+    side: Annotated[int, Meta(ge=1, le=MOST_SIDE)] = 1024
+    name: str = ""
+    previews: Annotated[int, Meta(ge=0, le=20)] = 0
+
+
+def read_search(body: bytes) -> SearchRequest:
+    """Return the search that a request's body describes."""
+    try:
+        return msgspec.json.decode(body, type=SearchRequest)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise _refusal(error) from None
+
+
+def read_parameters(parameters: Mapping[str, str]) -> UrlParameters:
+    """Return the parameters of a request's URL."""
+    try:
+        return msgspec.convert(dict(parameters), UrlParameters, strict=False)
+    except msgspec.ValidationError as error:
+        raise _refusal(error) from None
+
+
+def _refusal(error: Exception) -> LookalikeError:
+    text = printable(str(error)[:200])
+    unknown = re.search(r"unknown field `(\w+)`", text)
+    fields = {*SearchRequest.__struct_fields__, *HitReference.__struct_fields__}
+    return LookalikeError(f"{text}.{suggest(unknown[1], fields - {unknown[1]}) if unknown else ''}")

@@ -1,0 +1,168 @@
+"""All that the page can do with an index, as plain calls that take ids."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from lookalike import formats
+from lookalike.api import Index
+from lookalike.core.arrays import Floats
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError, PictureError
+from lookalike.core.hits import Hit, Hits
+from lookalike.core.progress import Progress, silent
+from lookalike.core.queries import Example, Query
+from lookalike.search.matches import whole_pixels
+from lookalike.web import previews, uploads
+from lookalike.web.collection import Entry, LiveCollection, UnknownPictureError
+from lookalike.web.originals import OriginalReader
+from lookalike.web.requests import HitReference, SearchRequest
+
+_QUIET = 2.0  # seconds after a search in which another is likely
+
+
+class SearchService:
+    """An index, with what is kept to make it quick to use. Threads can share it."""
+
+    def __init__(self, index: Index, preview_bytes: int = previews.LIMIT) -> None:
+        self.index = index
+        self.collection = LiveCollection(index).now
+        self.uploads = uploads.UploadStore()
+        self.originals = OriginalReader()
+        self.previews = previews.PreviewCache(index.path, self.originals, preview_bytes)
+        self._jobs: list[None] = []  # a count that threads can change without a lock
+        self._last_job = -math.inf
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether work that nobody waits for may use the CPU."""
+        return not self._jobs and time.monotonic() - self._last_job > _QUIET
+
+    def entry(self, id: str, page: int | None = None) -> Entry:
+        """Return a picture of the collection or an uploaded one, or another page of its file."""
+        return (self.uploads if uploads.is_upload(id) else self.collection()).entry(id, page)
+
+    def neighbours(self, entry: Entry, filter: str) -> list[str | None]:
+        """Return the ids of the pictures before and after one."""
+        if uploads.is_upload(entry.id):
+            return uploads.neighbours(entry)
+        return self.collection().neighbours(entry.id, filter)
+
+    def expect(self, id: str) -> None:
+        """Decode a picture on which the user is about to draw, or say why it cannot be."""
+        with self._busy():
+            self.originals.hold(self.entry(id))
+
+    def upload(self, name: str, data: bytes) -> Entry:
+        """Keep a file from elsewhere, and return its first page if that can be decoded."""
+        entry = self.uploads.add(name, data)
+        self.expect(entry.id)
+        return entry
+
+    def search(
+        self, search: SearchRequest, progress: Progress = silent
+    ) -> tuple[list[tuple[Entry, Hit]], list[str]]:
+        """Return each hit with its picture, and notes for the user."""
+        with self._busy():
+            query, notes = self._query(search, progress)
+            hits = self.index.search(query, progress=progress, **search.options)
+        collection = self.collection()
+        found = [(entry, hit) for hit in hits if (entry := collection.entry_of(hit))]
+        return found, [*hits.notes, *notes]
+
+    def explain(
+        self, search: SearchRequest, progress: Progress = silent
+    ) -> tuple[Floats, tuple[float, float]]:
+        """Return what each cell adds to one hit's score, and the object's extent in cells."""
+        hits = search.hits or []
+        if len(hits) != 1:
+            raise LookalikeError(f"Give one hit to explain, in 'hits'; got {len(hits)}.")
+        with self._busy():
+            hit = self._hit(hits[0], "", readable=True)
+            examination = self.index.examine(self._query(search, progress)[0], **search.options)
+            return examination.contributions(hit), examination.view.extent
+
+    def export(self, search: SearchRequest, format: str) -> tuple[bytes, list[str]]:
+        """Return the hits that the client holds, which are what the user saw, and notes.
+
+        Marks are a user's work, so a picture that has gone costs only its own part of the file.
+        """
+        name, notes, hits, examples = (search.name or "").strip(), list[str](), [], {}
+        with suppress(UnknownPictureError):
+            name = name or _query_name(self.entry(search.id))
+        name = name or "query"
+        for reference in search.hits or ():
+            with _noting(notes, "A match was left out"):
+                hits.append(self._hit(reference, name, readable=format in formats.PIXEL_FORMATS))
+        if notes and not hits:
+            raise UnknownPictureError(f"There is nothing to download. {notes[0]}")
+        if format in formats.ILLUSTRATED_FORMATS:
+            with _noting(notes, "The query was left out"):
+                box = None if search.box is None else Box.of(search.box)
+                examples[name] = self.originals.region(self.entry(search.id), box, 480)
+        content, more = formats.render_with_notes(Hits(hits, [name]), format, examples)
+        return content, notes + more
+
+    def _hit(self, reference: HitReference, query: str, *, readable: bool) -> Hit:
+        """Return a hit under the name that its file has now."""
+        entry = self.collection().entry(reference.id)
+        if readable:
+            self.originals.source(entry)
+        path = self.originals.locate(entry)
+        return Hit(
+            query,
+            path.relative_to(entry.folder).as_posix(),
+            whole_pixels(Box.of(reference.box), entry.size),
+            reference.score or 0.0,
+            path,
+            entry.size,
+            entry.page,
+            mirrored=bool(reference.mirrored),
+            angle=reference.angle or 0.0,
+            content=entry.content,
+            verified=bool(reference.verified),
+            corners=reference.corners or (),
+        )
+
+    def _query(self, search: SearchRequest, progress: Progress) -> tuple[Query, list[str]]:
+        entry, notes = self.entry(search.id), list[str]()
+        # From the file, as any other search: decoders reduce in their own ways.
+        first = Example(self.originals.source(entry), search.box, entry.page, content=entry.content)
+        query = Query([first], name=_query_name(entry))
+
+        def examples(marks: list[HitReference]) -> Iterator[Example]:
+            traits = self.index._read(lambda snapshot: snapshot.feature.traits)
+            for done, mark in enumerate(marks):
+                progress("Reading marks", done, len(marks))
+                with _noting(notes, "A mark was not used"):
+                    example = Example.of(self._hit(mark, query.name, readable=False))
+                    yield self.originals.example(self.entry(mark.id), example, traits)
+
+        right, wrong = examples(search.right or []), examples(search.wrong or [])
+        return query.with_feedback(right, wrong), notes
+
+    @contextmanager
+    def _busy(self) -> Iterator[None]:
+        self._jobs.append(None)
+        try:
+            yield
+        finally:
+            self._last_job = time.monotonic()
+            self._jobs.pop()
+
+
+def _query_name(entry: Entry) -> str:
+    return entry.file.name.rpartition("/")[2]
+
+
+@contextmanager
+def _noting(notes: list[str], loss: str) -> Iterator[None]:
+    """Go on without a picture that has gone or changed, and say so once."""
+    try:
+        yield
+    except (UnknownPictureError, PictureError) as error:
+        gone = isinstance(error, UnknownPictureError)
+        note = f"{loss}, as its picture has left the collection." if gone else f"{loss}. {error}"
+        if note not in notes:
+            notes.append(note)
