@@ -356,3 +356,38 @@ def add_products(typing: Any, sums: Any, words: Any, weights: Any) -> Any:
         return _join(builder, parts)
 
     return sums(sums, words, weights), emit
+
+
+@_instruction
+def count_bits(typing: Any, vector: Any) -> Any:
+    """count_bits(vector): how many bits are set in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, f"llvm.ctpop.{_suffix(vector)}", values[0].type, values[0])
+
+    return vector(vector), emit
+
+
+@_instruction
+def mask_of(typing: Any, number: Any) -> Any:
+    """mask_of(number): the 64 lanes of a comparison, from the uint64 that `bits` makes of it."""
+    return Vector(types.boolean, 64)(types.uint64), lambda _, builder, __, values: builder.bitcast(
+        values[0], ir.VectorType(ir.IntType(1), 64)
+    )
+
+
+@_instruction
+def gather_words(typing: Any, array: Any, offsets: Any) -> Any:
+    """gather_words(array, offsets): for each lane, the int32 that starts at that element."""
+    result = Vector(types.int32, offsets.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        words = context.get_value_type(result)(ir.Undefined)
+        for lane in map(_I32, range(offsets.lanes)):
+            address = builder.gep(data, [builder.extract_element(values[1], lane)])
+            word = builder.load(builder.bitcast(address, _I32.as_pointer()), align=1)
+            words = builder.insert_element(words, word, lane)
+        return words
+
+    return result(array, offsets), emit

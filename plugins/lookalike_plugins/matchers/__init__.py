@@ -1,0 +1,1 @@
+"""Matchers, which propose poses without visiting every window."""

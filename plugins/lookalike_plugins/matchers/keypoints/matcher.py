@@ -1,0 +1,52 @@
+"""The plugin. Its kernels load when first used."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lookalike import Arrays, Cutout, Ints, Matcher, Picture, Quota, Rows, Table
+
+from .budget import magnification, most_rows
+
+_EXAMPLES = 4
+
+
+@dataclass(frozen=True)
+class Keypoints(Matcher):
+    """Finds the same thing at any size and angle, or mirrored, by keypoints that agree."""
+
+    name = "keypoints"
+    refinement = "align"
+
+    def fit(self, pictures: Iterator[Picture]) -> Arrays:
+        with np.load(Path(__file__).with_name("vocabulary.npz")) as shipped:
+            return dict(shipped)
+
+    def scale(self, width: int, height: int, min_size: int | None = None) -> float:
+        return min(magnification(width, height, min_size), 1.0)
+
+    def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None = None) -> Arrays:
+        from .columns import columns_of
+        from .extraction import extract
+
+        factor = magnification(*picture.size, min_size)
+        width, height = (max(round(side * factor), 1) for side in picture.size)
+        features = extract(picture.pixels, height, width, most_rows(height * width))
+        return columns_of(features, height, width, vocabulary)
+
+    def plan(self, examples: Sequence[Cutout], vocabulary: Arrays) -> Any:
+        from .query import lookups_of
+
+        return [
+            lookup
+            for number, cutout in enumerate(examples[:_EXAMPLES])
+            for lookup in lookups_of(cutout, number, vocabulary)
+        ] or None
+
+    def propose(self, plan: Any, rows: Rows, pictures: Ints, quota: Quota) -> Table:
+        from .proposals import propose
+
+        return propose(plan, rows, pictures, quota)
