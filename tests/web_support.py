@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import httpx
@@ -39,6 +39,16 @@ class Borrowed(Model):
 
 
 @dataclass(frozen=True)
+class Uncalibrated(Borrowed):
+    """A model whose scores say nothing of chance."""
+
+    name = "uncalibrated"
+
+    def fit(self, query, background):
+        return replace(super().fit(query, background), luck=None)
+
+
+@dataclass(frozen=True)
 class Gated(type(Registry().resolve(Searcher, "cascade"))):
     """A stranger's searcher, which waits to be let through."""
 
@@ -50,6 +60,13 @@ class Gated(type(Registry().resolve(Searcher, "cascade"))):
         self.parts.extend(pictures)
         assert self.gate.wait(60)
         return super().shortlist(plan, segment, pictures)
+
+
+def swap(first, second):
+    spare = first.with_name("spare")
+    first.rename(spare)
+    second.rename(first)
+    spare.rename(second)
 
 
 def make_archive(folder):
@@ -95,7 +112,7 @@ class Site:
 @contextmanager
 def serving(folder, host="127.0.0.1"):
     """Index a folder and serve it, with the previews beside it."""
-    registry = Registry([Borrowed, Gated])
+    registry = Registry([Borrowed, Uncalibrated, Gated])
     index = Index.build(folder, folder.with_name("index.zarr"), registry=registry)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder.with_name("cache")))

@@ -27,7 +27,7 @@ from lookalike.web.requests import read_search
 from lookalike.web.server import Server
 from lookalike.web.service import SearchService
 from support import FACE, QUERY, scene
-from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, until  # noqa: F401
+from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, swap, until  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
 
@@ -268,13 +268,6 @@ def test_ids_outlive_an_update_that_is_noticed(own_site, archive, tmp_path):
     assert [hit["box"] for hit in answer["hits"]] == [hit["box"] for hit in before]
     (found,) = (hit for hit in answer["hits"] if hit["name"] == "renamed.jpg")
     assert overlaps(found["box"], mark["box"])[0, 0] > 0.5
-
-
-def swap(first, second):
-    spare = first.with_name("spare")
-    first.rename(spare)
-    second.rename(first)
-    spare.rename(second)
 
 
 @pytest.fixture

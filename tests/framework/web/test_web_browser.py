@@ -5,6 +5,7 @@ import csv
 import os
 import re
 import shutil
+import sys
 from urllib.parse import parse_qs
 
 import numpy as np
@@ -14,8 +15,9 @@ from playwright.sync_api import expect, sync_playwright
 from lookalike import Box, formats, overlaps
 from lookalike.web import requests
 from lookalike.web.service import SearchService
+from lookalike.web.uploads import UploadStore
 from support import FACE, QUERY, scene
-from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, site  # noqa: F401
+from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, swap, until  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
 expect.set_options(timeout=60_000)  # the first search may have to compile
@@ -43,7 +45,7 @@ def page(browser, request):
         tab.on("request", lambda sent: urls.append(sent.url))
         yield tab
     assert not faults
-    assert all(url.removeprefix("blob:").startswith("http://127.0.0.1:") for url in urls)
+    assert all(re.match(r"(blob:)?http://127\.0\.0\.[12]:", url) for url in urls)
 
 
 def choose(page, site, name):
@@ -407,3 +409,229 @@ def test_a_long_list_has_few_tiles_and_an_end(page, site):
     expect(page.locator("#title")).to_have_text("face0.jpg")
     page.go_back()
     expect(page.get_by_title("scan 999999")).to_be_in_viewport()
+
+
+def open_search(page, site, archive, more=""):
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box={archive.truth['face0.jpg']}{more}")
+    expect(page.locator(".hit").first).to_be_visible()
+    settled(page)
+
+
+def scrolled(page, to):
+    page.wait_for_function("(to) => Math.abs(scrollY - to) < 2", arg=to)
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_marks_and_the_address_outlive_renames(page, own_site, archive, tmp_path, indexed):
+    folder = tmp_path / "pictures"
+    open_search(page, own_site, archive, "&collect=true")
+    card(page, "face2.jpg").locator(".right").click()
+    (before,) = download(page)
+    swap(folder / "face2.jpg", folder / "plain0.jpg")
+    (folder / "face0.jpg").rename(folder / "query.jpg")
+    if indexed:
+        own_site.update()
+    page.reload()
+    expect(page.locator(".hit").first).to_be_visible()
+    expect(page.locator("#mark-list img")).to_have_js_property("naturalWidth", 400)
+    (after,) = download(page)
+    assert after["image"] == "plain0.jpg"
+    assert [after[key] for key in Box._fields] == [before[key] for key in Box._fields]
+    page.get_by_label("Collect boxes").uncheck()
+    marked = card(page, "plain0.jpg" if indexed else "face2.jpg")
+    expect(marked.locator(".right")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator("#notes")).to_be_empty()
+
+
+def test_a_spreadsheets_cell_is_pasted_as_text(page, site, archive):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    open_search(page, site, archive)
+    page.evaluate(
+        """async () => {
+          const canvas = new OffscreenCanvas(80, 20);
+          canvas.getContext("2d").fillText("face", 2, 12);
+          const cell = { "image/png": await canvas.convertToBlob(), "text/plain": "face" };
+          await navigator.clipboard.write([new ClipboardItem(cell)]);
+        }"""
+    )
+    page.locator("#download summary").click()
+    page.get_by_label("Label").press("ControlOrMeta+v")
+    expect(page.get_by_label("Label")).to_have_value("face")
+    page.keyboard.press("Escape")
+    assert {row["query"] for row in download(page)} == {"face"}
+    expect(page.locator("#title")).to_have_text("face0.jpg")
+
+
+@pytest.mark.parametrize("how", ["drag", "keys"])
+def test_selected_text_does_not_stop_a_box(page, site, how):
+    choose(page, site, "face0.jpg")
+    if how == "keys":
+        page.keyboard.press("ControlOrMeta+a")
+    else:
+        title = page.locator("#title").bounding_box()
+        page.mouse.move(title["x"] + 20, title["y"] + 5)
+        page.mouse.down()
+        page.mouse.move(*on_screen(page, 500, 400), steps=4)
+        page.mouse.up()
+    assert page.evaluate("String(getSelection())")
+    draw(page, Box(30, 40, 80, 100))
+    np.testing.assert_allclose(drawn(page), (30, 40, 80, 100), atol=1)
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+@pytest.mark.parametrize("link", ["Collection", "lookalike"])
+def test_options_stay_through_the_collection(page, site, link):
+    choose(page, site, "face0.jpg")
+    page.locator("#options summary").click()
+    page.get_by_label("Turns to try").select_option("all")
+    page.get_by_role("link", name=link).click()
+    page.get_by_title("face2.jpg").click()
+    expect(page.locator("#title")).to_have_text("face2.jpg")
+    with page.expect_request("**/api/search?*") as sent:
+        page.get_by_role("button", name="Select all").click()
+    assert sent.value.post_data_json["angles"] == list(range(0, 360, 15))
+
+
+SHORT = {"viewport": {"width": 1000, "height": 560}}
+
+
+@pytest.mark.parametrize("page", [SHORT], indirect=True)
+def test_back_returns_to_the_list_where_it_was_and_a_new_box_to_its_top(page, site, archive):
+    open_search(page, site, archive)
+    address, last = page.url, page.locator(".hit").last
+    last.locator(".frame").click()
+    expect(page.locator("#detail")).to_be_visible()
+    place = page.evaluate("scrollY")
+    assert place > 300
+    page.go_back()
+    expect(page.locator("#detail")).to_be_hidden()
+    assert (page.url, page.evaluate("scrollY")) == (address, place)
+
+    last.locator(".frame").click()
+    page.locator("#detail").get_by_role("button", name="Search for this").click()
+    expect(page.locator("#title")).not_to_have_text("face0.jpg")
+    settled(page)
+    scrolled(page, 0)
+    page.go_back()
+    expect(page).to_have_url(address)
+    scrolled(page, place)
+
+    drag(page, (250, 150), (350, 280))
+    scrolled(page, 0)
+    settled(page)
+    page.locator(".hit .frame").first.click()
+    page.keyboard.press("Escape")
+    page.go_back()  # one press, although the match had a step of its own
+    expect(page).to_have_url(address)
+
+
+def test_the_last_file_given_wins(page, site, archive):
+    page.goto(site.server.url)
+    expect(page.locator(".tile").first).to_be_visible()
+    page.route("**/api/uploads?name=large.jpg", lambda _: None)  # it is still on its way
+    with page.expect_request("**/api/uploads?*"):
+        page.set_input_files("#file", archive.folder / "large.jpg")
+    with page.expect_event("requestfailed", lambda sent: "large.jpg" in sent.url):
+        page.set_input_files("#file", archive.folder / "face0.jpg")
+    expect(page.locator("#title")).to_have_text("face0.jpg")
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_dropped_folder_or_cut_file_is_named_and_costs_no_work(page, site, archive, tmp_path):
+    open_search(page, site, archive)
+    address, session = page.url, page.context.new_cdp_session(page)
+    (tmp_path / "cut.jpg").write_bytes((archive.folder / "face2.jpg").read_bytes()[:4000])
+    for path, cause in (
+        (archive.folder, "pictures is a folder"),
+        (tmp_path / "cut.jpg", "cut.jpg: cut short"),
+    ):
+        data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+        for type in ("dragEnter", "dragOver", "drop"):
+            session.send(
+                "Input.dispatchDragEvent", {"type": type, "x": 200, "y": 300, "data": data}
+            )
+        expect(page.get_by_role("alert")).to_contain_text(cause)
+    assert page.url == address
+
+
+def test_a_slow_double_click_makes_one_mark(page, site, archive):
+    open_search(page, site, archive)
+    session, place = page.context.new_cdp_session(page), page.locator(".hit .wrong").nth(2)
+    place.scroll_into_view_if_needed()
+    box = place.bounding_box()
+    click = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "clickCount": 1}
+    started = page.evaluate("Date.now()") / 1000
+    for delay in (0, 0.7):  # by the events' own clock, however busy this machine is
+        for type in ("mousePressed", "mouseReleased"):
+            event = click | {"type": type, "timestamp": started + delay}
+            session.send("Input.dispatchMouseEvent", event)
+        settled(page)
+    expect(page.locator("#tally")).to_have_text("0 right, 1 wrong")
+
+
+def test_a_download_during_a_search_leaves_out_what_is_marked_wrong(page, site, archive, gated):
+    gated.gate.set()
+    open_search(page, site, archive, "&searcher=gated")
+    gated.gate.clear()
+    card(page, "face2.jpg").locator(".wrong").click()
+    names = [row["image"] for row in download(page)]
+    expect(page.locator("#results")).to_have_attribute("aria-busy", "true")
+    assert len(names) == len(site.index) - 1
+    assert "face2.jpg" not in names
+
+
+def test_next_follows_the_filter_and_an_update(page, own_site, tmp_path):
+    page.goto(own_site.server.url)
+    page.get_by_label("Filter").fill("face")
+    page.get_by_title("face0.jpg").click()
+    expect(page.get_by_label("Next picture")).to_be_enabled()
+    (tmp_path / "pictures" / "face2.jpg").unlink()
+    own_site.update()
+    page.get_by_label("Next picture").click()
+    expect(page.locator("#title")).to_have_text("face3.jpg")
+    expect(page.get_by_label("Next picture")).to_be_disabled()
+    scene(61).save(tmp_path / "pictures" / "face4.jpg")
+    own_site.update()
+    page.get_by_label("Next picture").click()
+    expect(page.locator("#title")).to_have_text("face4.jpg")
+
+
+@pytest.mark.parametrize("upload", [False, True])
+def test_a_page_is_reached_by_its_number(page, site, archive, upload):
+    choose(page, site, "face0.jpg" if upload else "book.tif, page 1")
+    if upload:
+        expect(page.get_by_label("Go to page")).to_be_hidden()
+        page.set_input_files("#file", archive.folder / "book.tif")
+    for number in ("2", "9"):
+        page.get_by_label("Go to page").fill(number)
+        page.keyboard.press("Enter")
+        expect(page.locator("#title")).to_have_text("book.tif, page 2")
+    expect(page.get_by_role("alert")).to_contain_text("no page 9")
+    expect(page.get_by_label("Go to page")).to_have_value("2")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has only one loopback address")
+def test_the_bare_address_of_a_server_with_a_token_explains(page, tmp_path):
+    (tmp_path / "pictures").mkdir()
+    scene(1).save(tmp_path / "pictures" / "one.jpg")
+    with serving(tmp_path / "pictures", "127.0.0.2") as site:
+        assert page.goto(site.server.origin).status == 401
+        expect(page.get_by_role("heading")).to_have_text("These pictures are private")
+        expect(page.locator("p")).to_contain_text("whole address that lookalike serve printed")
+        page.goto(site.server.url)
+        expect(page.get_by_title("one.jpg")).to_be_visible()
+
+
+def test_a_picture_from_elsewhere_that_is_opened_again_has_its_marks(page, site, monkeypatch):
+    page.goto(site.server.url)
+    expect(page.locator(".tile").first).to_be_visible()
+    page.set_input_files("#file", QUERY)
+    expect(page.locator("#title")).to_have_text(QUERY.name)
+    draw(page, FACE, 512)
+    page.locator(".hit .right").first.click()
+    monkeypatch.setattr(site.server.service, "uploads", UploadStore())  # as a restart does
+    page.reload()
+    expect(page.locator("#search-message")).to_contain_text("Open, drop or paste it again")
+    page.set_input_files("#file", QUERY)
+    expect(page.locator(".hit .right[aria-pressed=true]")).to_have_count(1)
+    expect(page.locator("#title")).to_have_text(QUERY.name)

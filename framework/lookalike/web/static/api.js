@@ -16,7 +16,7 @@ const at = (id) => `pictures/${encodeURIComponent(id)}`;
 
 export const choices = await get("choices");
 export const collection = () => get("collection");
-export const picture = (id) => get(at(id));
+export const picture = (id, parameters) => get(`${at(id)}?${new URLSearchParams(parameters)}`);
 export const pictures = (filter, start, count) =>
   get(`pictures?${new URLSearchParams({ filter, start, count })}`);
 export const expect = (id, signal) => post(`${at(id)}/expect`, undefined, signal);
@@ -26,10 +26,13 @@ export const progress = (ticket) => get(`progress/${ticket}`);
 export const explain = async (request, signal) => (await post("explain", request, signal)).json();
 export const exported = (request, format) => post(`export/${format}`, request);
 
-export async function upload(file) {
+export async function upload(file, signal) {
   const path = `uploads?${new URLSearchParams({ name: file.name })}`;
-  return (await call(path, { method: "POST", body: file })).json();
+  return (await call(path, { method: "POST", body: file, signal })).json();
 }
+
+/** An id is two hashes, of a file and of its pixels, and either is enough to know a picture by. */
+export const isSamePicture = (a, b) => a.id.split("-").some((hash) => b.id.includes(hash));
 
 export const thumbnailUrl = ({ id }) => `/api/${at(id)}/thumbnail`;
 export const previewUrl = ({ id }) => `/api/${at(id)}/preview`;

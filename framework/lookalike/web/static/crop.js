@@ -2,19 +2,29 @@
 
 import * as api from "./api.js";
 import { clipped, squareRound, wholeOf } from "./boxes.js";
-import { element, place } from "./dom.js";
+import { element, place, svgElement } from "./dom.js";
 import { load } from "./tasks.js";
 
 const SOFTEST = 1.6; // how far a preview may be enlarged before the original is worth decoding
 
+/** A box or, for a match that is the same thing or lies aslant, its four corners. */
+function outlineOf({ box, corners, verified, angle }, area) {
+  if (!corners || !(verified || angle % 90)) {
+    return place(element("span", { className: "placed outline" }), box, area);
+  }
+  const layers = [0, 1].map(() => svgElement("polygon", { points: corners.join(" ") }));
+  const fit = { viewBox: area.join(" "), preserveAspectRatio: "none" };
+  return svgElement("svg", { class: "placed corners", ...fit }, ...layers);
+}
+
 export class Crop {
-  constructor(tag, picture, box, area = squareRound(box, picture)) {
+  /** `match` is a hit, or anything else with a box. */
+  constructor(tag, picture, match, area = squareRound(match.box, picture)) {
     this.picture = picture;
     this.area = area;
     this.image = place(element("img", { className: "placed", alt: "" }), wholeOf(picture), area);
     this.image.setAttribute("elementtiming", "crop"); // lets a benchmark see when it is painted
-    const outline = place(element("span", { className: "placed outline" }), box, area);
-    this.frame = element(tag, { className: "frame" }, this.image, outline);
+    this.frame = element(tag, { className: "frame" }, this.image, outlineOf(match, area));
   }
 
   /** `preview` is the JPEG in Base64, if it is here already. */

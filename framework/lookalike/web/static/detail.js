@@ -7,7 +7,7 @@ import { $, element } from "./dom.js";
 import { heatMap } from "./heatmap.js";
 import { successor } from "./tasks.js";
 import { actionsFor } from "./marks.js";
-import { onChange, state } from "./state.js";
+import { onChange, showDialog, state } from "./state.js";
 import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const nextHit = successor();
@@ -25,7 +25,7 @@ function showFacts(hit, rank, count) {
     File: labelOf(hit),
     Size: `${hit.width} × ${hit.height}`,
     Box: `${width} × ${height} at ${x}, ${y}`,
-    Found: remarksOn(hit),
+    Found: remarksOn(hit, "Alike"),
   };
   const rows = Object.entries(facts).filter(([, value]) => value);
   $("facts").replaceChildren(
@@ -35,11 +35,11 @@ function showFacts(hit, rank, count) {
 
 async function showWhy(search, hit, signal) {
   $("why-status").textContent = "Working it out…";
-  const match = showCrop("why-hit", new Crop("div", hit, hit.box), signal);
+  const match = showCrop("why-hit", new Crop("div", hit, hit), signal);
   try {
     const picture = await api.picture(search.id);
     if (signal.aborted) return;
-    const query = showCrop("why-query", new Crop("div", picture, search.box), signal);
+    const query = showCrop("why-query", new Crop("div", picture, search), signal);
     const why = await api.explain({ ...search, hits: [hit] }, signal);
     query.frame.append(heatMap(why, { box: search.box }, query.area));
     match.frame.append(heatMap(why, hit, match.area));
@@ -52,10 +52,10 @@ async function showWhy(search, hit, signal) {
 /** Show one of `search.hits`. */
 export function openDetail(search, hit) {
   const [signal, at] = [nextHit(), search.hits.indexOf(hit)];
-  if (!$("detail").open) $("detail").showModal();
+  if (!$("detail").open) showDialog($("detail"));
   $("detail-name").replaceChildren(nameOf(hit));
   $("detail-picture").style.setProperty("--aspect", hit.width / hit.height);
-  showCrop("detail-picture", new Crop("div", hit, hit.box, wholeOf(hit)), signal);
+  showCrop("detail-picture", new Crop("div", hit, hit, wholeOf(hit)), signal);
   showFacts(hit, at + 1, search.hits.length);
   showWhy(search, hit, signal);
   $("detail-actions").replaceChildren(...actionsFor(hit, true));

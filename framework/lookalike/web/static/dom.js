@@ -8,14 +8,14 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-export function icon(name) {
-  const [svg, use] = ["svg", "use"].map((tag) =>
-    document.createElementNS("http://www.w3.org/2000/svg", tag),
-  );
-  use.setAttribute("href", `#i-${name}`);
-  svg.append(use);
-  return svg;
+export function svgElement(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
 }
+
+export const icon = (name) => svgElement("svg", {}, svgElement("use", { href: `#i-${name}` }));
 
 /** Position an element as a box, within a parent that shows the area `within`. */
 export function place(node, [x, y, width, height], within) {

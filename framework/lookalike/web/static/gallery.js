@@ -137,7 +137,6 @@ $("filter").addEventListener("input", () => go({ filter: $("filter").value }, { 
 addEventListener("scroll", draw, { passive: true });
 addEventListener("resize", draw);
 
-history.scrollRestoration = "manual";
 onChange(() => {
   const [browsing, was] = [!state.id, !$("browse").hidden];
   if (was && !browsing) scrolled = scrollY;

@@ -3,6 +3,7 @@
 import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { refresh } from "./gallery.js";
+import { refreshNeighbours } from "./query.js";
 import { noteUpdate } from "./search.js";
 import { readAddress } from "./state.js";
 import { counted } from "./messages.js";
@@ -23,6 +24,7 @@ async function watch() {
     if ($("about").textContent !== about) $("about").textContent = about;
     if (version && version !== now.version) {
       refresh();
+      refreshNeighbours();
       noteUpdate();
     }
     version = now.version;

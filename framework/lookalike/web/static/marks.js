@@ -7,27 +7,44 @@ import { $, element, icon } from "./dom.js";
 import { AFRESH, go, onChange, state } from "./state.js";
 import { labelOf } from "./messages.js";
 
+const DOUBLE_CLICK = { time: 1000, distance: 6 }; // milliseconds, and screen pixels
 const VERDICTS = {
   right: { label: "Right", sign: "yes", title: "Find more like this one" },
   wrong: { label: "Wrong", sign: "no", title: "Find fewer like this one" },
 };
 
 // A hit's box shifts a little from one round to the next.
-const isSame = (mark, hit) => mark.id === hit.id && overlap(mark.box, hit.box) > 0.5;
+const isSameBox = (mark, hit) => api.isSamePicture(mark, hit) && overlap(mark.box, hit.box) > 0.5;
 
 export const verdictOn = (hit) =>
-  Object.keys(VERDICTS).find((verdict) => state[verdict].some((mark) => isSame(mark, hit)));
+  Object.keys(VERDICTS).find((verdict) => state[verdict].some((mark) => isSameBox(mark, hit)));
 
 function without(hit) {
-  const others = (marks) => marks.filter((mark) => mark !== hit && !isSame(mark, hit));
+  const others = (marks) => marks.filter((mark) => mark !== hit && !isSameBox(mark, hit));
   return { right: others(state.right), wrong: others(state.wrong) };
 }
 
 function toggle(hit, verdict) {
-  const [marks, { id, box, mirrored, angle, score }] = [without(hit), hit];
-  if (verdictOn(hit) !== verdict) marks[verdict].push({ id, box, mirrored, angle, score });
+  const [marks, { id, box, mirrored, angle, score, verified, corners }] = [without(hit), hit];
+  const mark = { id, box, mirrored, angle, score, verified, corners };
+  if (verdictOn(hit) !== verdict) marks[verdict].push(mark);
   go(marks);
 }
+
+// A mark moves the matches, so a double click's second half would land on another.
+let marking = null;
+addEventListener(
+  "click",
+  (event) => {
+    const repeats =
+      event.detail &&
+      event.timeStamp - marking?.timeStamp < DOUBLE_CLICK.time &&
+      Math.hypot(event.x - marking.x, event.y - marking.y) < DOUBLE_CLICK.distance;
+    if (repeats) event.stopPropagation();
+    else marking = event.target.closest?.(".actions [aria-pressed]") ? event : null;
+  },
+  { capture: true },
+);
 
 function showVerdict(button) {
   button.ariaPressed = String(verdictOn(button.hit) === button.className);
@@ -42,10 +59,7 @@ export function actionsFor(hit, findLabel) {
   });
   const title = "Search for this";
   const find = element("button", { title, ariaLabel: title }, icon("find"), findLabel ? title : "");
-  find.onclick = () => {
-    go({ ...AFRESH, id: hit.id, box: hit.box });
-    scrollTo(0, 0);
-  };
+  find.onclick = () => go({ ...AFRESH, id: hit.id, box: hit.box });
   return [...buttons, find];
 }
 
@@ -60,7 +74,7 @@ function chip(mark, verdict) {
   arm(button, "this");
   api.picture(mark.id).then(
     (picture) => {
-      const crop = new Crop("button", picture, mark.box);
+      const crop = new Crop("button", picture, mark);
       button.replaceWith(arm(crop.frame, labelOf(picture)));
       crop.load();
     },

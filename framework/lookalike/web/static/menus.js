@@ -23,8 +23,7 @@ async function download(format) {
   $("download").open = false;
   toast("Preparing the download…", 600);
   try {
-    const { id, box } = state;
-    const response = await api.exported({ id, box, name: state.name, hits: chosen() }, format);
+    const response = await api.exported({ ...chosen(), name: state.name }, format);
     const [, name] = response.headers.get("content-disposition").match(/"(.*)"/);
     const href = URL.createObjectURL(await response.blob());
     element("a", { href, download: name }).click();
@@ -44,7 +43,7 @@ for (const [format, [name, about]] of Object.entries(FORMATS)) {
 
 function showDownload() {
   if (!$("download").open) return;
-  const count = chosen().length;
+  const count = chosen().hits.length;
   $("chosen").textContent = state.collect
     ? `${counted(count, "box", "boxes")} marked right`
     : `${counted(count, "match", "matches")} in the list`;
@@ -58,11 +57,13 @@ for (const [kind, offers] of Object.entries(PLUGINS)) {
   for (const { name, package: from } of offers) {
     $(kind).append(new Option(from === "lookalike" ? name : `${name} (${from})`, name));
   }
-  $(kind).onchange = () => go({ [kind]: $(kind).value, lowest: null }); // scales differ
+  // Scales of scores differ.
+  $(kind).onchange = () => go({ [kind]: $(kind).value, lowest: null, min_score: null });
 }
 $("problems").textContent = api.choices.problems.join(" ");
-$("per_image").onchange = () => go({ per_image: $("per_image").value });
-for (const key of ["mirror", "turned"]) $(key).onchange = () => go({ [key]: $(key).checked });
+for (const key of ["per_image", "turned"]) $(key).onchange = () => go({ [key]: $(key).value });
+$("mirror").onchange = () => go({ mirror: $("mirror").checked });
+$("min_score").onchange = ({ target: { value } }) => go({ min_score: value ? +value : null });
 
 function showOptions() {
   if (!$("options").open) return;
@@ -70,8 +71,9 @@ function showOptions() {
     $(kind).value = state[kind].split(":")[0];
     $(`${kind}-about`).textContent = offers[$(kind).selectedIndex]?.summary ?? "";
   }
-  $("per_image").value = state.per_image;
-  for (const key of ["mirror", "turned"]) $(key).checked = state[key];
+  for (const key of ["per_image", "turned", "min_score"]) $(key).value = state[key];
+  $("min_score").parentNode.hidden = state.per_image !== "all";
+  $("mirror").checked = state.mirror;
 }
 onChange(showOptions);
 $("options").ontoggle = showOptions;

@@ -41,6 +41,7 @@ function pinch(before, now, other) {
 
 $("stage").addEventListener("pointerdown", (event) => {
   if (!stage.picture) return;
+  getSelection().removeAllRanges();
   $("stage").setPointerCapture(event.pointerId);
   pointers.set(event.pointerId, pointOf(event));
   if (pointers.size > 1 || event.button || wantsPan()) abandon();

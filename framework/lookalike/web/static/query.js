@@ -5,7 +5,9 @@ import { clipped, wholeOf } from "./boxes.js";
 import { $ } from "./dom.js";
 import { stage } from "./stage.js";
 import { addressWith, AFRESH, go, onChange, state } from "./state.js";
-import { labelOf, nameOf, say } from "./messages.js";
+import { labelOf, nameOf, say, toast } from "./messages.js";
+
+const WAYS = ["previous", "next"];
 
 let shown = null;
 
@@ -15,29 +17,60 @@ function showBox() {
   $("clear").disabled = !state.box;
 }
 
+/** Learn which pictures are on each side, among those that pass the filter. */
+export async function refreshNeighbours() {
+  const id = shown;
+  // If the picture has left the collection, those that were beside it still lead on.
+  const picture = id && (await api.picture(id, { filter: state.filter }).catch(() => null));
+  if (picture && shown === id) showNeighbours(picture);
+}
+
+function showNeighbours(picture) {
+  for (const way of WAYS) {
+    Object.assign($(way), { value: picture[way] ?? "", disabled: !picture[way] });
+  }
+}
+
+async function step(way) {
+  const id = shown;
+  await refreshNeighbours(); // an update may have landed a moment ago
+  if (shown === id && $(way).value) go({ ...AFRESH, id: $(way).value });
+}
+
+async function turnTo(page) {
+  try {
+    go({ ...AFRESH, id: (await api.picture(shown, { page })).id });
+  } catch (error) {
+    toast(error.message);
+    $("page").value = stage.picture.page;
+  }
+}
+
 async function open(id) {
   shown = id;
   stage.show(null);
   $("title").replaceChildren();
-  $("previous").disabled = $("next").disabled = true;
+  showNeighbours({});
   if (!id) return;
-  $("home").href = addressWith({ ...AFRESH, id: null });
   try {
-    const picture = await api.picture(id);
+    const picture = await api.picture(id, { filter: state.filter });
     if (shown !== id) return;
     $("title").replaceChildren(nameOf(picture));
     document.title = `${labelOf(picture)} · lookalike`;
-    for (const way of ["previous", "next"]) {
-      $(way).disabled = !picture[way];
-      $(way).onclick = () => go({ ...AFRESH, id: picture[way] });
-    }
+    showNeighbours(picture);
+    $("pages").hidden = picture.pages === 1;
+    Object.assign($("page"), { value: picture.page, max: picture.pages });
+    $("page-count").textContent = picture.pages;
     const decoded = stage.show(picture);
     showBox();
     if (document.activeElement === document.body) $("stage").focus({ preventScroll: true });
     await decoded;
   } catch (error) {
     if (shown !== id || error.name === "AbortError") return;
-    if (!stage.picture) $("stage").classList.add("missing");
+    if (!stage.picture) {
+      $("stage").classList.add("missing");
+      $("pages").hidden = true;
+    }
     const button = ["Back to the collection", () => $("home").click()];
     const title = "This picture cannot be opened";
     if (!state.box)
@@ -51,8 +84,12 @@ export const reopen = () => $("stage").classList.contains("missing") && open(sta
 onChange(() => {
   if (state.id !== shown) open(state.id);
   showBox();
+  $("home").href = addressWith({ ...AFRESH, id: null });
+  $("brand").href = addressWith({ ...AFRESH, id: null, filter: "" });
 });
 
+for (const way of WAYS) $(way).onclick = () => step(way);
+$("page").onchange = () => $("page").value && turnTo($("page").value);
 $("zoom-in").onclick = () => stage.zoom(1.6);
 $("zoom-out").onclick = () => stage.zoom(1 / 1.6);
 $("zoom-fit").onclick = () => stage.fit();

@@ -7,7 +7,7 @@ import { $, element } from "./dom.js";
 import { inTurn, painted, pause } from "./tasks.js";
 import { actionsFor, verdictOn } from "./marks.js";
 import { go, settle, state } from "./state.js";
-import { counted, labelOf, nameOf, remarksOn, say, scoreOf } from "./messages.js";
+import { counted, inPageTerms, labelOf, nameOf, remarksOn, say, scoreOf } from "./messages.js";
 
 const AT_ONCE = 5;
 const LONGEST_ROW = 12;
@@ -16,14 +16,20 @@ const REST = 500; // milliseconds for which matches must stay before originals a
 
 let found = { request: null, hits: [], cards: [] };
 
+const inOrder = (a, b) => b.verified - a.verified || b.score - a.score;
 const passes = (hit) => !(hit.score < (state.lowest ?? -Infinity));
 
 /** The search that is on the screen, and those of its hits that are. */
 export const shown = () => ({ ...found.request, hits: found.hits.filter(passes) });
 
-/** The hits that a download holds. */
-export const chosen = () =>
-  state.collect ? [...state.right].sort((a, b) => b.score - a.score) : shown().hits;
+/** What a download holds. The list on the screen may be older than the newest marks. */
+export function chosen() {
+  const { id, box } = state.collect ? state : shown();
+  const hits = state.collect
+    ? [...state.right].sort(inOrder)
+    : shown().hits.filter((hit) => verdictOn(hit) !== "wrong");
+  return { id, box, hits };
+}
 
 /** Cards in a row. It is kept up to date, since asking would delay a search for a layout. */
 export let rowLength = 1;
@@ -39,7 +45,8 @@ function card(hit, crop) {
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
   const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));
   const actions = element("div", { className: "actions" }, ...actionsFor(hit));
-  return element("li", { className: "hit" }, crop.frame, name, score, actions);
+  const className = hit.verified ? "hit same" : "hit";
+  return element("li", { className }, crop.frame, name, score, actions);
 }
 
 /** Put the cards made so far over the old ones, and keep the keyboard's place among them. */
@@ -61,13 +68,13 @@ function putCards() {
 function wanted(hits) {
   const left = hits.filter((hit) => (state.collect ? !verdictOn(hit) : verdictOn(hit) !== "wrong"));
   const best = new Set([...new Set(left.map((hit) => hit.id))].slice(0, state.top));
-  return left.filter((hit) => best.has(hit.id));
+  return left.filter((hit) => best.has(hit.id)).sort(inOrder);
 }
 
 /** The first row has the machine to itself, and comes in one frame with its pictures. */
-export async function show(request, answer, signal) {
+export async function show(request, answer, signal, scroll) {
   const hits = wanted(answer.hits);
-  const cropOf = (hit) => new Crop("button", hit, hit.box);
+  const cropOf = (hit) => new Crop("button", hit, hit);
   const columns = rowLength;
   const first = hits.slice(0, columns).map(cropOf);
   const sent = (crop) => answer.previews[crop.picture.id];
@@ -80,9 +87,10 @@ export async function show(request, answer, signal) {
   found = { request, hits, cards, more: full && request.top < choices.limits.top };
   $("hits").classList.remove("old");
   $("notes").replaceChildren(
-    ...answer.notes.map((note) => element("p", { className: "note" }, note)),
+    ...answer.notes.map((note) => element("p", { className: "note" }, inPageTerms(note))),
   );
   putCards();
+  if (scroll === 0) scrollTo(0, 0);
   await painted();
   settle();
   if (found.hits !== hits) return;
@@ -90,6 +98,7 @@ export async function show(request, answer, signal) {
   const rest = hits.slice(columns).map(cropOf);
   cards.push(...rest.map((crop, at) => card(hits[columns + at], crop)));
   putCards();
+  if (scroll) scrollTo(0, scroll);
   await loaded;
   await inTurn(rest, AT_ONCE, signal, (crop) => crop.load(signal));
   await pause(REST);
@@ -102,7 +111,7 @@ export function showMessage(message) {
   $("notes").replaceChildren();
   $("count").textContent = "Matches";
   $("threshold").hidden = $("more").hidden = true;
-  $("download").hidden = !chosen().length;
+  $("download").hidden = !chosen().hits.length;
   say($("search-message"), message);
 }
 
@@ -115,7 +124,7 @@ export const fade = () => $("hits").classList.add("old");
 
 export function applyLowest() {
   const { request, hits, cards, more } = found;
-  $("download").hidden = !chosen().length;
+  $("download").hidden = !chosen().hits.length;
   if (!request) return;
   cards.forEach((node, at) => (node.hidden = !passes(hits[at])));
   const count = hits.filter(passes).length;
@@ -125,7 +134,8 @@ export function applyLowest() {
   $("more").hidden = !more || count < hits.length;
   say($("search-message"), count ? {} : nothing(hits.length));
   if (!hits.length) return;
-  const [min, max] = [hits.at(-1).score, hits[0].score];
+  const scores = hits.map((hit) => hit.score).sort((a, b) => a - b);
+  const [min, max] = [scores[0], scores.at(-1)];
   const value = state.lowest ?? min;
   Object.assign($("lowest"), { min, max, value });
   $("lowest-value").textContent = scoreOf(value);

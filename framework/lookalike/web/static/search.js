@@ -14,8 +14,11 @@ const INVITATION = {
   advice: "Drag across the picture, close round its edges. Matches appear as soon as you let go.",
 };
 
+const subjectOf = ({ id, box }) => `${id} ${box}`;
+
 const nextSearch = successor();
 let current;
+let subject; // the picture and box of the last search
 let early = null;
 let resting;
 
@@ -61,7 +64,8 @@ async function showProgress(ticket, isRunning) {
   }
 }
 
-async function run() {
+/** `scroll` is where the page is to be once the matches are there, if it is to move. */
+async function run(scroll) {
   const signal = begin();
   if (!state.id || !state.box) return results.showMessage(INVITATION);
   const request = searchRequest();
@@ -72,7 +76,9 @@ async function run() {
   $("results").ariaBusy = "true";
   showProgress(ticket, () => running && !signal.aborted);
   try {
-    results.show(request, await answer, signal); // goes on for as long as pictures are coming
+    const outcome = await answer;
+    subject = subjectOf(request);
+    results.show(request, outcome, signal, scroll); // goes on while pictures are coming
   } catch (error) {
     if (signal.aborted) return;
     const [title, button] = ["That search did not work", ["Try again", retry]];
@@ -83,7 +89,8 @@ async function run() {
   $("results").ariaBusy = "false";
 }
 
-function retry() {
+/** Open the picture again if it failed to, and search again. */
+export function retry() {
   reopen();
   run();
 }
@@ -93,18 +100,19 @@ export function noteUpdate() {
   $("stale").hidden = !state.box;
 }
 
-onChange(() => {
+onChange((scrolled) => {
   // While boxes are being collected, marks wait for the next round, and the matches hold still.
-  const wanted = JSON.stringify([state.collect, searchRequest(state.collect && { right: [], wrong: [] })]);
+  const request = searchRequest(state.collect && { right: [], wrong: [] });
+  const wanted = JSON.stringify([state.collect, request]);
   if (wanted === current) return results.applyLowest();
   current = wanted;
-  run();
+  run(scrolled ?? (subjectOf(state) === subject ? undefined : 0));
 });
 
-$("again").onclick = run;
-$("next-round").onclick = () => run().then(() => scrollTo(0, 0));
+$("again").onclick = () => run();
+$("next-round").onclick = () => run(0);
 $("stop").onclick = () => {
   begin();
   const advice = "Draw another box, or let this one run to the end.";
-  results.showMessage({ title: "Stopped", advice, button: ["Search again", run] });
+  results.showMessage({ title: "Stopped", advice, button: ["Search again", retry] });
 };

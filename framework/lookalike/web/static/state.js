@@ -2,6 +2,7 @@
 
 import { choices } from "./api.js";
 import { overlap } from "./boxes.js";
+import { addSpareStep, leaveStep, onTravel, writeStep } from "./history.js";
 
 const numbers = (text) => text.split(",").map(Number);
 const plain = (empty, read = String) => ({
@@ -13,14 +14,20 @@ const marks = {
   empty: [],
   read: (texts) =>
     texts.map((text) => {
-      const [, x, y, width, height, mirrored, angle, score] = numbers(text);
-      const [id] = text.split(",");
-      return { id, box: [x, y, width, height], mirrored: !!mirrored, angle, score };
+      const [, x, y, width, height, mirrored, angle, score, verified, ...pose] = numbers(text);
+      const [id, box] = [text.split(",")[0], [x, y, width, height]];
+      const corners = pose.length ? [0, 2, 4, 6].map((at) => pose.slice(at, at + 2)) : undefined;
+      return { id, box, mirrored: !!mirrored, angle, score, verified: !!verified, corners };
     }),
   write: (list) =>
-    list.map(({ id, box, mirrored, angle, score }) => [id, ...box, +mirrored, angle, score]),
+    list.map(({ id, box, mirrored, angle, score, verified, corners = [] }) =>
+      [id, box, +mirrored, angle, score, +verified, ...corners].flat(),
+    ),
 };
 const truth = (text) => text === "true";
+
+const turnsOf = (step) => Array.from({ length: 360 / step }, (_, at) => at * step);
+const ANGLES = { true: turnsOf(90), all: turnsOf(15) };
 
 const FIELDS = {
   filter: plain(""),
@@ -35,7 +42,8 @@ const FIELDS = {
   top: plain(choices.defaults.top, Number),
   per_image: plain("1"),
   mirror: plain(choices.defaults.mirror, truth),
-  turned: plain(false, truth),
+  turned: plain("false"),
+  min_score: plain(null, Number),
   lowest: plain(null, Number),
 };
 
@@ -51,6 +59,7 @@ const listeners = [];
 export const withBox = (box) =>
   state.box && !overlap(state.box, box) && !state.collect ? { ...AFRESH, box } : { box };
 
+/** A listener is told how far the page was scrolled, if the user has gone back or forward. */
 export const onChange = (listener) => listeners.push(listener);
 
 export function addressWith(changes) {
@@ -62,11 +71,6 @@ export function addressWith(changes) {
   return `#${String(params).replaceAll("%2C", ",")}`;
 }
 
-function writeAddress(method) {
-  const address = addressWith({});
-  if (address !== (location.hash || "#")) history[method](null, "", address);
-}
-
 let unwritten = null;
 
 /** Write the step that `go` put off, if there is one. */
@@ -74,7 +78,7 @@ export function settle() {
   if (unwritten === null) return;
   clearTimeout(unwritten);
   unwritten = null;
-  writeAddress("pushState");
+  writeStep(addressWith({}));
 }
 
 /**
@@ -83,18 +87,26 @@ export function settle() {
  */
 export function go(changes, { replace = false, later = false } = {}) {
   settle();
+  leaveStep();
   Object.assign(state, changes);
   for (const listener of listeners) listener();
   if (later) unwritten = setTimeout(settle, 250);
-  else writeAddress(replace ? "replaceState" : "pushState");
+  else writeStep(addressWith({}), replace);
 }
 
-export function readAddress() {
+/** Show a dialog, which the back button closes. */
+export function showDialog(dialog) {
+  settle();
+  addSpareStep();
+  dialog.showModal();
+}
+
+export function readAddress(scrolled = 0) {
   const params = new URLSearchParams(location.hash.slice(1));
   for (const [key, { empty, read }] of Object.entries(FIELDS)) {
     state[key] = params.has(key) ? read(params.getAll(key)) : empty;
   }
-  for (const listener of listeners) listener();
+  for (const listener of listeners) listener(scrolled);
 }
 
 /** The search that the state stands for, as the API takes it. */
@@ -102,11 +114,15 @@ export function searchRequest(changes) {
   const now = { ...state, ...changes };
   const { id, box, model, searcher, mirror } = now;
   const [right, wrong] = [now.right, now.wrong].map((all) => all.slice(-choices.limits.marks / 2));
-  const hidden = now.wrong.length + (now.collect ? now.right.length : 0); // others take their places
+  // Others take the places of those that marks hide.
+  const hidden = now.wrong.length + (now.collect ? now.right.length : 0);
   const top = Math.min(now.top + hidden, choices.limits.top);
-  const perImage = Number(now.per_image) || now.per_image;
-  const angles = now.turned ? [0, 90, 180, 270] : undefined;
-  return { id, box, right, wrong, model, searcher, top, mirror, angles, per_image: perImage };
+  const options = {
+    per_image: Number(now.per_image) || now.per_image,
+    min_score: now.per_image === "all" ? now.min_score : null,
+    angles: ANGLES[now.turned],
+  };
+  return { id, box, right, wrong, model, searcher, top, mirror, ...options };
 }
 
-addEventListener("popstate", readAddress);
+onTravel(readAddress);
