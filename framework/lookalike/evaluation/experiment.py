@@ -9,12 +9,11 @@ from lookalike.compute.cluster import Scheduler
 from lookalike.core.errors import LookalikeError
 from lookalike.core.progress import Progress, silent
 from lookalike.evaluation.indexes import Indexes
-from lookalike.evaluation.layouts import read_set
 from lookalike.evaluation.methods import Method
 from lookalike.evaluation.protocols import Objects, Protocol, Retrieval, protocol_for
 from lookalike.evaluation.rankings import Rankings, by_chance, read_results, searched
 from lookalike.evaluation.results import Report, Result
-from lookalike.evaluation.sets import LabelledSet, NoPicturesError
+from lookalike.evaluation.sets import LabelledSet, NoPicturesError, read_set
 from lookalike.interfaces.registry import Registry
 from lookalike.output.names import distinct
 

@@ -102,7 +102,7 @@ class Indexed:
                 f"The index {self.index.path} lacks {len(stale):,} of the set's pictures, such as"
                 f" {stale[0]}. Update it with `lookalike index`, or leave out --index."
             )
-        for image, (width, height), source in self.labelled.frames:
+        for image, _, (width, height), source in self.labelled.frames:
             size = self._held[image].size if image in self._held else (width, height)
             if max(abs(size[0] - width), abs(size[1] - height)) > 1:
                 raise LookalikeError(

@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 
 from lookalike.core.arrays import Doubles, Ints
 from lookalike.core.boxes import Box, overlaps
-from lookalike.evaluation.sets import LabelledBox
+from lookalike.evaluation.sets.labelled import LabelledBox, picture_name
 
 OVERLAP = 0.5
 """The least intersection over union of a right box."""
 
 Truth = Mapping[str, Sequence[LabelledBox]]
-"""The boxes of one label, by picture."""
+"""The boxes of one label, by `picture_name`."""
 
 
 class Scored(Protocol):
-    """A box in a picture with a score, such as a `Hit`."""
+    """A box in a picture with a score, such as a `Hit`. It may have a `page`."""
 
     @property
     def image(self) -> str: ...
@@ -47,6 +47,12 @@ class ScoredBox(NamedTuple):
     box: Box
     score: float
     label: str = ""
+    page: int = 1
+
+
+def picture_of(found: Scored | LabelledBox) -> str:
+    """Return the `picture_name` of what a box is in."""
+    return picture_name(found.image, getattr(found, "page", 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +110,7 @@ def truth_by_label(boxes: Iterable[LabelledBox]) -> dict[str, Truth]:
     """Return the boxes by label, and then by picture."""
     truth: dict[str, dict[str, list[LabelledBox]]] = defaultdict(dict)
     for each in boxes:
-        truth[each.label].setdefault(each.image, []).append(each)
+        truth[each.label].setdefault(picture_of(each), []).append(each)
     return dict(truth)
 
 
@@ -117,11 +123,11 @@ def detection_curve(found: Iterable[Scored], truth: Truth, overlap: float = OVER
     ranked = sorted(found, key=lambda each: -each.score)
     places = defaultdict(list)
     for place, each in enumerate(ranked):
-        if each.image in truth:
-            places[each.image].append(place)
+        if (picture := picture_of(each)) in truth:
+            places[picture].append(place)
     right, counted = np.zeros(len(ranked), bool), np.ones(len(ranked), bool)
-    for image, among in places.items():
-        objects = truth[image]
+    for picture, among in places.items():
+        objects = truth[picture]
         shared = overlaps([ranked[place].box for place in among], [each.box for each in objects])
         claimed = set()
         for row in np.flatnonzero(shared.max(axis=1) >= overlap):
@@ -165,7 +171,7 @@ def best_of_each(found: Iterable[Found]) -> list[Found]:
     """Return each picture's best box, best first."""
     best: dict[str, Found] = {}
     for each in sorted(found, key=lambda each: -each.score):
-        best.setdefault(each.image, each)
+        best.setdefault(picture_of(each), each)
     return list(best.values())
 
 
@@ -177,7 +183,7 @@ def picture_curve(best: Iterable[Scored], truth: Truth) -> Curve:
     right = []
     for each in best:
         under = []
-        if objects := truth.get(each.image):
+        if objects := truth.get(picture_of(each)):
             shared = overlaps(each.box, [one.box for one in objects])[0]
             under = [one for one, part in zip(objects, shared, strict=True) if part >= OVERLAP]
         if not under or not all(one.difficult for one in under):
@@ -190,7 +196,7 @@ def objects_figures(found: Iterable[Scored], truth: Truth) -> tuple[dict[str, fl
     """Return one query's box_p10, box_ap100, image_p10 and image_success10, and its curve."""
     best = best_of_each(found)
     curve = picture_curve(best, truth)
-    labelled = sum(each.image in truth for each in best[:10])
+    labelled = sum(picture_of(each) in truth for each in best[:10])
     area = float(curve.precision[: curve.within(100)].sum())
     return {
         "box_p10": curve.within(10) / 10,

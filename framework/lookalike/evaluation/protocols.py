@@ -19,10 +19,12 @@ from lookalike.evaluation.metrics import (
     best_of_each,
     detection_curve,
     objects_figures,
+    picture_of,
     truth_by_label,
 )
 from lookalike.evaluation.neighbours import label_by_neighbours
 from lookalike.evaluation.sets import LabelledBox, LabelledQuery, LabelledSet
+from lookalike.evaluation.sets.labelled import picture_name
 
 Labelled = TypeVar("Labelled", LabelledBox, LabelledQuery)
 Judgement = tuple[dict[str, float], Curve]
@@ -39,7 +41,7 @@ class Trial(NamedTuple):
 
     asked: LabelledQuery
     withheld: frozenset[str] = frozenset()
-    """The gallery's pictures that it is not to find."""
+    """The gallery's pictures that it is not to find, by `picture_name`."""
     fold: int | None = None
 
 
@@ -79,11 +81,14 @@ class Protocol(ABC):
         paths = [Path(str(trial.asked.query.positives[0].image)) for trial in self.trials]
         copies, names = self.gallery.copies(paths), []
         for at, (trial, path) in enumerate(zip(self.trials, paths, strict=True)):
-            own = {None if self.training else trial.asked.image}
-            if copies[path] - own:
+            page = trial.asked.query.positives[0].page
+            same = {
+                picture_name(image, page) for image in copies[path]
+            } & self.gallery.pictures.keys()
+            if same - {None if self.training else trial.asked.picture}:
                 names.append(trial.asked.query.name)
                 if self.draws:
-                    self.trials[at] = trial._replace(withheld=trial.withheld | copies[path])
+                    self.trials[at] = trial._replace(withheld=trial.withheld | same)
         effect = "They may not find it" if self.draws else "Finding it flatters every method"
         line = (
             f"{len(names):,} of {len(paths):,} queries have a copy of their picture in the gallery"
@@ -94,8 +99,8 @@ class Protocol(ABC):
         """Return what a query's hits are worth. Only each picture's best counts."""
         truth = self._truth.get(trial.asked.label, {})
         if trial.withheld:
-            truth = {image: boxes for image, boxes in truth.items() if image not in trial.withheld}
-        ranking = [each for each in best_of_each(found) if each.image not in trial.withheld]
+            truth = {name: boxes for name, boxes in truth.items() if name not in trial.withheld}
+        ranking = [each for each in best_of_each(found) if picture_of(each) not in trial.withheld]
         return self.figures(trial.asked, ranking, truth)
 
     @abstractmethod
@@ -115,7 +120,7 @@ class Objects(Protocol):
 class Retrieval(Protocol):
     """One box finds its class, with recall out of all its objects (Gharbi et al., 2012)."""
 
-    name, layouts, depth = "retrieval", ("voc", "coco"), 500
+    name, layouts, depth = "retrieval", ("voc", "coco", "yolo"), 500
     draws = True
 
     def draw(self, sample: int | None, random: np.random.Generator) -> list[Trial]:
@@ -123,7 +128,7 @@ class Retrieval(Protocol):
         findable = {each.label for each in self.gallery.boxes if not each.difficult}
         boxes = [each for each in _usable(source) if each.label in findable]
         return [
-            Trial(_query(source, box), frozenset(() if self.training else [box.image]))
+            Trial(_query(source, box), frozenset(() if self.training else [picture_of(box)]))
             for box in _balanced(boxes, sample or 10 * len(findable), random)
         ]
 
@@ -140,17 +145,17 @@ class Retrieval(Protocol):
 class Success(Protocol):
     """Whether the best ten pictures show the class, in five sets (Banerji and Sinha)."""
 
-    name, layouts, depth = "success", ("voc", "coco"), 10
+    name, layouts, depth = "success", ("voc", "coco", "yolo"), 10
     draws = True
 
     def draw(self, sample: int | None, random: np.random.Generator) -> list[Trial]:
         by_area = sorted(_usable(self.gallery), key=lambda each: each.box.width * each.box.height)
-        largest = sorted({each.image: each for each in by_area}.values())
+        largest = sorted({picture_of(each): each for each in by_area}.values())
         size = min(sample or 100, len(largest) // FOLDS)
         shuffled, trials = random.permutation(len(largest)), []
         for fold in range(FOLDS):
             boxes = [largest[at] for at in shuffled[fold::FOLDS][:size]]
-            withheld = frozenset(box.image for box in boxes)
+            withheld = frozenset(map(picture_of, boxes))
             trials += [Trial(_query(self.gallery, box), withheld, fold + 1) for box in boxes]
         return trials
 
@@ -216,8 +221,8 @@ def _usable(source: LabelledSet) -> list[LabelledBox]:
 
 
 def _query(source: LabelledSet, each: LabelledBox) -> LabelledQuery:
-    example = Example(source.folder / each.image, each.box)
-    query = Query([example], name=f"{each.label}:{each.image}@{each.box}")
+    example = Example(source.folder / each.image, each.box, each.page)
+    query = Query([example], name=f"{each.label}:{picture_of(each)}@{each.box}")
     return LabelledQuery(query, each.label, each.image)
 
 

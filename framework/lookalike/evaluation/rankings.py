@@ -13,10 +13,10 @@ from lookalike.core.progress import Progress
 from lookalike.core.queries import Query
 from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.methods import Method
-from lookalike.evaluation.metrics import ScoredBox, best_of_each
-from lookalike.evaluation.objects import box_in
+from lookalike.evaluation.metrics import ScoredBox, best_of_each, picture_of
 from lookalike.evaluation.protocols import Protocol, Trial
-from lookalike.evaluation.sets import Finder
+from lookalike.evaluation.sets.fields import box_in, page_of
+from lookalike.evaluation.sets.folders import Finder
 from lookalike.formats.spreadsheet import read_table
 from lookalike.output.names import spreadsheet_text
 from lookalike.store.scope import Exactly
@@ -100,21 +100,26 @@ def read_results(file: Path, protocol: Protocol, top: int, cut: bool) -> tuple[R
     """
     names = [trial.asked.query.name for trial in protocol.trials]
     spellings = {form: name for name in names for form in (spreadsheet_text(name, "'"), name)}
-    gallery = protocol.gallery
-    find = Finder({*gallery.images, *(each.image for each in gallery.boxes)})
+    gallery, files = protocol.gallery, set(protocol.gallery.images)
+    find = Finder({*files, *(each.image for each in gallery.boxes)})
+    rows = read_table(file, ("query", "image", *Box._fields, "score"), ("page",))
     rankings, strangers = Rankings(), set()
-    for row in read_table(file, ("query", "image", *Box._fields, "score")):
-        if name := spellings.get(row.cells["query"]):
+    for row in rows:
+        # A row whose cells do not line up could be any query's.
+        if (name := spellings.get(row.cells["query"], "")) or row.problem:
             try:
                 box, score, image = box_in(row), row.number("score"), find(row.cells["image"])
+                hit = ScoredBox(
+                    image or row.cells["image"], box, score, page=page_of(row.cells["page"])
+                )
             except LookalikeError as error:
                 raise LookalikeError(
                     f"{file}, line {row.line}: {str(error).rstrip('.')}."
                 ) from None
-            if image is None:
-                strangers.add(image := row.cells["image"])
-            rankings.setdefault(name, []).append(ScoredBox(image, box, score))
-    if not rankings:
+            if not image or (image in files and picture_of(hit) not in gallery.pictures):
+                strangers.add(picture_of(hit))
+            rankings.setdefault(name, []).append(hit)
+    if rows and not rankings:
         raise LookalikeError(
             f"{file} has no hit for any of the set's queries, such as {names[0]!r}."
             " Check its query column."
@@ -122,11 +127,11 @@ def read_results(file: Path, protocol: Protocol, top: int, cut: bool) -> tuple[R
     problems, deepest, is_deep = [], 0, False
     for asked, withheld, _ in protocol.trials:
         if found := rankings.get(asked.query.name):
-            best = [each for each in best_of_each(found) if each.image not in withheld]
+            best = [each for each in best_of_each(found) if picture_of(each) not in withheld]
             rankings[asked.query.name] = best[:top] if cut else best
             deepest = max(deepest, len(best))
-            is_deep |= len(best) >= min(top, len(gallery.images) - len(withheld))
-    if not is_deep:
+            is_deep |= len(best) >= min(top, len(gallery.pictures) - len(withheld))
+    if rankings and not is_deep:
         problems.append(f"No query ranks more than {deepest:,} pictures, where {top:,} count.")
     if unanswered := [name for name in names if name not in rankings]:
         problems.append(
@@ -147,13 +152,16 @@ def by_chance(protocol: Protocol, top: int, seed: int) -> Iterator[tuple[Trial, 
     A picture's box is that of any object in the set: it has a likely size and place, and knows
     nothing of the pixels.
     """
-    random, images = np.random.default_rng(seed), protocol.gallery.images
+    random, pictures = np.random.default_rng(seed), protocol.gallery.pictures
     boxes = [each.box for each in protocol.gallery.boxes] or [Box(0, 0, 1, 1)]
     count = min(_CHANCE_RANKINGS, _CHANCE_PLACES // top)
     for _ in range(-(-count // len(protocol.trials))):
-        drawn = random.integers(len(boxes), size=len(images)).tolist()
-        pool = [ScoredBox(image, boxes[at], 0) for image, at in zip(images, drawn, strict=True)]
+        drawn = random.integers(len(boxes), size=len(pictures)).tolist()
+        pool = [
+            (name, ScoredBox(image, boxes[at], 0, page=page))
+            for (name, (image, page)), at in zip(pictures.items(), drawn, strict=True)
+        ]
         for trial in protocol.trials:
             size = min(top + len(trial.withheld), len(pool))
             ranking = [pool[at] for at in random.choice(len(pool), size, replace=False).tolist()]
-            yield trial, [each for each in ranking if each.image not in trial.withheld][:top]
+            yield trial, [each for name, each in ranking if name not in trial.withheld][:top]

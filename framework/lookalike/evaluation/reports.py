@@ -28,7 +28,7 @@ def heading(report: Report) -> str:
         f"{name}{' (partial)' if report.gaps else ''}, {report.protocol.name} protocol:"
         f" {count}"
         f" {'query' if count == '1' else 'queries'}{f' from {training.split}' if training else ''},"
-        f" {len(gallery.images):,} pictures, the best {report.top:,} ranked"
+        f" {len(gallery.pictures):,} pictures, the best {report.top:,} ranked"
     )
 
 
@@ -79,7 +79,7 @@ def as_json(report: Report) -> str:
         "partial": bool(report.gaps),
         "gaps": report.gaps,
         "queries": len(report.protocol.trials),
-        "pictures": len(gallery.images),
+        "pictures": len(gallery.pictures),
         "top": report.top,
         "seed": report.seed,
         "chance": _rounded(report.chance.figures),

@@ -123,7 +123,7 @@ def test_voc_as_tools_write_it(sets, tmp_path):
         "</annotation>"
     )
     (tmp_path / "café 1.xml").write_text(text, encoding="latin-1")
-    assert read_set(tmp_path).boxes == (("café 1.JPG", (0.5, 0, 10, 20), "é", True),)
+    assert read_set(tmp_path).boxes == (("café 1.JPG", (0.5, 0, 10, 20), "é", True, 1),)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_coco_as_tools_write_it(sets, tmp_path, file, folder, name):
     }
     write(tmp_path / file, "\ufeff" + json.dumps(content))
     shutil.copytree(sets / "pictures/test", tmp_path / folder, dirs_exist_ok=True)
-    assert read_set(tmp_path).boxes == (("t0.jpg", (1, 2, 3.5, 4), "face", True),)
+    assert read_set(tmp_path).boxes == (("t0.jpg", (1, 2, 3.5, 4), "face", True, 1),)
 
 
 @pytest.mark.parametrize("format", ["voc", "coco"])
@@ -417,7 +417,7 @@ def test_a_stale_index_is_refused_and_ours_is_updated(copy, tmp_path):
         ({"methods": Method(model="nothing")}, "No model named"),
         ({"protocol": "oxford"}, "Choose from retrieval, success"),
         ({"split": "val"}, "Choose from test, trainval"),
-        ({"images": "."}, "--images"),
+        ({"images": "."}, "`images=`"),
         ({"sample": 0}, "at least 1"),
     ],
 )

@@ -4,37 +4,35 @@ import re
 from pathlib import Path
 
 from lookalike.core.boxes import Box
-from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import Example, Query
-from lookalike.evaluation.sets import (
-    Finder,
-    LabelledQuery,
-    LabelledSet,
-    blaming,
-    picture_folder,
-    shortfall,
-)
+from lookalike.evaluation.sets.fields import blaming, lines_of
+from lookalike.evaluation.sets.folders import NoPicturesError, matching, picture_folder, subfolders
+from lookalike.evaluation.sets.labelled import LabelledQuery, LabelledSet, shortfall
 
 _PREFIX = "oxc1_"
 # No file lists the distractors or the queries, so only their published numbers show a gap.
 _PUBLISHED = {"pictures": 5062, "queries": 55}
 
 
-def query_files(path: Path) -> list[Path]:
-    """Return the queries' files, which are in the folder or one below it."""
-    return sorted(path.glob("[!.]*_query.txt")) or sorted(path.glob("*/[!.]*_query.txt"))
+def recognises(path: Path) -> bool:
+    """Whether a folder has a query's file."""
+    return bool(_query_files(path))
 
 
-def read_oxford(path: Path, images: Path | None) -> LabelledSet:
+def _query_files(path: Path) -> list[Path]:
+    return sorted(matching(path, "*_query.txt")) or sorted(matching(path, "*/*_query.txt"))
+
+
+def read(path: Path, images: Path | None) -> LabelledSet:
     """Return the set, without its missing pictures and the queries that are cut from them."""
-    folder = picture_folder(images, None, [path / "images", path / "oxbuild_images", path])
-    find, files = Finder.of(folder), query_files(path)
+    folder, find = picture_folder(images, [*subfolders(path, "images", "oxbuild_images"), path])
+    files = _query_files(path)
     queries, absent, named, published = [], [], set[str](), False
     tags = set[tuple[str, str]]()
     for file in files:
-        name = file.name.removesuffix("_query.txt")
+        name = file.name[: -len("_query.txt")]
+        words = _words(file)
         with blaming(file):
-            words = _words(file)
             if len(words) != 5:
                 raise ValueError(f"expected a name and four corners; got {' '.join(words)!r}")
             left, top, right, bottom = map(float, words[1:])
@@ -42,8 +40,8 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
         published |= words[0].startswith(_PREFIX)
         judged = {}
         for grade in ("good", "ok", "junk"):
-            with blaming(listed := file.with_name(f"{name}_{grade}.txt")):
-                stems = _words(listed)
+            stems = _words(listed := file.with_name(f"{name}_{grade}.txt"))
+            with blaming(listed):
                 judged[grade] = frozenset(filter(None, map(find, stems)))
             named.update(stems)
         landmark, relevant = re.sub(r"_\d+$", "", name), judged["good"] | judged["ok"]
@@ -54,9 +52,7 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
         else:
             absent.append(name)
     if not queries:
-        raise LookalikeError(
-            f"No query's picture is in {folder}. Name the pictures' folder with --images."
-        )
+        raise NoPicturesError(folder, None)
     gaps = shortfall(absent, len(files), "queries' pictures")
     gaps += shortfall((stem for stem in named if not find(stem)), len(named), "judged pictures")
     for things, count in (("pictures", len(find.images)), ("queries", len(files))):
@@ -68,4 +64,4 @@ def read_oxford(path: Path, images: Path | None) -> LabelledSet:
 
 
 def _words(file: Path) -> list[str]:
-    return file.read_text(encoding="utf-8-sig").split()
+    return " ".join(lines_of(file)).split()
