@@ -14,7 +14,8 @@ from lookalike.core.boxes import Box
 from lookalike.core.queries import Example
 from lookalike.core.traits import Traits
 from lookalike.interfaces.feature import Feature
-from lookalike.pictures.reader import Picture, read_picture
+from lookalike.pictures.geometry import stretch_of
+from lookalike.pictures.reader import Picture, open_pages
 from lookalike.store.codec import Codec
 
 _FEWEST_CELLS = 2
@@ -31,16 +32,21 @@ class Patch:
     @classmethod
     def read(cls, example: Example, traits: Traits) -> "Patch":
         """Decode only as finely as a template needs, and keep only what lies round the box."""
+        with open_pages(example.image, example.content) as pages:
+            box = example.box_within(*pages.size(example.page))
+            across, down = stretch_of(pages.aspect(example.page))
+            width, height = box.width * across, box.height * down
+            share = 2 * traits.cell * traits.detail * traits.cells_per_pixel(width, height)
+            # For margins, turns and shifts.
+            x, y = max(width, height) / across, max(width, height) / down
+            around = Box(box.x - x, box.y - y, box.width + 2 * x, box.height + 2 * y)
+            picture = pages.read(example.page, lambda *_: share, around)
+        return cls(example, picture.squared(), box)
 
-        def scale(width: int, height: int) -> float:
-            box = example.box_within(width, height)
-            return 2 * traits.cell * traits.detail * traits.cells_per_pixel(box.width, box.height)
-
-        picture = read_picture(example.image, example.page, scale)
-        box = example.box_within(*picture.size)
-        room = max(box.width, box.height)  # for margins, turns and shifts
-        around = Box(box.x - room, box.y - room, box.width + 2 * room, box.height + 2 * room)
-        return cls(example, picture.cropped(around), box)
+    @cached_property
+    def shown_box(self) -> Box:
+        """The box in square pixels, in which shapes and angles are true."""
+        return self.box.scaled(*stretch_of(self.picture.aspect))
 
     @cached_property
     def is_blank(self) -> bool:
@@ -98,11 +104,11 @@ class View:
 
     def _sides(self, patch: Patch) -> tuple[float, float]:
         """Return the width and height in pixels of an example's object, as this view faces."""
-        box, first = patch.box, self._positives[0]
+        box, first = patch.shown_box, self._positives[0]
         if patch is first or patch.example.angle % 90 == 0:
             return _turned_size(box.width, box.height, self._pose(patch)[1])
         # An oblique hit's box encloses the query's shape, turned.
-        upright = _turned_size(first.box.width, first.box.height, first.example.angle)
+        upright = _turned_size(first.shown_box.width, first.shown_box.height, first.example.angle)
         scale = math.sqrt(
             box.width * box.height / math.prod(_turned_size(*upright, patch.example.angle))
         )
@@ -154,8 +160,8 @@ class View:
     def _place(
         self, patch: Patch, shift: tuple[float, float], zoom: float
     ) -> tuple[tuple[float, float], float]:
-        """Return a window's centre in its picture, and the picture's pixels to a cell."""
-        box = patch.box
+        """Return a window's centre in its picture and the pixels to a cell, in square pixels."""
+        box = patch.shown_box
         width, height = self._sides(patch)
         centre = box.x + (0.5 + shift[0]) * box.width, box.y + (0.5 + shift[1]) * box.height
         return centre, zoom * math.sqrt(width * height / (self.extent[0] * self.extent[1]))
@@ -187,7 +193,8 @@ class View:
         y, x = np.indices(self.shape) - (np.reshape(self.shape, (2, 1, 1)) - 1) / 2
         offsets = (x + 1j * y) * np.exp(1j * math.radians(angle)) * pixels_per_cell
         x, y = centre[0] + offsets.real * (-1 if mirrored else 1), centre[1] + offsets.imag
-        outside = (x < 0) | (y < 0) | (x > patch.picture.size[0]) | (y > patch.picture.size[1])
+        width, height = np.multiply(patch.picture.size, stretch_of(patch.picture.aspect))
+        outside = (x < 0) | (y < 0) | (x > width) | (y > height)
         margin = self._feature.traits.margin
         window = self._grids(patch, shift, zoom)[-1][margin:, margin:][
             : self.shape[0], : self.shape[1]
@@ -203,7 +210,7 @@ def _render(
     mirrored: bool,
     angle: float,
 ) -> Bytes:
-    """Return (rows, columns, 3) pixels round a centre, each `step` of the picture's wide."""
+    """Return (rows, columns, 3) pixels round a centre, each `step` square pixels wide."""
     rows, columns = shape
     # Room for the turn, in sides that differ from the wanted ones by even numbers.
     turned = _turned_size(columns, rows, angle)
@@ -214,7 +221,8 @@ def _render(
     region = Box(
         centre[0] - width * step / 2, centre[1] - height * step / 2, width * step, height * step
     )
-    image = patch.render(region, width, height)
+    across, down = stretch_of(patch.picture.aspect)
+    image = patch.render(region.scaled(1 / across, 1 / down), width, height)
     if mirrored:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     left, top = (width - columns) // 2, (height - rows) // 2

@@ -4,8 +4,9 @@ from typing import BinaryIO
 
 from PIL import Image
 
-from lookalike.pictures.document import Document, missing_extra
-from lookalike.pictures.pixels import flatten
+from lookalike.core.boxes import Box
+from lookalike.pictures.document import Decoded, Document, missing_extra
+from lookalike.pictures.pixels import from_image, render
 
 
 class CameraRaw(Document):
@@ -26,11 +27,11 @@ class CameraRaw(Document):
         width, height = round(width * max(aspect, 1)), round(height / min(aspect, 1))
         return (height, width) if sizes.flip & 4 else (width, height)
 
-    def decode(self, page: int, share: float) -> Image.Image:
+    def decode(self, page: int, share: float, region: Box) -> Decoded:
         width = self.size(page)[0]
         pixels = self._raw.postprocess(use_camera_wb=True, half_size=share <= 0.5)
         image = Image.fromarray(pixels.squeeze())
-        return flatten(image, share * round(width / image.width))
+        return render(from_image(image), share * round(width / image.width), region)
 
     def close(self) -> None:
         self._raw.close()

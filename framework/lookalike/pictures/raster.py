@@ -1,118 +1,150 @@
-"""The formats that Pillow decodes.
+"""The formats that Pillow opens.
 
 Each is opened by its own plugin, not by `Image.open`. That loads no other plugin, and lets our
 pixel limit stand in for Pillow's lower one without a change to Pillow's global settings.
 """
 
 import importlib
-import itertools
 import math
 import os
+import re
 import struct
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from PIL import Image
+import numpy as np
 
-from lookalike.pictures.document import Document, missing_extra
+from lookalike.core.boxes import Box
+from lookalike.pictures.document import Decoded, Document, missing_extra
 from lookalike.pictures.formats import OUTPUT_SOFTWARE
-from lookalike.pictures.pixels import flatten, read_tags, upright, upright_size
+from lookalike.pictures.geometry import Size, pixel_aspect, read_tags, upright_size
+from lookalike.pictures.pixels import (
+    MODES,
+    Bitmap,
+    from_array,
+    from_deep,
+    from_image,
+    in_file,
+    render,
+)
+from lookalike.pictures.profiles import correction
 
 
 class Raster(Document):
-    """The first frame of a file."""
+    """The current frame of a Pillow image, which is loaded but never changed."""
 
-    def __init__(self, file: BinaryIO, kind: str) -> None:
-        self._file, self._kind = file, kind
-        self._image = _open(file, kind)
-        if kind == "Png" and "exif" not in self._image.info and (exif := _late_exif(file)):
-            self._image.info["exif"] = exif
-        self._orientation, software = read_tags(self._image)
-        self._size = upright_size(self._image.size, self._orientation)
+    def __init__(self, image: Any) -> None:
+        self._image = image
+        self._orientation, software = read_tags(image)
+        self._size = upright_size(image.size, self._orientation)
+        self._colour = (
+            image.info.get("icc_profile"),
+            None if "srgb" in image.info else image.info.get("gamma"),
+        )
         self.ours = software == OUTPUT_SOFTWARE
 
-    def size(self, page: int) -> tuple[int, int]:
+    def size(self, page: int) -> Size:
         return self._size
 
-    def decode(self, page: int, share: float) -> Image.Image:
-        image, step = self._image, 1
-        if self._kind == "Jpeg":
-            from lookalike.pictures.jpeg import decode_jpeg
+    def aspect(self, page: int) -> float:
+        with suppress(KeyError, TypeError, ValueError):
+            return pixel_aspect(self._image.info["dpi"], self._orientation)
+        return 1
 
-            image, step = decode_jpeg(self._file, image, share)
-        elif self._kind == "Jpeg2K":
-            image, step = self._decode_jpeg2000(share)
-        image.load()
-        return upright(flatten(image, share * step), self._orientation)
+    def decode(self, page: int, share: float, region: Box) -> Decoded:
+        bitmap, step = self._bitmap(share)
+        return render(bitmap, share * step, region, self._orientation, *self._colour)
 
-    def _decode_jpeg2000(self, share: float) -> tuple[Image.Image, int]:
-        """Skip as many wavelet levels as the file has and Pillow's rounding of sizes allows."""
+    def differs_from_format_1(self) -> bool:
+        image = self._image
+        recoloured = correction(*self._colour, "RGB" if image.mode == "P" else image.mode)
+        return bool(self._is_deep() or image.has_transparency_data or recoloured)
+
+    def _is_deep(self) -> bool:
+        return bool(self._image.mode.startswith(("I", "F")))
+
+    def _bitmap(self, share: float) -> tuple[Bitmap, int]:
+        """Return the stored pixels, and the factor by which the decoder has reduced them."""
+        return from_image(self._image), 1
+
+
+class RasterFile(Raster):
+    """The first frame of a file, of a kind that `sniff` names."""
+
+    def __init__(self, file: BinaryIO, kind: str) -> None:
+        self._file = file
+        super().__init__(_open(file, kind))
+
+
+class Jpeg(RasterFile):
+    def _bitmap(self, share: float) -> tuple[Bitmap, int]:
+        from lookalike.pictures.jpeg import decode_jpeg
+
+        # A fresh one each time, since an image that was loaded at one size stays at that size.
+        fresh = self._image if self._image.tile else _open(self._file, "Jpeg")
+        image, step = decode_jpeg(self._file, fresh, share)
+        return from_image(image), step
+
+
+class Jpeg2000(RasterFile):
+    def _is_deep(self) -> bool:
+        return self._bits() > 8
+
+    def _bits(self) -> int:
+        self._file.seek(0)
+        while self._image.codec == "jp2":  # pass the boxes before the codestream
+            length, name = struct.unpack(">I4s", self._file.read(8))
+            if length == 1:
+                length = struct.unpack(">Q", self._file.read(8))[0] - 8
+            if name == b"jp2c":
+                break
+            self._file.seek(max(length - 8, 0), os.SEEK_CUR)
+        return self._file.read(43)[42] % 128 + 1  # Ssiz of the first component
+
+    def _bitmap(self, share: float) -> tuple[Bitmap, int]:
+        if self._image.mode in ("LA", "RGB", "RGBA") and self._is_deep():
+            import imagecodecs  # Pillow drops the low bits, and its rounding makes white black
+
+            white = 2 ** self._bits() - 1 if self._bits() % 8 else None
+            self._file.seek(0)
+            return from_array(imagecodecs.jpeg2k_decode(self._file.read()), white), 1
+        # Skip as many wavelet levels as the file has and Pillow's rounding of sizes allows.
         for levels in range(min(5, math.floor(-math.log2(share))), 0, -1):
             step = 1 << levels
             if all(-side % step <= step // 2 for side in self._image.size):
-                image = _open(self._file, self._kind)
+                image = _open(self._file, "Jpeg2K")
                 image.reduce = levels
                 with suppress(OSError):
                     image.load()
-                    return image.copy(), step
-        return self._image, 1
+                    return from_image(image.copy()), step
+        return super()._bitmap(share)
 
 
-class Tiff(Document):
-    """Every page of a TIFF, without its thumbnails, pyramid levels and masks."""
+class Pnm(RasterFile):
+    def __init__(self, file: BinaryIO, kind: str) -> None:
+        super().__init__(file, kind)
+        self._codec, _, self._offset, arguments = self._image.tile[0]
+        self._white = arguments[1] if isinstance(arguments, tuple) else 255
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._image = _open(file, "Tiff")
-        self._frames = []
-        for frame in itertools.count():
-            try:
-                self._image.seek(frame)
-            except EOFError:
-                break
-            except Exception:  # a bad page fails when it is asked for, and spares the others
-                if self._image.tell() != frame:  # the chain of pages itself is broken
-                    self._frames.append(frame)
-                    break
-            if self._is_page():
-                self._frames.append(frame)
-        self._frames = self._frames or [0]
-        self.pages = len(self._frames)
-        if self._image.is_animated:  # a failed seek leaves Pillow between two pages
-            self._image = _open(file, "Tiff")
+    def _is_deep(self) -> bool:
+        return self._white > 255 or super()._is_deep()
 
-    def _is_page(self) -> bool:
-        tags = self._image.tag_v2  # NewSubfileType, and the SubfileType that it replaced
-        return not (tags.get(254, 0) & 0b101 or tags.get(255) == 2)
-
-    def size(self, page: int) -> tuple[int, int]:
-        self._image.seek(self._frames[page])
-        width, height = self._image.size  # Pillow applies a TIFF's orientation itself
-        return width, height
-
-    def decode(self, page: int, share: float) -> Image.Image:
-        image = self._image
-        image.seek(self._frames[page])
-        # Pillow checks its own limit only if it has to allocate the pixels.
-        image.im = Image.new(image.mode, (image.tag_v2[256], image.tag_v2[257]), None).im
-        image.load()
-        flat = flatten(image, share)
-        if image.tag_v2.get(262) == 0 and image.mode.startswith(("I", "F")):
-            return flat.point(range(255, -1, -1))  # Pillow heeds WhiteIsZero only up to 8 bits
-        return flat
+    def _bitmap(self, share: float) -> tuple[Bitmap, int]:
+        if not self._is_deep():
+            return super()._bitmap(share)
+        (width, height), channels = self._image.size, len(self._image.getbands())
+        white = self._white if 255 < self._white < 65535 else None
+        if self._codec != "ppm_plain":
+            samples = in_file(self._file, self._offset, width, channels, ">u2")
+            return from_deep((width, height), samples, MODES[channels], white=white), 1
+        self._file.seek(self._offset)
+        numbers = np.fromstring(re.sub(rb"#.*", b"", self._file.read()), np.uint16, sep=" ")
+        return from_array(numbers.reshape(height, width, channels), white), 1
 
 
-def tiff_is_raw(file: BinaryIO) -> bool:
-    """Whether a TIFF is a camera's: a DNG, or a preview with the sensor's data beneath it."""
-    from PIL.TiffImagePlugin import ImageFileDirectory_v2
-
-    file.seek(0)
-    head = file.read(8)
-    if b"+" in head[2:4]:  # no camera writes BigTIFF
-        return False
-    tags = ImageFileDirectory_v2(head)
-    file.seek(tags.next)
-    tags.load(file)
-    return 50706 in tags or (330 in tags and tags.get(254) == 1)
+def open_raster(file: BinaryIO, kind: str) -> Raster:
+    """Return the document for a kind of file that `sniff` names."""
+    return {"Jpeg": Jpeg, "Jpeg2K": Jpeg2000, "Ppm": Pnm}.get(kind, RasterFile)(file, kind)
 
 
 def _open(file: BinaryIO, kind: str) -> Any:
@@ -124,16 +156,3 @@ def _open(file: BinaryIO, kind: str) -> Any:
     except ImportError:
         raise missing_extra("HEIC", "heic") from None
     return HeifImageFile(file)
-
-
-def _late_exif(file: BinaryIO) -> bytes | None:
-    """Return EXIF that follows a PNG's pixels, which Pillow would decode them all to reach."""
-    file.seek(8)
-    while len(head := file.read(8)) == 8:
-        length, name = struct.unpack(">I4s", head)
-        if name == b"eXIf":
-            return file.read(length)
-        if name == b"IEND" or not name.isalpha():
-            break
-        file.seek(length + 4, os.SEEK_CUR)
-    return None

@@ -1,28 +1,29 @@
 """Decode a file, a PIL image or an array to upright 8-bit RGB pixels."""
 
 import io
-import math
 import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from lookalike.core.arrays import Bytes
-from lookalike.core.boxes import Box
+from lookalike.core.boxes import Box, BoxLike
 from lookalike.core.errors import PictureError
 from lookalike.core.queries import PictureLike
-from lookalike.pictures.document import Document, UnreadableError
+from lookalike.pictures.document import Decoded, Document, UnreadableError
 from lookalike.pictures.formats import HEAD_BYTES, RAW_SUFFIXES, sniff
+from lookalike.pictures.geometry import WHOLE, Size, stretch_of, touched
 from lookalike.pictures.identity import content_of
 from lookalike.pictures.listing import plain_cause
-from lookalike.pictures.pixels import flatten, image_from_array, read_tags, upright, upright_size
-from lookalike.pictures.raster import Raster, Tiff, tiff_is_raw
+from lookalike.pictures.pixels import from_array, render
+from lookalike.pictures.raster import Raster, open_raster
 
 Scale = Callable[[int, int], float]
 """From a picture's upright width and height, the least share of its resolution that is needed."""
@@ -41,6 +42,8 @@ class Picture:
     """The original's upright width and height."""
     part: Box | None = None
     """What the pixels cover, if not all of the original."""
+    aspect: float = 1.0
+    """The width over the height of the original's pixels. A fax's are not square."""
 
     def in_pixels(self, box: Box) -> Box:
         """Return where a box of the original is among these pixels."""
@@ -52,13 +55,30 @@ class Picture:
     def cropped(self, box: Box) -> "Picture":
         """Return a whole picture's pixels that a box touches, so that the rest can be freed."""
         rows, columns, _ = self.pixels.shape
-        left, top, right, bottom = self.in_pixels(box).clipped(columns, rows).corners
-        x, y = int(left), int(top)
-        pixels = self.pixels[y : math.ceil(bottom), x : math.ceil(right)].copy()
-        part = Box(x, y, pixels.shape[1], pixels.shape[0]).scaled(
-            self.size[0] / columns, self.size[1] / rows
-        )
-        return Picture(pixels, self.size, part)
+        left, top, right, bottom = touched(_shares(box, self.size), (columns, rows))
+        pixels = self.pixels[top:bottom, left:right].copy()
+        return replace(self, pixels=pixels, part=_part(box, self.size, (columns, rows)))
+
+    def squared(self) -> "Picture":
+        """Return the picture in square pixels, as a viewer shows it. `in_pixels` still holds."""
+        if self.aspect == 1:
+            return self
+        (rows, columns, _), part = self.pixels.shape, self.part or Box(0, 0, *self.size)
+        across, down = stretch_of(self.aspect * (part.width / columns) / (part.height / rows))
+        size = round(columns * across), round(rows * down)
+        image = Image.fromarray(self.pixels).resize(size, Image.Resampling.BICUBIC)
+        return replace(self, pixels=np.asarray(image))
+
+
+def _shares(box: Box, size: Size) -> Box:
+    return box.clipped(*size).scaled(1 / size[0], 1 / size[1])
+
+
+def _part(box: Box, size: Size, reduced: Size) -> Box:
+    """Return what the pixels that a box touches cover, in a picture reduced from this size."""
+    left, top, right, bottom = touched(_shares(box, size), reduced)
+    pixels = Box(left, top, right - left, bottom - top)
+    return pixels.scaled(size[0] / reduced[0], size[1] / reduced[1])
 
 
 class Pages:
@@ -88,18 +108,26 @@ class Pages:
 
     def shown_size(self, page: int) -> tuple[int, int]:
         """Return a page's width and height in square pixels, as a viewer shows it."""
-        return self.size(page)
+        (width, height), (across, down) = self.size(page), stretch_of(self.aspect(page))
+        return round(width * across), round(height * down)
+
+    def aspect(self, page: int) -> float:
+        """Return the width over the height of a page's upright pixels."""
+        with _blaming(self.name, page):
+            return self._document.aspect(page - 1)
 
     def read(self, page: int, scale: Scale | None = None, region: Box | None = None) -> Picture:
         """Return a page, or the part that `region` touches. See `read_picture`."""
-        size = self.size(page)
-        share = min(scale(*size), 1) if scale else 1
+        size, aspect = self.size(page), self.aspect(page)
+        # The side that a viewer stretches needs that much more of its resolution.
+        share = min(scale(*size) * max(stretch_of(aspect)), 1) if scale else 1
+        shares = WHOLE if region is None else _shares(region, size)
+        if not shares.width * shares.height:
+            raise PictureError(self.name, f"{region} is outside its {size[0]}×{size[1]} pixels")
         with _blaming(self.name, page):
-            image = self._document.decode(page - 1, share)
-            whole = Picture(
-                np.asarray(image if image.mode == "RGB" else image.convert("RGB")), size
-            )
-        return whole.cropped(region) if region else whole
+            image, whole = self._document.decode(page - 1, share, shares)
+            pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        return Picture(pixels, size, region and _part(region, size, whole), aspect)
 
 
 def read_picture(
@@ -107,7 +135,7 @@ def read_picture(
     page: int = 1,
     scale: Scale | None = None,
     *,
-    region: Box | None = None,
+    region: BoxLike | None = None,
     content: str = "",
 ) -> Picture:
     """Return one page. With `scale`, it is reduced to between one and two times that share.
@@ -116,7 +144,7 @@ def read_picture(
     content : a `Hit.content`. A file that has other bytes is refused.
     """
     with open_pages(source, content) as pages:
-        return pages.read(page, scale, region)
+        return pages.read(page, scale, None if region is None else Box.of(region))
 
 
 def is_our_output(path: Path) -> bool:
@@ -128,19 +156,36 @@ def is_our_output(path: Path) -> bool:
         return False
 
 
-class _InMemory(Document):
-    """The caller's own image, which is never changed."""
+def differs_from_format_1(path: Path) -> bool:
+    """Whether, by its header, a file may be read otherwise than for an index of format 1."""
+    try:
+        with open_pages(path) as pages, _blaming(pages.name):
+            oblong = any(pages.aspect(page + 1) != 1 for page in range(pages.count))
+            return oblong or pages._document.differs_from_format_1()
+    except PictureError:
+        return True
 
-    def __init__(self, image: Image.Image) -> None:
-        image.load()
-        self._image = image
-        self._orientation, _ = read_tags(image)
 
-    def size(self, page: int) -> tuple[int, int]:
-        return upright_size(self._image.size, self._orientation)
+class _Array(Document):
+    """The caller's own numbers, which are never changed."""
 
-    def decode(self, page: int, share: float) -> Image.Image:
-        return upright(flatten(self._image, share), self._orientation)
+    def __init__(self, array: NDArray[Any]) -> None:
+        if array.ndim != 2 and not (array.ndim == 3 and 1 <= array.shape[2] <= 4):
+            raise UnreadableError(
+                f"its shape is {array.shape}, not (rows, columns) or"
+                " (rows, columns, 1 to 4 channels)"
+            )
+        if array.dtype.kind not in "buif":
+            raise UnreadableError(f"it holds {array.dtype}, not real numbers")
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise UnreadableError("it holds NaN or infinity; replace them, as np.nan_to_num does")
+        self._array = array
+
+    def size(self, page: int) -> Size:
+        return self._array.shape[1], self._array.shape[0]
+
+    def decode(self, page: int, share: float, region: Box) -> Decoded:
+        return render(from_array(self._array), share, region)
 
 
 @contextmanager
@@ -149,8 +194,9 @@ def open_pages(source: PictureLike, content: str = "") -> Iterator[Pages]:
     name = _describe(source)
     if isinstance(source, np.ndarray | Image.Image):
         with _blaming(name):
-            image = image_from_array(source) if isinstance(source, np.ndarray) else source
-            in_memory = _InMemory(image)
+            if isinstance(source, Image.Image):
+                source.load()  # which turns a TIFF upright
+            in_memory = _Array(source) if isinstance(source, np.ndarray) else Raster(source)
         yield Pages(in_memory, name)
         return
     with _blaming(name):
@@ -183,7 +229,12 @@ def _open_document(file: BinaryIO, suffix: str) -> Document:
         raise UnreadableError("empty file")
     kind = sniff(head)
     named_raw = kind in ("Tiff", None) and suffix in RAW_SUFFIXES
-    if named_raw or kind == "Raw" or (kind == "Tiff" and tiff_is_raw(file)):
+    if kind == "Tiff" and not named_raw:
+        from lookalike.pictures.tiff import Tiff
+
+        if not (tiff := Tiff(file)).is_raw:
+            return tiff
+    if named_raw or kind in ("Raw", "Tiff"):
         from lookalike.pictures.camera import CameraRaw
 
         return CameraRaw(file)
@@ -191,9 +242,13 @@ def _open_document(file: BinaryIO, suffix: str) -> Document:
         from lookalike.pictures.pdf import Pdf
 
         return Pdf(file)
+    if kind == "Png":
+        from lookalike.pictures.png import Png
+
+        return Png(file)
     if kind is None:
         raise UnreadableError("not an image in a format that lookalike reads")
-    return Tiff(file) if kind == "Tiff" else Raster(file, kind)
+    return open_raster(file, kind)
 
 
 def _describe(source: object) -> str:

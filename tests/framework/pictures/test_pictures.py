@@ -12,41 +12,8 @@ from PIL import Image, ImageOps
 from lookalike.core.errors import PictureError
 from lookalike.pictures import pixels
 from lookalike.pictures.reader import read_picture
+from picture_support import GREY, NOISE, PHOTO, RGB, cause_of, distance, encode, oriented
 from support import picture_size
-
-COLUMN, ROW = np.meshgrid(np.linspace(0, 255, 203), np.linspace(0, 255, 131))
-RGB = np.dstack([COLUMN, ROW, 255 - (COLUMN + ROW) / 2]).round().astype(np.uint8)
-GREY = RGB[..., 0]
-PHOTO = Image.fromarray(RGB)
-NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8))
-
-
-def encode(image, format, **options):
-    buffer = io.BytesIO()
-    image.copy().save(buffer, format, **options)
-    return buffer.getvalue()
-
-
-def distance(picture, expected):
-    expected = np.atleast_3d(np.asarray(expected))
-    assert picture.pixels.shape == (*expected.shape[:2], 3)
-    assert picture.pixels.dtype == np.uint8
-    assert picture.pixels.flags.c_contiguous
-    return np.abs(picture.pixels.astype(int) - expected).mean()
-
-
-def cause_of(source, **options):
-    with pytest.raises(PictureError) as caught:
-        read_picture(source, **options)
-    assert "\n" not in caught.value.cause
-    return caught.value.cause
-
-
-def oriented(orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    return exif
-
 
 FORMATS = ["JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "AVIF", "JPEG2000", "PPM"]
 
@@ -253,7 +220,8 @@ def test_a_jpeg_loads_no_other_decoder(tmp_path):
     PHOTO.save(tmp_path / "a.jpg")
     script = (
         "import sys; from lookalike.pictures.reader import *; read_picture('a.jpg');"
-        "print(*(name for name in sys.modules if name.endswith(('Plugin', 'pdfium2', 'heif'))))"
+        "decoders = 'Plugin', 'pdfium2', 'heif', 'tifffile', 'imagecodecs';"
+        "print(*(name for name in sys.modules if name.endswith(decoders)))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.split() == ["PIL.JpegImagePlugin"]
