@@ -37,8 +37,7 @@ MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 """What so many channels mean, unless a file says otherwise."""
 
 _BAND_PIXELS = 1 << 21
-_HELD_PIXELS = 1 << 24
-"""Deep samples are read twice, and up to this many are decoded only once for that."""
+_LARGE_PIXELS = 25_000_000
 _SURVEYED_PIXELS = 1 << 18
 """Levels and ground are chosen from at most about this many pixels."""
 
@@ -53,6 +52,11 @@ class Bitmap:
     """Gives a part from the top down, in bands of any height."""
     image: Image.Image | None = None
     """All of it, if it is in memory and needs no conversion."""
+
+
+def is_large(size: Size) -> bool:
+    """Whether a picture is worth some time to keep out of memory."""
+    return math.prod(size) > _LARGE_PIXELS
 
 
 def band_rows(width: int) -> int:
@@ -125,7 +129,7 @@ def from_deep(
     key : the colour that stands for clear, in a mode without alpha
     """
     whole, has_alpha = (0, 0, *size), mode[-1] in "Aa"
-    if math.prod(size) <= _HELD_PIXELS:
+    if not is_large(size):  # they are read twice, so decode them once
         samples = in_array(np.concatenate(list(samples(whole))))
     step, top, picked = _survey_step(size), 0, []
     for band in samples(whole):

@@ -18,15 +18,21 @@ from PIL.PngImagePlugin import PngImageFile
 
 from lookalike.pictures.document import UnreadableError
 from lookalike.pictures.geometry import Corners
-from lookalike.pictures.pixels import MODES, Bitmap, from_deep, from_image, in_array, split
+from lookalike.pictures.pixels import (
+    MODES,
+    Bitmap,
+    from_deep,
+    from_image,
+    in_array,
+    is_large,
+    split,
+)
 from lookalike.pictures.raster import Raster
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _NEEDED = (b"IHDR", b"PLTE", b"tRNS", b"gAMA", b"sRGB", b"pHYs")
 _EXIF_TEXTS = (b"XML:com.adobe.xmp", b"Raw profile type exif", b"exif")
 _MOST_METADATA = 1 << 26
-_MOST_HELD = 1 << 25
-"""The pixels of the largest picture that is decoded whole."""
 _CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 """By colour type."""
 _LAYOUTS = {1: (8, 0), 2: (8, 4), 3: (8, 2), 4: (8, 6), 6: (16, 2), 8: (16, 6)}
@@ -73,7 +79,7 @@ class Png(Raster):
             )
             mode, key = MODES[self._channels], header.info.get("transparency")
             return from_deep(header.size, samples or self._samples, mode, key=key), 1
-        if interlaced or header.width * header.height <= _MOST_HELD:
+        if interlaced or not is_large(header.size):
             with io.BytesIO(self._whole()) as file:
                 return from_image(PngImageFile(file)), 1
         return Bitmap(header.size, header.mode, self._bands), 1

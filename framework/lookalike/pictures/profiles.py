@@ -10,8 +10,8 @@ from PIL import Image
 
 Correction = Callable[[Image.Image], Image.Image]
 
-_NOTICEABLE = 12
-"""The mean change to middling colours, of 255. Display P3 and Adobe RGB stay below it."""
+_NOTICEABLE = 20
+"""The mean change to middling colours, of 255. Adobe RGB makes 11, and ProPhoto 30."""
 _GREYS = np.arange(256)
 _MIDDLING = (64, 128, 192)
 

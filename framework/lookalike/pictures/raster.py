@@ -25,6 +25,7 @@ from lookalike.pictures.pixels import (
     from_deep,
     from_image,
     in_file,
+    is_large,
     render,
 )
 from lookalike.pictures.profiles import correction
@@ -120,6 +121,16 @@ class Jpeg2000(RasterFile):
         return super()._bitmap(share)
 
 
+class WebP(RasterFile):
+    def _bitmap(self, share: float) -> tuple[Bitmap, int]:
+        if self._image.is_animated or not is_large(self._image.size):
+            return super()._bitmap(share)
+        import imagecodecs  # Pillow would hold four copies
+
+        self._file.seek(0)
+        return from_array(imagecodecs.webp_decode(self._file.read())), 1
+
+
 class Pnm(RasterFile):
     def __init__(self, file: BinaryIO, kind: str) -> None:
         super().__init__(file, kind)
@@ -144,7 +155,8 @@ class Pnm(RasterFile):
 
 def open_raster(file: BinaryIO, kind: str) -> Raster:
     """Return the document for a kind of file that `sniff` names."""
-    return {"Jpeg": Jpeg, "Jpeg2K": Jpeg2000, "Ppm": Pnm}.get(kind, RasterFile)(file, kind)
+    special = {"Jpeg": Jpeg, "Jpeg2K": Jpeg2000, "Ppm": Pnm, "WebP": WebP}
+    return special.get(kind, RasterFile)(file, kind)
 
 
 def _open(file: BinaryIO, kind: str) -> Any:

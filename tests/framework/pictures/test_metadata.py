@@ -58,6 +58,19 @@ def test_a_profile_far_from_srgb_is_applied(format):
     assert distance(read_picture(encode(stored, format, icc_profile=profile)), RGB) < 4
 
 
+def test_inks_are_read_by_their_profile():
+    # A printer profile whose table makes paper white, all inks together black, and the rest grey.
+    ramp, corners = bytes(range(256)), bytes([255, 128, 128, *[128] * 42, 0, 128, 128])
+    table = b"mft1" + struct.pack(">4x4B9i", 4, 3, 2, 0, *(np.eye(3, dtype=int).ravel() << 16))
+    table += ramp * 4 + corners + ramp * 3
+    header = struct.pack(">I4xI12s12x4s88x", 144 + len(table), 2 << 24, b"prtrCMYKLab ", b"acsp")
+    profile = header + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+    cyan = Image.new("CMYK", (32, 32), (255, 0, 0, 0))
+    for format in ("JPEG", "TIFF"):
+        picture = read_picture(encode(cyan, format, icc_profile=profile))
+        assert distance(picture, np.full((32, 32), 119)) < 2
+
+
 def test_linear_light_is_brightened():
     linear = Image.fromarray(np.rint((GREY / 255) ** 2.2 * 255).astype(np.uint8))
     profile = imagecodecs.cms_profile("gray", whitepoint=[0.3127, 0.329, 1], gamma=1.0)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookalike.core.boxes import Box
-from lookalike.pictures import pixels, png
+from lookalike.pictures import pixels
 from lookalike.pictures.reader import read_picture
 from picture_support import NOISE, RGB, as_tiff, cause_of, distance, encode, oriented
 
@@ -36,8 +36,7 @@ SOURCES = [
 
 def treat_as_large(monkeypatch):
     monkeypatch.setattr(pixels, "_BAND_PIXELS", 1500)
-    monkeypatch.setattr(pixels, "_HELD_PIXELS", 0)
-    monkeypatch.setattr(png, "_MOST_HELD", 0)
+    monkeypatch.setattr(pixels, "_LARGE_PIXELS", 0)
 
 
 @pytest.mark.parametrize("number", range(len(SOURCES)))
