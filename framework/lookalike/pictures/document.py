@@ -38,8 +38,10 @@ class Document(ABC):
 
     @abstractmethod
     def decode(self, page: int, share: float, region: Box) -> Decoded:
-        """Return a region, in shares of the page's sides, at one to two times `share` of its
-        resolution."""
+        """Return a region at one to two times `share` of its resolution.
+
+        region : in shares of the page's sides
+        """
 
     def differs_from_format_1(self) -> bool:
         """Whether the cells that an index of format 1 holds may be of other pixels than these."""

@@ -47,6 +47,7 @@ _MODES = {
 }
 _FOR_LIBTIFF = (COMPRESSION.CCITTFAX3, COMPRESSION.THUNDERSCAN, COMPRESSION.CCIRLEW)
 """tifffile lacks the last two, and does not recover from the line errors of a fax."""
+_PHOTOMETRIC = "PhotometricInterpretation"
 _DOTS_PER_INCH = {2: 1, 3: 2.54, 4: 25.4, 5: 25_400}
 """By ResolutionUnit."""
 
@@ -115,8 +116,8 @@ class Tiff(Document):
         def differs(page: Any) -> bool:
             mode = _MODES.get(page.photometric, "L")
             plain = page.dtype in (bool, np.uint8) and page.planarconfig == 1
-            extra = not plain or page.samplesperpixel != Image.getmodebands(mode)
-            return bool(extra or page.is_tiled or correction(page.iccprofile, None, mode))
+            plain &= page.samplesperpixel == Image.getmodebands(mode) and _PHOTOMETRIC in page.tags
+            return bool(not plain or page.is_tiled or correction(page.iccprofile, None, mode))
 
         return any(differs(self._page(page)) for page in range(self.pages))
 
@@ -209,7 +210,10 @@ def _interpreted(page: Any, size: Size, mode: str, stored: Samples) -> Bitmap:
         return (band if every else band[..., channels] for band in stored(corners))
 
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # 5-6-5 is widened
-    inverted = page.photometric == PHOTOMETRIC.MINISWHITE
+    # tifffile's default for a missing tag suits only a fax.
+    inverted = page.photometric == PHOTOMETRIC.MINISWHITE and (
+        bits == 1 or _PHOTOMETRIC in page.tags
+    )
     if mode in ("L", "RGB") and (bits > 8 or page.dtype.kind == "i"):
         no_data = page.nodata if "GDAL_NODATA" in page.tags else None
         deep = from_deep(

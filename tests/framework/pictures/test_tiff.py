@@ -50,6 +50,13 @@ def test_packed_bits(bits, photometric):
     assert distance(read_picture(data), shown if photometric == "minisblack" else 255 - shown) < 0.3
 
 
+def test_zero_is_black_if_the_file_does_not_say():
+    data = as_tiff(GREY.astype("f4")).replace(
+        struct.pack("<HH", 262, 3), struct.pack("<HH", 263, 3), 1
+    )
+    assert distance(read_picture(data), GREY) == 0
+
+
 def test_a_stated_depth_is_believed():
     assert distance(read_picture(as_tiff(GREY * np.uint16(4), bitspersample=12)), GREY / 4) < 0.5
 
