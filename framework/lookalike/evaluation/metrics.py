@@ -15,7 +15,7 @@ from lookalike.evaluation.sets.labelled import LabelledBox, picture_name
 OVERLAP = 0.5
 """The least intersection over union of a right box."""
 
-Truth = Mapping[str, Sequence[LabelledBox]]
+BoxesByPicture = Mapping[str, Sequence[LabelledBox]]
 """The boxes of one label, by `picture_name`."""
 
 
@@ -106,7 +106,7 @@ class Curve:
         return float(np.sum(earlier + self.precision)) / 2 / max(self.wanted, 1)
 
 
-def truth_by_label(boxes: Iterable[LabelledBox]) -> dict[str, Truth]:
+def truth_by_label(boxes: Iterable[LabelledBox]) -> dict[str, BoxesByPicture]:
     """Return the boxes by label, and then by picture."""
     truth: dict[str, dict[str, list[LabelledBox]]] = defaultdict(dict)
     for each in boxes:
@@ -114,7 +114,9 @@ def truth_by_label(boxes: Iterable[LabelledBox]) -> dict[str, Truth]:
     return dict(truth)
 
 
-def detection_curve(found: Iterable[Scored], truth: Truth, overlap: float = OVERLAP) -> Curve:
+def detection_curve(
+    found: Iterable[Scored], truth: BoxesByPicture, overlap: float = OVERLAP
+) -> Curve:
     """Return the curve of one class by VOC's rules.
 
     A box claims the object that it overlaps most. It is ignored if that one is difficult, and
@@ -175,7 +177,7 @@ def best_of_each(found: Iterable[Found]) -> list[Found]:
     return list(best.values())
 
 
-def picture_curve(best: Iterable[Scored], truth: Truth) -> Curve:
+def picture_curve(best: Iterable[Scored], truth: BoxesByPicture) -> Curve:
     """Return the curve of one box in each picture, which is right on any object of the label.
 
     A box that is only on difficult objects is ignored.
@@ -192,7 +194,9 @@ def picture_curve(best: Iterable[Scored], truth: Truth) -> Curve:
     return Curve.of(right, wanted)
 
 
-def objects_figures(found: Iterable[Scored], truth: Truth) -> tuple[dict[str, float], Curve]:
+def objects_figures(
+    found: Iterable[Scored], truth: BoxesByPicture
+) -> tuple[dict[str, float], Curve]:
     """Return one query's box_p10, box_ap100, image_p10 and image_success10, and its curve."""
     best = best_of_each(found)
     curve = picture_curve(best, truth)

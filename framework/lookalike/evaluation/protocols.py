@@ -13,9 +13,9 @@ import numpy as np
 from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import Example, Query
 from lookalike.evaluation.metrics import (
+    BoxesByPicture,
     Curve,
     Scored,
-    Truth,
     best_of_each,
     detection_curve,
     objects_figures,
@@ -104,7 +104,9 @@ class Protocol(ABC):
         return self.figures(trial.asked, ranking, truth)
 
     @abstractmethod
-    def figures(self, asked: LabelledQuery, ranking: list[Scored], truth: Truth) -> Judgement:
+    def figures(
+        self, asked: LabelledQuery, ranking: list[Scored], truth: BoxesByPicture
+    ) -> Judgement:
         """Judge one box from each picture, best first."""
 
 
@@ -113,7 +115,9 @@ class Objects(Protocol):
 
     name, layouts, depth = "objects", ("objects",), 100
 
-    def figures(self, asked: LabelledQuery, ranking: list[Scored], truth: Truth) -> Judgement:
+    def figures(
+        self, asked: LabelledQuery, ranking: list[Scored], truth: BoxesByPicture
+    ) -> Judgement:
         return objects_figures(ranking, truth)
 
 
@@ -132,7 +136,9 @@ class Retrieval(Protocol):
             for box in _balanced(boxes, sample or 10 * len(findable), random)
         ]
 
-    def figures(self, asked: LabelledQuery, ranking: list[Scored], truth: Truth) -> Judgement:
+    def figures(
+        self, asked: LabelledQuery, ranking: list[Scored], truth: BoxesByPicture
+    ) -> Judgement:
         curve = detection_curve(ranking, truth)
         return {
             "ap": curve.envelope,
@@ -159,7 +165,9 @@ class Success(Protocol):
             trials += [Trial(_query(self.gallery, box), withheld, fold + 1) for box in boxes]
         return trials
 
-    def figures(self, asked: LabelledQuery, ranking: list[Scored], truth: Truth) -> Judgement:
+    def figures(
+        self, asked: LabelledQuery, ranking: list[Scored], truth: BoxesByPicture
+    ) -> Judgement:
         figures, curve = objects_figures(ranking, truth)
         return {
             "image_success10": figures["image_success10"],
@@ -178,7 +186,9 @@ class Oxford(Protocol):
         self._landmarks = self.gallery.shown()
         return super().draw(sample, random)
 
-    def figures(self, asked: LabelledQuery, ranking: list[Scored], truth: Truth) -> Judgement:
+    def figures(
+        self, asked: LabelledQuery, ranking: list[Scored], truth: BoxesByPicture
+    ) -> Judgement:
         right = [each.image in asked.relevant for each in ranking if each.image not in asked.junk]
         curve = Curve.of(right, len(asked.relevant))
         others = [each for each in ranking if each.image != asked.image]

@@ -10,6 +10,7 @@ from PIL import Image
 
 from lookalike import Box, LookalikeError
 from lookalike.evaluation import LabelledBox, read_set
+from lookalike.evaluation.sets.folders import Finder
 
 BOX = Box(20, 10, 100, 40)
 CAT, OTHER = "1 0.35 0.3 0.5 0.4\n", "0 0.5 0.5 1 1\n"
@@ -74,6 +75,7 @@ LAYOUTS = {
         "images/val/a.jpg",
     ),
     "yolo, without data.yaml": (ULTRALYTICS | {"classes.txt": CLASSES}, "images/val/a.jpg"),
+    "yolo, with names alone": (ULTRALYTICS | {"data.yaml": NAMES}, "images/val/a.jpg"),
     "yolo, Roboflow": (
         by_split("{}/images/a_jpg.rf.1.jpg", "{}/labels/a_jpg.rf.1.txt", val="valid")
         | {"data.yaml": f"{ROBOFLOW}{NAMES}"},
@@ -206,7 +208,7 @@ def test_layouts_with_their_pictures_elsewhere(name, tmp_path):
 
 def yolo(text, config=NAMES):
     files = {"images/a.jpg": None, "labels/a.txt": text, "data.yaml": f"val: images\n{config}"}
-    return read_set(lay(files) / "data.yaml")
+    return read_set(lay(files))
 
 
 @pytest.mark.parametrize(
@@ -256,6 +258,9 @@ def test_yolo_names_stay_text(config, label):
         ("1 0.5 0.5 -0.1 0.1", NAMES, "positive size"),
         ("1 0.5 nan 0.1 0.1", NAMES, "from 0 to 1"),
         ("cat 0.5 0.5 0.1 0.1", NAMES, "a.txt, line 1"),
+        (CAT, "", "data.yaml: it lacks 'names'"),
+        (CAT, f"{NAMES}val: far", "No split .* has labels.*far"),
+        (CAT, f"{NAMES}val: [images, far]", "far is part of the split 'val'"),
         (CAT, "names: [dog", "Malformed.*data.yaml"),
         (CAT, "names: [dog, [cat]]", "Malformed.*data.yaml"),
     ],
@@ -296,6 +301,13 @@ def test_yolo_pictures_that_show_nothing_or_are_not_there():
 def test_a_copy_of_a_yolo_set_reads_its_own_pictures(tmp_path):
     original = lay({"images/a.jpg": None, "labels/a.txt": OTHER}, tmp_path / "original")
     assert yolo(CAT, f"{NAMES}path: {original}").labels == ["cat"]
+
+
+def test_one_of_several_yolo_files_is_named():
+    lay(ULTRALYTICS | {f"{name}.yaml": f"val: images/{name}\n{NAMES}" for name in ("train", "val")})
+    with pytest.raises(LookalikeError, match=r"holds 2 sets.*train\.yaml"):
+        read_set(".")
+    assert read_set("train.yaml").labels == ["dog"]
 
 
 def test_a_yolo_split_in_several_folders():
@@ -344,8 +356,27 @@ def test_coco_from_converters(annotation):
     assert labelled.boxes == (LabelledBox("a.jpg", BOX, "cat"),)
 
 
+def test_names_that_look_the_same_are_the_same():
+    text = coco("Cafe\u0301\xa01.JPG ", "red\xa0cafe\u0301")
+    labelled = read_set(lay({"café 1.jpg": None, "a.json": text}))
+    assert labelled.boxes == (LabelledBox("café 1.jpg", BOX, "red café"),)
+
+
+def test_letter_case_tells_pictures_apart_where_it_must():
+    find = Finder(["a.jpg", "A.jpg", "x/b.jpg", "y/b.jpg"])
+    assert [find(name) for name in ("a", "A.jpg", "X/B", "z/b")] == [
+        "a.jpg",
+        "A.jpg",
+        "x/b.jpg",
+        None,
+    ]
+    for name in ("a.JPG", "b.jpg"):
+        with pytest.raises(LookalikeError, match="could be"):
+            find(name)
+
+
 def test_several_sets_are_not_mixed():
-    lay({f"{year}/{name}": text for year in (2007, 2012) for name, text in [("a.xml", xml())]})
+    lay({f"{year}/a.xml": xml() for year in (2007, 2012)})
     with pytest.raises(LookalikeError, match=r"holds 2 sets\. Name one, such as .*2007"):
         read_set(".")
 

@@ -38,7 +38,9 @@ def read(path: Path, files: dict[str, Path], split: str, images: Path | None) ->
     with blaming(file):
         content = json.loads(file.read_bytes())
         entries, kinds = _by_id(content, "images"), _by_id(content, "categories")
-        names = {key: str(each["file_name"]) for key, each in entries.items()}
+        names = {key: str(each["file_name"] or "") for key, each in entries.items()}
+        if nameless := [key for key, name in names.items() if not name]:
+            raise ValueError(f"the image {nameless[0]} has no file_name")
         labels = {key: label_of(each["name"]) for key, each in kinds.items()}
         objects = list(content["annotations"])
     root = file.parent.parent if file.parent.name.lower() == "annotations" else file.parent

@@ -42,10 +42,14 @@ def flag_of(text: object) -> bool:
     return word in _YES
 
 
+def plain_text(text: str) -> str:
+    """Return one spelling for texts that look the same: accents composed, and spaces plain."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()
+
+
 def label_of(text: object) -> str:
-    """Return a class's name, however its accents are encoded. Letter case tells classes apart."""
-    label = "" if text is None else unicodedata.normalize("NFC", str(text)).strip()
-    if not label:
+    """Return a class's name. Letter case tells classes apart."""
+    if text is None or not (label := plain_text(str(text))):
         raise ValueError("a label is empty")
     return label
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from lookalike.core.errors import LookalikeError
+from lookalike.evaluation.sets.fields import plain_text
 from lookalike.pictures.listing import list_files
 
 _PURPOSE = re.compile(r"(?<![a-z])(trainval|train|val|test)")
@@ -75,7 +76,7 @@ class Finder:
 
     Tools write the path that they saw, with either slash, or only a stem. The longest ending
     that the name shares with a picture's path decides, and it must single that picture out.
-    Letter case counts only where it tells pictures apart.
+    Letter case and the kind of space count only where they tell pictures apart.
     """
 
     def __init__(self, images: Iterable[str]) -> None:
@@ -105,7 +106,7 @@ class Finder:
                 return alike[0][1]
         return None
 
-    def beside(self, name: str) -> list[str]:
+    def exactly(self, name: str) -> list[str]:
         """Return the pictures whose whole path, with or without its suffix, is this."""
         parts = _parts(name)
         return [image for own, image in self._endings.get(_folded(parts), []) if own == parts]
@@ -121,7 +122,7 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def _folded(parts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(str.casefold, parts))
+    return tuple(plain_text(part).casefold() for part in parts)
 
 
 def picture_folder(
@@ -136,7 +137,7 @@ def picture_folder(
             find = Finder(file.name for file in files)
             if own := split_folder(folder, split):
                 prefix = f"{own.name}/"
-                if all(image.startswith(prefix) for name in names for image in find.beside(name)):
+                if all(image.startswith(prefix) for name in names for image in find.exactly(name)):
                     inside = (image for image in find.images if image.startswith(prefix))
                     return own.resolve(), Finder(image.removeprefix(prefix) for image in inside)
             return folder.resolve(), find

@@ -42,25 +42,34 @@ class Split(NamedTuple):
 def splits_of(path: Path) -> dict[str, Split]:
     """Return the splits that have labels."""
     root = path.parent if path.is_file() else path
-    if config := _config(path):
+    config = _config(path)
+    if declared := {key: value for key, value in config.items() if value and purpose_of(key)}:
+        base = str(config.get("path") or "")
         sources = {
-            key: [_source(root, config.get("path") or "", each) for each in _listed(value)]
-            for key, value in config.items()
-            if value and purpose_of(key)
+            key: [_source(root, base, each) for each in _listed(value)]
+            for key, value in declared.items()
         }
-    elif lists := [file for file in matching(path, "*.txt") if _lists_pictures(file)]:
-        sources = {file.stem: [file] for file in lists}
-    elif labels := subfolders(path, "labels"):
-        pictures = next(iter(subfolders(path, "images")), path / "images")
-        parts = {name: [pictures / name] for name in split_folders(labels[0])}
-        sources = parts or {"all": [pictures]}
     else:
-        sources = {"all": [path]} if any(map(_has_rows, matching(path, "*.txt"))) else {}
-    return {
+        sources = _usual_sources(root if config else path)
+    splits = {
         name: Split(own, config)
         for name, own in sources.items()
         if any(file for source in own for _, file in _label_files(source, root))
     }
+    if declared and not splits:
+        first = next(iter(sources.values()))[0]
+        raise LookalikeError(f"No split of {path} has labels. Check its paths, such as {first}.")
+    return splits
+
+
+def _usual_sources(root: Path) -> dict[str, list[Path]]:
+    """Return where each split's pictures are, when no data.yaml says."""
+    if lists := [file for file in matching(root, "*.txt") if _lists_pictures(file)]:
+        return {file.stem: [file] for file in lists}
+    if labels := subfolders(root, "labels"):
+        pictures = next(iter(subfolders(root, "images")), root / "images")
+        return {name: [pictures / name] for name in split_folders(labels[0])} or {"all": [pictures]}
+    return {"all": [root]} if any(map(_has_rows, matching(root, "*.txt"))) else {}
 
 
 def _config(path: Path) -> dict[str, Any]:
@@ -74,7 +83,7 @@ def _config(path: Path) -> dict[str, Any]:
             except yaml.YAMLError as error:
                 raise ValueError(" ".join(str(error).split())) from None
             keys = set(content) if isinstance(content, dict) else set()
-            if keys & {"names", "nc"} and any(map(purpose_of, keys)):
+            if "names" in keys or ("nc" in keys and any(map(purpose_of, keys))):
                 configs[file] = content | {"names": _numbered(content.get("names") or [])}
     if len(configs) > 1:
         raise LookalikeError(f"{path} holds {len(configs)} sets. Name one, such as {min(configs)}.")
@@ -106,7 +115,12 @@ def _source(root: Path, base: str, name: str) -> Path:
     # A copy of a set reads its own pictures, though `path` names the original.
     order = [own, whole] if Path(base).is_absolute() else [whole]
     places = [Path(os.path.normpath(root / each)) for each in (*order, *endings)]
-    return next((each for each in places if each.exists() or _labels_for(each).exists()), places[0])
+    return next((each for each in places if _is_there(each)), places[0])
+
+
+def _is_there(source: Path) -> bool:
+    """Sets are often exported without their pictures."""
+    return source.exists() or _labels_for(source).exists()
 
 
 def _labels_for(pictures: Path) -> Path:
@@ -157,6 +171,9 @@ def _label_files(source: Path, root: Path) -> Iterator[tuple[Path, Path | None]]
 def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) -> LabelledSet:
     """Return a split. Boxes are shares of the upright picture, as ultralytics takes them."""
     root, (sources, config) = path.parent if path.is_file() else path, splits[split]
+    for source in sources:
+        if not _is_there(source):
+            raise LookalikeError(f"{source} is part of the split {split!r}, and is not there.")
     pairs = sorted(
         {place: file for each in sources for place, file in _label_files(each, root)}.items()
     )
@@ -168,6 +185,8 @@ def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) 
     else:
         folder, find = picture_folder(None, [common])
     classes, found = config.get("names") or _classes(root), Annotations()
+    if not classes and not config and (useless := next(matching(root, "data.y*ml"), None)):
+        raise LookalikeError(f"Malformed annotation in {useless}: it lacks 'names'.")
     for name, file in files.items():
         with blaming(file or sources[0]):
             # In the set's own folders, a namesake further down is another picture.
