@@ -11,13 +11,13 @@ import typer
 from scipy.linalg.blas import ssyrk
 from threadpoolctl import threadpool_limits
 
-from lookalike import Floats
+from lookalike import Floats, Index
+from lookalike.compute.execution import Execution
 from lookalike.compute.threads import usable_cpus
-from lookalike.core.progress import silent
 from lookalike.statistics.covariance import draw, in_chunks, moments
-from lookalike.statistics.full import WINDOWS, Full
+from lookalike.statistics.full import WINDOWS
+from lookalike.statistics.selection import choose_statistics
 from lookalike.store.scope import Scope
-from lookalike.store.snapshot import Snapshot
 from measuring import lookalike
 
 SHAPE = (10, 10)
@@ -40,17 +40,17 @@ def syrk_rate(scope: Scope, windows: int, threads: int) -> float:
 
 def whitened(index: Path) -> Floats:
     """Return the unit templates that the stored covariance makes of some windows."""
-    snapshot = Snapshot(index)
-    scope, gaussian = Scope(snapshot), Full(snapshot, 1, silent).gaussian(SHAPE)
+    layer = Index(index).snapshots.open().layer()
+    scope, gaussian = Scope(layer), choose_statistics(layer, "full", Execution()).gaussian(SHAPE)
     offsets = scope.cut(next(draw(scope, SHAPE, 50, seed=1000)), SHAPE) - gaussian.mean
-    weights = gaussian.solve(offsets, snapshot.feature.traits.ridge).reshape(len(offsets), -1)
+    weights = gaussian.solve(offsets, layer.traits.ridge).reshape(len(offsets), -1)
     return weights / np.linalg.norm(weights, axis=1, keepdims=True)
 
 
 def main(index: Path, windows: int = 1_000_000) -> None:
     """Time whole `lookalike background` commands on a copy of an index."""
-    threads, scope = usable_cpus(), Scope(Snapshot(index.resolve()))
-    print(f"{SHAPE[0] * SHAPE[1] * scope.snapshot.codec.channels:,} dimensions, {threads} threads")
+    threads, scope = usable_cpus(), Scope(Index(index).snapshots.open().layer())
+    print(f"{SHAPE[0] * SHAPE[1] * scope.layer.codec.channels:,} dimensions, {threads} threads")
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(index, Path(scratch) / "index")
         fit = ("background", "--index", copy, "--shape", f"{SHAPE[0]}x{SHAPE[1]}")
@@ -70,7 +70,7 @@ def main(index: Path, windows: int = 1_000_000) -> None:
     few = 20_000
     rows = scope.cut(next(draw(scope, SHAPE, few)), SHAPE)
     wanted = np.cov(rows.reshape(len(rows), -1), rowvar=False, bias=True)
-    error = np.abs(moments(scope, SHAPE, few, threads, silent)[1] - wanted).max() / wanted.max()
+    error = np.abs(moments(scope, SHAPE, few, Execution(threads))[1] - wanted).max() / wanted.max()
     print(f"Greatest difference from numpy.cov of {few:,}, over its greatest entry: {error:.1e}")
 
 

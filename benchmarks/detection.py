@@ -13,10 +13,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from lookalike import Background, Index, Probe, Quota, Searcher
+from lookalike import Index, Probe, Quota, Registry, Searcher
+from lookalike.compute.execution import Execution
 from lookalike.compute.threads import serial_blas, usable_cpus
-from lookalike.core.progress import silent
-from lookalike.detection.ensemble import mirror_of
+from lookalike.interfaces.components import Components
+from lookalike.search.background import ScannedBackground
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
 from lookalike.statistics.selection import choose_statistics
@@ -46,24 +47,24 @@ def main():
     parser.add_argument("--threads", type=int, default=usable_cpus())
     given = parser.parse_args()
 
-    snapshot = Index(given.index)._read(lambda snapshot: snapshot)
-    statistics = choose_statistics(snapshot, "auto", given.threads, silent)
-    exact, cascade = (snapshot.registry.resolve(Searcher, name) for name in ("exact", "cascade"))
-    whole = Scanner(Scope(snapshot), exact, statistics, given.threads, silent)
+    layer = Index(given.index).snapshots.read(Components.layer)
+    statistics = choose_statistics(layer, "auto", Execution())
+    exact, cascade = (Registry().resolve(Searcher, name) for name in ("exact", "cascade"))
+    whole = Scanner(Scope(layer), exact, statistics, Execution(given.threads))
     rows = whole.scope.table[: given.pictures]
-    scanner, background = whole.within(rows), Background(whole, SHAPE)
+    scanner, background = whole.within(rows), ScannedBackground(whole, SHAPE)
     offsets = background.sample(given.templates) - background.gaussian.mean
     plain = list(map(background.calibrate, background.gaussian.solve(offsets, background.ridge)))
     paired = [
         side
         for template in plain[: len(plain) // 2]
-        for side in (template, mirror_image(template, mirror_of(snapshot)))
+        for side in (template, mirror_image(template, layer.mirror))
     ]
 
     levels = [
-        np.ascontiguousarray(segment.grid(level, scanner.padding).transpose(2, 0, 1))
+        np.ascontiguousarray(segment.grid(level, layer.traits.padding).transpose(2, 0, 1))
         for row in rows
-        for segment in [snapshot.segments[row["segment"]]]
+        for segment in [layer.segments[row["segment"]]]
         for level in segment.levels_of(row["picture"])
     ]
     levels = [level for level in levels if np.all(np.subtract(level.shape[1:], SHAPE) >= 0)]

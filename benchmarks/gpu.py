@@ -20,11 +20,10 @@ from PIL import Image
 
 import lookalike
 from lookalike.compute.threads import serial_blas
-from lookalike.core.progress import silent
 from lookalike.demo import sample_pictures
-from lookalike.search.pipeline import Search
-from lookalike.search.settings import Settings
+from lookalike.interfaces.components import Components
 from lookalike_plugins.devices import best_device
+from stages import search_of
 
 BOXES = {"square": (160, 50, 150, 150), "thin": (20, 200, 400, 110)}
 
@@ -69,11 +68,11 @@ def conv2d_loop(levels, probes, like):
 
 @torch.inference_mode()
 def compare(index):
-    device, snapshot = best_device(), index._read(lambda snapshot: snapshot)
+    device, layer = best_device(), index.snapshots.read(Components.layer)
     like = torch.zeros(0, device=device, dtype=torch.float if device.type == "cpu" else torch.half)
     single = [
         (depth, torch.tensor(segment.grid(level, 1)).to(like)[None].permute(0, 3, 1, 2))
-        for segment in snapshot.segments
+        for segment in layer.segments.values()
         for picture in range(len(segment.pictures))
         for depth, level in enumerate(segment.levels_of(picture))
     ]
@@ -83,17 +82,15 @@ def compare(index):
     stacked = [(depth, torch.cat(levels)) for (depth, _), levels in alike.items()]
 
     def scanner(searcher):
-        search = lookalike.Index(index.path)._read(
-            lambda fresh: Search(fresh, Settings(searcher=searcher), index.threads, silent)
-        )
-        return lambda probes: search.scanner.best(probes, search.scanner.quota(20), 1)
+        fresh = search_of(index, searcher=searcher).dense[0].scanner
+        return lambda probes: fresh.best(probes, fresh.quota(20), 1)
 
     name = torch.cuda.get_device_name() if device.type == "cuda" else device
     print(f"{len(index):,} pictures, {name}, {index.threads} threads, torch {torch.__version__}")
-    fitter = Search(snapshot, Settings(), index.threads, silent)
+    fitter = search_of(index)
     for label, box in BOXES.items():
         query = lookalike.Query([lookalike.Example(sample_pictures()[0], box)])
-        probes = fitter.fit(query).probes
+        probes = fitter.context(query).probes
         jobs = {name: scanner(name) for name in ("torch:gigabytes=0", "torch", "exact", "cascade")}
         jobs["conv2d, level by level"] = lambda probes: conv2d_loop(single, probes, like)
         jobs["conv2d, equal levels stacked"] = lambda probes: conv2d_loop(stacked, probes, like)

@@ -18,11 +18,9 @@ from PIL import Image
 
 import lookalike
 from lookalike.compute.threads import serial_blas
-from lookalike.core.progress import silent
-from lookalike.search.pipeline import Search
-from lookalike.search.settings import Settings
 from lookalike_plugins.features.dinov2 import Dinov2
 from lookalike_plugins.features.dinov2.checkpoint import locate
+from stages import search_of
 from timing import seconds
 
 
@@ -58,8 +56,8 @@ def indexing(files):
 
 
 def searching(name, index, queries):
-    search = index._read(lambda snapshot: Search(snapshot, Settings(), index.threads, silent))
-    scanner, fitted = search.scanner, [search.fit(query) for query in queries]
+    search = search_of(index)
+    scanner, fitted = search.dense[0].scanner, [search.context(query) for query in queries]
     jobs = {
         "scan": lambda: [scanner.best(each.probes, scanner.quota(20), 1) for each in fitted],
         "plain search": lambda: [index.search(query, refine=False) for query in queries],

@@ -94,7 +94,7 @@ class Bench:
             )
 
     def plan(self, count):
-        lookalike.Index(self.path(count))._read(lambda snapshot: Scope(snapshot).pieces(800_000, 1))
+        Scope(lookalike.Index(self.path(count)).snapshots.open().layer()).pieces(800_000, 1)
 
     def search(self):
         """Four queries, twice each. The first only warms the scanned planes."""

@@ -26,11 +26,9 @@ import lookalike
 from lookalike import simd
 from lookalike.compute.resizing import resize
 from lookalike.compute.threads import usable_cpus
-from lookalike.core.progress import silent
-from lookalike.search.pipeline import Search
-from lookalike.search.settings import Settings
 from lookalike.statistics.stationary import Stationary
 from peers import PEERS, matrix_product
+from stages import search_of
 from timing import warm_seconds
 
 LOOKALIKE = [sys.executable, "-m", "lookalike"]
@@ -83,16 +81,18 @@ class Bench:
 
     @cached_property
     def fitter(self):
-        return self.opened._read(
-            lambda snapshot: Search(snapshot, Settings(), self.threads, silent)
-        )
+        return search_of(self.opened)
+
+    @cached_property
+    def scanner(self):
+        return self.fitter.dense[0].scanner
 
     def each(self, job, items):
         with ThreadPoolExecutor(self.threads) as pool:
             return list(pool.map(job, items))
 
     def hog(self):
-        feature = self.fitter.snapshot.feature
+        feature = self.scanner.layer.feature
         pictures = [lookalike.read_picture(path) for path in self.files[:60]]
         shapes = [feature.traits.shapes(*picture.size) for picture in pictures]
         pyramids = [
@@ -140,9 +140,9 @@ class Bench:
         row(f"`lookalike index`, {size:.0f} KB a picture", ours, "Pillow, decoding only", theirs)
 
     def weights(self):
-        statistics = self.fitter.scanner.statistics
-        ridge = self.fitter.snapshot.feature.traits.ridge
-        windows = [self.fitter.fit(query).view.positives()[0] for query in self.some[:4]]
+        statistics = self.scanner.statistics
+        ridge = self.scanner.layer.feature.traits.ridge
+        windows = [self.fitter.context(query).view.positives()[0] for query in self.some[:4]]
 
         def fresh(window):
             return Stationary(statistics.mean, statistics.offsets).gaussian(window.shape[:2])
@@ -167,7 +167,7 @@ class Bench:
         )
 
     def search(self):
-        segment = self.fitter.snapshot.segments[0]
+        segment = self.scanner.layer.segments[0]
         pyramids = [
             [
                 np.ascontiguousarray(segment.grid(level, 1).transpose(2, 0, 1))
@@ -175,7 +175,7 @@ class Bench:
             ]
             for picture in range(min(64, len(segment.pictures)))
         ]
-        templates = [list(pairs_of(self.fitter.fit(query).probes)) for query in self.some]
+        templates = [list(pairs_of(self.fitter.context(query).probes)) for query in self.some]
 
         def peer_time(peer, sample, repeats):
             def scan():
@@ -198,8 +198,8 @@ class Bench:
                 ]
             )
             row(f"One query, {what}", ours / len(self.some), fastest, theirs)
-        probes = [self.fitter.fit(query).probes for query in self.some]
-        scanner = self.fitter.scanner
+        probes = [self.fitter.context(query).probes for query in self.some]
+        scanner = self.scanner
         ours = warm_seconds(lambda: [scanner.best(each, scanner.quota(20), 1) for each in probes])
         row("`cascade` given its templates, as the peer is", ours / len(probes), fastest, theirs)
         self.notes.append(
@@ -237,13 +237,13 @@ class Bench:
                 f"`cascade` keeps {kept:.1%} of `exact`'s top {top} (refine={refine})."
             )
 
-        snapshot, queries = self.fitter.snapshot, self.queries[::3]
-        templates = [list(pairs_of(self.fitter.fit(query).probes)) for query in queries]
+        layer, queries = self.scanner.layer, self.queries[::3]
+        templates = [list(pairs_of(self.fitter.context(query).probes)) for query in queries]
 
         def unquantised(path):
-            picture, codec = lookalike.read_picture(path), snapshot.codec
-            grids = snapshot.feature.pyramid(
-                picture.pixels, snapshot.feature.traits.shapes(*picture.size)
+            picture, codec = lookalike.read_picture(path), layer.codec
+            grids = layer.feature.pyramid(
+                picture.pixels, layer.feature.traits.shapes(*picture.size)
             )
             padded = [
                 np.pad(grid @ codec.basis - codec.mean, [(1, 1), (1, 1), (0, 0)]) + codec.mean

@@ -7,7 +7,6 @@ from PIL import Image
 
 from lookalike import Feature, Index, Registry, Traits, option
 from lookalike.store.manifest import read_manifest
-from lookalike.store.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -64,13 +63,17 @@ def results(index, seed=1, **options):
     return [(hit.image, hit.page, hit.box, hit.score) for hit in hits]
 
 
+def layer_of(root):
+    return Index(root, registry=REGISTRY).snapshots.open().layer()
+
+
 def cells(root):
     """Every page's stored cells, by name and page."""
-    snapshot = Snapshot(root, registry=REGISTRY)
+    layer = layer_of(root)
     return {
-        (file.name, segment.contents[picture].page): segment.encoded(picture).words.tobytes()
-        for number, segment in enumerate(snapshot.segments)
-        for file, picture in snapshot.catalogue(number)
+        (file.name, segment.headers[at].content.page): segment.described([at])[0]["words"].tobytes()
+        for number, segment in layer.segments.items()
+        for file, at in layer.snapshot.catalogue(number)
     }
 
 

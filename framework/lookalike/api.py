@@ -1,28 +1,23 @@
 """The way in from Python."""
 
 import os
-import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from lookalike.compute.cluster import Scheduler, connect
+from lookalike.compute.execution import Execution
 from lookalike.compute.threads import usable_cpus
-from lookalike.core.errors import DamageError, LookalikeError, LookalikeWarning
+from lookalike.core.errors import LookalikeError, LookalikeWarning
 from lookalike.core.progress import Progress, silent
 from lookalike.indexing.reconciler import Changes
-from lookalike.indexing.training import store_background
-from lookalike.indexing.update import update
-from lookalike.indexing.writer import writing
+from lookalike.interfaces.components import Component, Components, resolve_component
 from lookalike.interfaces.feature import Feature
-from lookalike.interfaces.model import Model
 from lookalike.interfaces.registry import Registry
-from lookalike.interfaces.searcher import Searcher
-from lookalike.store import manifest as manifests
+from lookalike.search.snapshots import Snapshots
 from lookalike.store.info import Info, describe
-from lookalike.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from lookalike.core.boxes import BoxLike
@@ -30,10 +25,9 @@ if TYPE_CHECKING:
     from lookalike.core.queries import PictureLike, Query
     from lookalike.search.examination import Examination
     from lookalike.search.pipeline import OnError
-    from lookalike.search.settings import Options, Settings
+    from lookalike.search.settings import Options
 
 PathLike = str | os.PathLike[str]
-Result = TypeVar("Result")
 
 
 def default_location() -> Path:
@@ -67,10 +61,8 @@ class Index:
         self.threads = _thread_count(threads)
         self.changes = Changes()
         """What `build` did, if it made this object."""
-        self._feature: Feature | None = None
-        self._opening, self._seen = threading.Lock(), self._version()
-        self._snapshot = Snapshot(self.path, registry=self.registry)
-        self._cluster = self._snapshot.cluster = connect(scheduler)
+        self.snapshots = Snapshots(self.path, self.registry, self.threads, connect(scheduler))
+        """The way in for the framework's own parts."""
 
     @classmethod
     def build(
@@ -79,8 +71,10 @@ class Index:
         path: PathLike | None = None,
         *,
         feature: str | Feature | None = None,
+        add: str | Component | Sequence[str | Component] = (),
         min_size: int | None = None,
         rebuild: bool = False,
+        prune: bool = False,
         registry: Registry | None = None,
         threads: int | None = None,
         scheduler: Scheduler = None,
@@ -88,35 +82,37 @@ class Index:
     ) -> "Index":
         """Index the pictures under a folder, or bring its index up to date.
 
-        feature : by default the index's own, and `hog` for a new one
+        feature : the one thing that a new index is to hold, in place of `hog` and `keypoints`
+        add : further features and matchers. In an index that exists, only they are computed.
         min_size : pixels across the smallest object to find. It is remembered; 0 forgets it.
         rebuild : start afresh, whatever the index holds
+        prune : remove pictures that have gone even if it looks as though their drive is away
+
+        >>> index = Index.build("lookalike-demo/pictures", "photos.zarr")
         """
+        from lookalike.indexing.plan import Request
+        from lookalike.indexing.update import update
+
         registry, root, cluster = registry or Registry(), _absolute(path), connect(scheduler)
-        used, changes = update(
-            _absolute(folder),
-            root,
-            feature,
-            min_size,
-            rebuild,
-            registry,
-            _thread_count(threads),
-            cluster,
-            progress,
-        )
+        asked = None if feature is None else registry.resolve(Feature, feature)
+        specs = [add] if isinstance(add, str | Component) else add
+        added = [resolve_component(spec, registry) for spec in specs]
+        request = Request(_absolute(folder), root, asked, added, min_size, rebuild, prune, registry)
+        changes = update(request, Execution(_thread_count(threads), progress, cluster))
         index = cls(root, registry=registry, threads=threads, scheduler=cluster)
         index.changes = changes
-        if isinstance(feature, Feature):  # it may not be in the registry
-            index._feature, index._seen = used, None
+        # A plugin that was given as an instance may not be in the registry.
+        if given := [each for each in (feature, *specs) if isinstance(each, Component)]:
+            index.snapshots = Snapshots(root, registry, index.threads, cluster, given)
         return index
 
     @property
     def folder(self) -> Path:
         """Where the pictures are."""
-        return self._read(lambda snapshot: snapshot.folder)
+        return self.snapshots.read(lambda now: now.snapshot.folder)
 
     def __len__(self) -> int:
-        return self._read(lambda snapshot: snapshot.pages)
+        return self.snapshots.read(lambda now: now.snapshot.pages)
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
@@ -139,6 +135,8 @@ class Index:
         progress : an exception that it raises stops the search
         on_error : is told of each query that cannot be searched, while the others go on
         negatives_from : the collection that models learn the background from, if not this one
+
+        >>> hits = Index("photos.zarr").search("query.jpg", (170, 60, 115, 130), top=5)
         """
         from lookalike.core.queries import as_queries
         from lookalike.search.pipeline import Search
@@ -146,14 +144,13 @@ class Index:
 
         queries, settings = as_queries(query, box, page), Settings(**options)
 
-        def run(snapshot: Snapshot) -> "Hits":
-            other = (
-                negatives_from._read(lambda other: other) if negatives_from is not None else None
+        def run(now: Components) -> "Hits":
+            other = None if negatives_from is None else negatives_from.snapshots.read(lambda it: it)
+            return Search(now, settings, self.snapshots.execution(progress), other).run(
+                queries, on_error
             )
-            self._require(settings)
-            return Search(snapshot, settings, self.threads, progress, other).run(queries, on_error)
 
-        hits = self._read(run)
+        hits = self.snapshots.read(run)
         for note in hits.notes:
             warnings.warn(note, LookalikeWarning, stacklevel=2)
         return hits
@@ -173,19 +170,28 @@ class Index:
 
         (asked,) = as_queries(query, box, page)
         settings = replace(Settings(**options), angles=(0,), mirror=False)
-        return self._read(
-            lambda snapshot: Search(snapshot, settings, self.threads, silent).examine(asked)
-        )
+        execution = self.snapshots.execution()
+        return self.snapshots.read(lambda now: Search(now, settings, execution).examine(asked))
+
+    def refiners(self, **options: "Unpack[Options]") -> list[str]:
+        """Return the refiners that `search` would use with these options, in order."""
+        from lookalike.search.pipeline import Search
+        from lookalike.search.settings import Settings
+
+        settings, execution = Settings(**options), self.snapshots.execution()
+        return self.snapshots.read(lambda now: Search(now, settings, execution).refiners.specs)
 
     def info(self) -> Info:
         """Return what the index holds."""
-        return self._read(describe)
+        return self.snapshots.read(lambda now: describe(now.snapshot))
 
     def fit_background(
         self,
         pictures: int | None = None,
         *,
+        feature: str | None = None,
         export: PathLike | None = None,
+        force: bool = False,
         shape: tuple[int, int] | None = None,
         windows: int | None = None,
         progress: Progress = silent,
@@ -193,75 +199,41 @@ class Index:
         """Fit the collection's own statistics, which searches then use by default.
 
         pictures : how many to sample; by default, enough for five million cells
+        feature : whose statistics; by default the index's first
         export : also write them, with the codec, as a file for `Feature.generic_statistics`
+        force : let that replace a file that is not our own unedited output
         shape : fit instead the full covariance of these rows and columns, for `background="full"`
         windows : how many to sample for that; by default, as many as a search would
         """
-        from lookalike.statistics.estimation import estimate
-        from lookalike.statistics.full import Full
-        from lookalike.statistics.stationary import save_generic
+        from lookalike.indexing.background import fit_background
+        from lookalike.indexing.writer import writing
+        from lookalike.output import writer
+        from lookalike.statistics.full import fit_full
+        from lookalike.statistics.stationary import pack_generic
 
+        execution = self.snapshots.execution(progress)
         if shape and (pictures is not None or export):
-            raise LookalikeError("--shape takes --windows, and neither --pictures nor --export.")
+            raise LookalikeError(
+                "`shape=` takes `windows=`, and neither `pictures=` nor `export=`."
+            )
         if shape:
-            self._read(lambda snapshot: Full(snapshot, self.threads, progress).fit(shape, windows))
+            self.snapshots.read(lambda now: fit_full(now.layer(feature), shape, windows, execution))
             return
         if windows is not None:
-            raise LookalikeError("--windows needs --shape, such as --shape 10x10.")
+            raise LookalikeError("`windows=` needs `shape=`, the rows and columns of a template.")
         if pictures is not None and pictures < 1:
-            raise LookalikeError(f"--pictures is at least 1; got {pictures}.")
-        with writing(self.path):
-            snapshot = self._open()
-            statistics = estimate(snapshot, pictures, self.threads, progress)
-            store_background(snapshot, statistics)
+            raise LookalikeError(f"`pictures=` is at least 1; got {pictures}.")
         if export:
-            try:
-                save_generic(Path(export), snapshot.codec, statistics)
-            except OSError as error:
-                raise LookalikeError(f"Cannot write {export}: {error.strerror}.") from error
-
-    def _open(self, earlier: Snapshot | None = None) -> Snapshot:
-        return Snapshot(
-            self.path,
-            registry=self.registry,
-            feature=self._feature,
-            earlier=earlier,
-            cluster=self._cluster,
-        )
-
-    def _require(self, settings: "Settings") -> None:
-        """Name any worker that could not take part in a search."""
-        if self._cluster:
-            model = self.registry.resolve(Model, settings.model)
-            searcher = self.registry.resolve(Searcher, settings.searcher)
-            self._snapshot.runner(self.threads).require([model, searcher])
-
-    def _version(self) -> tuple[int, ...] | None:
-        try:
-            status = (self.path / manifests.FILE).stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns, status.st_size
-
-    def _read(self, job: Callable[[Snapshot], Result]) -> Result:
-        """Run a job on the newest snapshot, and again if an update deletes bundles under it.
-
-        It is the way in for the framework's own parts.
-        """
-        while True:
-            with self._opening:
-                version = self._version()
-                if version != self._seen:
-                    self._snapshot, self._seen = self._open(self._snapshot), version
-                snapshot = self._snapshot
-            try:
-                return job(snapshot)
-            except DamageError:
-                if self._version() == version:
-                    raise
+            writer.check_file(Path(export).expanduser(), force=force)
+        with writing(self.path):
+            layer = self.snapshots.open().layer(feature)
+            statistics = fit_background(layer, pictures, execution)
+        if export:
+            content = pack_generic(layer.codec, statistics)
+            writer.write_file(Path(export).expanduser(), content, force=force)
 
 
 def _thread_count(threads: int | None) -> int:
     if threads is not None and threads < 1:
-        raise LookalikeError(f"--threads is at least 1; got {threads}.")
+        raise LookalikeError(f"`threads=` is at least 1; got {threads}.")
     return threads or usable_cpus()

@@ -8,7 +8,18 @@ from typing import Annotated, cast
 
 import typer
 
-from lookalike.cli import demo, detect, evaluate, explain, index, info, search, serve
+from lookalike.cli import (
+    background,
+    demo,
+    detect,
+    evaluate,
+    explain,
+    index,
+    info,
+    plugins,
+    search,
+    serve,
+)
 from lookalike.cli.console import note, show_notices
 from lookalike.core.errors import LookalikeError
 
@@ -25,9 +36,9 @@ for _command in (
     serve.serve,
     explain.explain,
     evaluate.evaluate,
-    index.background,
+    background.background,
     info.info,
-    info.plugins,
+    plugins.plugins,
 ):
     app.command()(_command)
 app.add_typer(detect.app, name="detect")

@@ -82,6 +82,7 @@ def build(
         detector = Detector.build(
             labelled,
             _index_of(labelled, location, feature, threads, scheduler, progress),
+            feature=feature and feature.partition(":")[0].lower(),
             labels=label or (),
             clusters=int(clusters) if clusters.isdecimal() else None,
             searcher=searcher,
@@ -194,13 +195,14 @@ def _index_of(
     progress: "Progress",
 ) -> "Index":
     """Return the index given, or one that is kept in the cache, having said what the set lacks."""
+    from lookalike.evaluation import Method
     from lookalike.evaluation.indexes import Indexes
     from lookalike.interfaces.registry import Registry
 
     indexes = Indexes(
         [labelled], [location] if location else [], None, Registry(), threads, scheduler, progress
     )
-    indexed = indexes.of(labelled, *indexes.features([feature]))
+    indexed = indexes.of(labelled, indexes.components([Method(feature)])[0][:1])
     for line in (*labelled.gaps, *indexed.gaps()):
         note(f"Partial: {line}")
     return indexed.index

@@ -1,7 +1,6 @@
-"""The commands that write to an index."""
+"""The `index` command."""
 
 import os
-import re
 import signal
 import sys
 import time
@@ -20,13 +19,12 @@ from lookalike.cli.console import (
     note,
     progress_bar,
 )
-from lookalike.core.errors import LookalikeError
 
 _WIPE_BAR = "\r\x1b[2K\x1b[?25h"  # clears the line, and shows the cursor again
 
 
 @contextmanager
-def _stopping_at_once(message: str) -> Iterator[None]:
+def stopping_at_once(message: str) -> Iterator[None]:
     """End on Ctrl-C without waiting for a compiler or a huge scan. The index survives any kill."""
 
     def stop(number: int, frame: object) -> None:
@@ -50,8 +48,13 @@ def index(
     feature: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="How to describe pictures.  [default: the index's, or hog]"
+            metavar="NAME",
+            help="Hold this feature alone.  [default: what the index has, or hog and keypoints]",
         ),
+    ] = None,
+    add: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A further feature or matcher. May be repeated."),
     ] = None,
     min_size: Annotated[
         int | None,
@@ -62,21 +65,26 @@ def index(
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Compute everything anew, from any folder.")
     ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove whole folders' pictures too, if they have gone.")
+    ] = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Index a folder of pictures, or bring its index up to date."""
     started = time.monotonic()
     stopped = "Stopped. Run the same command again to carry on."
-    with _stopping_at_once(stopped), progress_bar() as progress:
+    with stopping_at_once(stopped), progress_bar() as progress:
         from lookalike.api import Index
 
         built = Index.build(
             folder,
             location,
             feature=feature,
+            add=add or (),
             min_size=min_size,
             rebuild=rebuild,
+            prune=prune,
             threads=threads,
             scheduler=scheduler,
             progress=progress,
@@ -84,12 +92,21 @@ def index(
     changes = built.changes
     for name, cause in sorted(changes.skipped.items()):
         note(f"Skipped {name}: {cause}")
+    for name, pages in changes.kept.items():
+        note(
+            f"Kept {counted(pages, 'picture')} that {built.folder / name} no longer has, as its"
+            " drive may not be mounted. If you deleted them, run this again with --prune."
+        )
+    for line in changes.notes:
+        note(f"Note: {line}")
     if changes.repaired:
         note(f"Repaired {counted(changes.repaired, 'damaged part')} of the index.")
     counts = {
         "new": changes.added,
         "renamed or copied": changes.reused,
         "unchanged": changes.unchanged,
+        "described further": changes.completed,
+        "kept": sum(changes.kept.values()),
         "removed": changes.removed,
         "skipped": len(changes.skipped),
     }
@@ -98,53 +115,3 @@ def index(
         f"{built.path} holds {counted(len(built), 'picture')}: {summary}, in"
         f" {time.monotonic() - started:.1f} s."
     )
-
-
-def background(
-    location: IndexOption = None,
-    pictures: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="Pictures to sample.  [default: enough for five million cells]"
-        ),
-    ] = None,
-    export: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE.npz", help="Also write them as a file that a feature can ship."),
-    ] = None,
-    shape: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ROWSxCOLUMNS",
-            help="Fit instead the full covariance of this template, for --background full.",
-        ),
-    ] = None,
-    windows: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Windows to sample for --shape.  [default: as a search]"),
-    ] = None,
-    threads: ThreadsOption = None,
-    scheduler: SchedulerOption = None,
-) -> None:
-    """Fit the collection's own background statistics, for searches to use from now on."""
-    sides = None if shape is None else _parse_shape(shape)
-    with _stopping_at_once("Stopped. The index is as it was."), progress_bar() as progress:
-        from lookalike.api import Index
-
-        opened = Index(location, threads=threads, scheduler=scheduler)
-        opened.fit_background(
-            pictures, export=export, shape=sides, windows=windows, progress=progress
-        )
-    if sides:
-        note(f"Searches of {opened.path} with --background full now use it for {shape} templates.")
-    else:
-        note(
-            f"Searches of {opened.path} now use its own statistics, unless given --background"
-            " generic."
-        )
-
-
-def _parse_shape(text: str) -> tuple[int, int]:
-    if match := re.fullmatch(r"(\d{1,4})[x×,](\d{1,4})", text.lower()):
-        return int(match[1]), int(match[2])
-    raise LookalikeError(f"--shape is rows by columns of cells, such as 8x12; got {text!r}.")

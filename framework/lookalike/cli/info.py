@@ -1,4 +1,4 @@
-"""The commands that describe an index, and what is installed."""
+"""The `info` command."""
 
 import dataclasses
 import json
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.console import IndexOption, note
+from lookalike.cli.console import IndexOption
 from lookalike.core.errors import LookalikeError
 from lookalike.output.names import printable
 
@@ -32,6 +32,7 @@ def info(
         "Pictures": f"{about.pictures:,}",
         "Size": f"{about.bytes / 1e6:,.1f} MB, {each / 1e3:,.0f} KB a picture",
         "Feature": f"{about.feature}:{options}".rstrip(":"),
+        "Also holds": ", ".join([*about.features[1:], *about.matchers]) or "nothing",
         "Resolves": f"objects {about.resolves:.0f} pixels across, in the median picture",
         "Background": about.background,
         "Skipped": f"{len(about.skipped):,}",
@@ -40,24 +41,3 @@ def info(
         print(f"{label:<11} {printable(value)}")
     for name, cause in sorted(about.skipped.items()):
         print(printable(f"  {name}: {cause}"))
-
-
-def plugins() -> None:
-    """List the features, models and searchers, with their options."""
-    from lookalike.interfaces.plugin import allowed
-    from lookalike.interfaces.registry import Registry
-
-    registry = Registry()
-    for kind in ("feature", "model", "searcher"):
-        print(f"{kind.capitalize()}s")
-        for offer in registry.offers():
-            if offer.plugin.kind == kind:
-                heading = f"  {offer.plugin.name} ({offer.package}): {offer.summary}"
-                print(printable(heading.removesuffix(": ")))
-                for field in dataclasses.fields(offer.plugin):
-                    setting, limits = f"{field.name}={field.default}", allowed(field)
-                    about = f"{field.metadata.get('summary', '')} {limits and f'({limits})'}"
-                    print(printable(f"      {setting:<22} {about.strip()}".rstrip()))
-        print()
-    for problem in registry.problems():
-        note(problem)

@@ -50,6 +50,12 @@ class Box(NamedTuple):
         left, top = min(max(left, 0), width), min(max(top, 0), height)
         return Box(left, top, max(min(right, width) - left, 0), max(min(bottom, height) - top, 0))
 
+    def grown(self, margin: float) -> "Box":
+        """Return this box with a margin on every side."""
+        return Box(
+            self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin
+        )
+
     def scaled(self, across: float, down: float) -> "Box":
         """Return this box in a picture that has been stretched by these factors."""
         return Box(self.x * across, self.y * down, self.width * across, self.height * down)

@@ -2,13 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 from lookalike.core.arrays import Shape
 
 SMALLEST_MIN_SIZE = 16
 """The finest detail, in pixels across an object, that `Traits.scale` may be asked for."""
+MAX_CELLS = 4_000_000
+"""In a picture's finest level, whatever detail is asked for."""
 _MOST_ENLARGEMENT = 4.0
+_GEOMETRY = (
+    "cell channels picture_cells levels_per_octave template_cells longest_side smallest_object"
+    " context kept_channels precise_channels"
+)
 
 
 @dataclass(frozen=True)
@@ -48,18 +53,28 @@ class Traits:
     """The order of channels that mirrors a cell, if there is one. It saves fitting twice."""
     orientations: tuple[float, ...] | None = None
     """For figures: the degrees, y down, of the gradient that each channel counts, or else NaN."""
-    refinement: Literal["none", "texture", "outline"] = "none"
-    """The second look that suits it: 'outline' if a single cell tells what it is a part of."""
+    refinement: str = "none"
+    """The refiner that suits it, with any options: 'outline' if one cell tells what it is a part
+    of, and otherwise 'texture'."""
     likely_score: float = 5.0
     """A calibrated score that chance seldom reaches in one picture."""
+
+    @property
+    def geometry(self) -> dict[str, float]:
+        """The traits that shape stored pyramids, so that an index can tell if one changes."""
+        return {name: getattr(self, name) for name in _GEOMETRY.split()}
 
     def scale(self, width: int, height: int, min_size: int | None = None) -> float:
         """Return the scale of a picture's finest level, which resolves `min_size` pixels."""
         standard = math.sqrt(self.picture_cells / (width * height)) * self.cell
         # A small picture is at most doubled, or a thumbnail enlarged until it holds any template.
         wanted = min(max(self.longest_side * self.cell / min(width, height), 2), _MOST_ENLARGEMENT)
-        detailed = self.smallest_object * self.cell / min_size if min_size else 0
-        return max(min(standard, wanted), detailed)
+        smallest = max(min_size or math.inf, self.finest_size(width, height))
+        return max(min(standard, wanted), self.smallest_object * self.cell / smallest)
+
+    def finest_size(self, width: int, height: int) -> float:
+        """Return the least `min_size` that a picture of this size is given."""
+        return self.smallest_object * math.sqrt(width * height / MAX_CELLS)
 
     def cells_per_pixel(self, width: float, height: float) -> float:
         """Return the scale at which a box of this size fills a template."""

@@ -19,7 +19,7 @@ from lookalike.formats import tables
 from lookalike.formats.datasets import coco
 from lookalike.output import writer
 from lookalike.output.names import printable
-from lookalike.search.matches import whole_pixels
+from lookalike.search.hits import places_of, whole_pixels
 from lookalike.search.scanner import Scanner
 
 _PLACE = ("image", "x", "y", "width", "height", "score", "page", "path", "mirrored")
@@ -42,25 +42,21 @@ class Detection(Hit):
 
 def described(found: Table, contents: Contents, scanner: Scanner) -> list[Detection]:
     """Return rows of `FOUND` for each file that shows them: class by class, best first."""
-    scope, snapshot, windows = scanner.scope, scanner.scope.snapshot, found["window"]
+    windows = found["window"]
     rows, mirrored = contents.ensemble.nearest(scanner, windows)
     exemplars = [contents.objects[row] for row in rows]
     boxes = shaped_like(found["box"], np.array([each.box for each in exemplars]).reshape(-1, 4))
     labels, detections = contents.ensemble.labels[windows["probe"]], []
     for _, among in groups(picture_keys(windows)):
         segment, picture = windows[["segment", "picture"]][among[0]].tolist()
-        row = snapshot.segments[segment].pictures[picture]
-        size, page = (int(row["width"]), int(row["height"])), int(row["page"])
-        for file in scope.files(segment, picture):
-            where = snapshot.folder / file.name, size, page
+        for place in places_of(scanner.scope, segment, picture):
             detections += [
                 Detection(
                     contents.labels[labels[at]],
-                    file.name,
-                    whole_pixels(boxes[at].tolist(), size),
-                    float(found["chance"][at]),
-                    *where,
-                    bool(mirrored[at]),
+                    box=whole_pixels(boxes[at].tolist(), place.size),
+                    score=float(found["chance"][at]),
+                    mirrored=bool(mirrored[at]),
+                    **place._asdict(),
                     exemplar=exemplars[at],
                 )
                 for at in among

@@ -23,13 +23,15 @@ from lookalike.detection.training import fit_ensemble, held_out
 from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.metrics import ScoredBox, average_precisions
 from lookalike.evaluation.sets import LabelledSet
+from lookalike.interfaces.components import Components
+from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.searcher import Searcher
 from lookalike.search.preparation import prepare
 from lookalike.search.scanner import Scanner
 from lookalike.search.settings import as_list
 from lookalike.statistics.selection import choose_statistics
+from lookalike.store.layer import Layer
 from lookalike.store.scope import Part, Scope
-from lookalike.store.snapshot import Snapshot
 
 CLUSTERS = 16
 _FAINTEST = 0.002
@@ -69,6 +71,7 @@ class Detector:
         labelled: LabelledSet,
         index: Index,
         *,
+        feature: str | None = None,
         labels: str | Sequence[str] = (),
         clusters: int | None = CLUSTERS,
         searcher: str = "cascade",
@@ -77,27 +80,31 @@ class Detector:
     ) -> "Detector":
         """Learn the classes of a set, from an index that holds its pictures.
 
+        feature : the name of one that the index holds; by default, its first
         labels : by default, all
         clusters : about how many to make of each class; None gives each exemplar a template
         """
         if clusters is not None and clusters < 1:
-            raise LookalikeError(f"--clusters is 'all' or at least 1; got {clusters}.")
+            raise LookalikeError(f"`clusters=` is at least 1; got {clusters}.")
         indexed, journal = Indexed(index, labelled), _journal(resume)
         indexed.gaps()  # raises if the index is not of this set
 
-        def build(snapshot: Snapshot) -> storage.Contents:
-            truth = Truth.of(labelled, indexed.names, snapshot)
+        def build(now: Components) -> storage.Contents:
+            used, truth = (
+                now.feature(feature),
+                Truth.of(labelled, indexed.names, now.layer(feature)),
+            )
             classes = truth.classes(as_list(labels))
             scanner = _scanner(truth.scope, searcher, index, progress)
-            ensemble = fit_ensemble(truth, classes, clusters, scanner)
+            ensemble = fit_ensemble(truth, classes, clusters, scanner, used)
             found = held_out(ensemble, truth, scanner, journal)
             rescoring = learn(found, ensemble, truth, classes, progress)
             ensemble = replace(ensemble, families=[each.coarsened() for each in ensemble.families])
-            feature, objects = snapshot.feature, list(truth.objects)
+            objects = list(truth.objects)
             pictures = np.sort(truth.scope.table["digest"])
             return storage.Contents(
-                feature.spec,
-                feature.identity,
+                used.spec,
+                used.identity,
                 searcher,
                 classes,
                 objects,
@@ -107,7 +114,7 @@ class Detector:
             )
 
         with serial_blas:
-            contents = index._read(build)
+            contents = index.snapshots.read(build)
         journal.clear()
         return cls(contents)
 
@@ -160,13 +167,13 @@ class Detector:
         include, exclude : as for `Index.search`
         """
         if min_score is not None and not 0 <= min_score <= 1:
-            raise LookalikeError(f"--min-score is from 0 to 1; got {min_score}.")
+            raise LookalikeError(f"`min_score=` is from 0 to 1; got {min_score}.")
 
-        def run(snapshot: Snapshot) -> list[Detection]:
-            scope = Scope(snapshot, as_list(include), as_list(exclude))
+        def run(now: Components) -> list[Detection]:
+            scope = Scope(self._layer(now), as_list(include), as_list(exclude))
             return self._run(scope, index, min_score, resume, progress)
 
-        return index._read(run)
+        return index.snapshots.read(run)
 
     def score(
         self,
@@ -187,8 +194,8 @@ class Detector:
         gaps, names = (*labelled.gaps, *indexed.gaps()), indexed.names
         images = {name: image for image, name in names.items()}
 
-        def run(snapshot: Snapshot) -> Scores:
-            scope = Truth.of(labelled, names, snapshot).scope
+        def run(now: Components) -> Scores:
+            scope = Truth.of(labelled, names, self._layer(now)).scope
             found = (
                 ScoredBox(images[each.image], each.box, each.score, each.label)
                 for each in self._run(scope, index, _FAINTEST, resume, progress)
@@ -197,7 +204,25 @@ class Detector:
             seen = np.count_nonzero(np.isin(scope.table["digest"], self._contents.pictures))
             return Scores(average_precisions(found, boxes), gaps, int(seen))
 
-        return index._read(run)
+        return index.snapshots.read(run)
+
+    def _layer(self, components: Components) -> Layer:
+        """Return an index's cells of the detector's feature, having checked that it is the same."""
+        contents, held = self._contents, components.names(Feature)
+        name = contents.feature.partition(":")[0]
+        feature = components.feature(name if name in held else None)
+        if feature.spec != contents.feature:
+            raise LookalikeError(
+                f"The detector needs the feature {contents.feature!r}, and"
+                f" {components.snapshot.root} was made with {feature.spec!r}. Index its folder"
+                " with `add=` or `feature=`."
+            )
+        if feature.identity != contents.identity:
+            raise LookalikeError(
+                f"The feature {feature.name!r} has changed since the detector was built (from"
+                f" {contents.identity!r} to {feature.identity!r}). Build it again."
+            )
+        return components.layer(name)
 
     def _run(
         self,
@@ -207,17 +232,7 @@ class Detector:
         resume: PathLike | None,
         progress: Progress,
     ) -> list[Detection]:
-        contents, journal, feature = self._contents, _journal(resume), scope.snapshot.feature
-        if feature.spec != contents.feature:
-            raise LookalikeError(
-                f"The detector needs the feature {contents.feature!r}, and {index.path} was made"
-                f" with {feature.spec!r}. Make another index with --feature."
-            )
-        if feature.identity != contents.identity:
-            raise LookalikeError(
-                f"The feature {feature.name!r} has changed since the detector was built (from"
-                f" {contents.identity!r} to {feature.identity!r}). Build it again."
-            )
+        contents, journal = self._contents, _journal(resume)
         ensemble, rescoring = contents.ensemble, contents.rescoring
         if least is not None:
             rescoring = replace(rescoring, thresholds=np.full(len(contents.labels), least))
@@ -231,7 +246,7 @@ class Detector:
 
 
 def _detect(sweep: Sweep, rescoring: Rescoring, part: Part) -> Table:
-    return rescoring.apply(sweep.scan(part), sweep.ensemble, sweep.scanner.scope.snapshot)
+    return rescoring.apply(sweep.scan(part), sweep.ensemble, sweep.scanner.layer)
 
 
 def _journal(folder: PathLike | None) -> Journal:
@@ -240,7 +255,7 @@ def _journal(folder: PathLike | None) -> Journal:
 
 def _scanner(scope: Scope, searcher: str, index: Index, progress: Progress) -> Scanner:
     chosen = index.registry.resolve(Searcher, searcher)
-    statistics = choose_statistics(scope.snapshot, "auto", index.threads, progress)
-    scanner = Scanner(scope, chosen, statistics, index.threads, progress)
+    execution = index.snapshots.execution(progress)
+    scanner = Scanner(scope, chosen, choose_statistics(scope.layer, "auto", execution), execution)
     prepare(scanner)
     return scanner

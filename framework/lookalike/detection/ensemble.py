@@ -12,14 +12,15 @@ from lookalike.core.arrays import Flags, Floats, Ints, Table
 from lookalike.core.candidates import groups
 from lookalike.core.errors import LookalikeError
 from lookalike.detection.families import Family
-from lookalike.indexing.encoder import Encoder
-from lookalike.interfaces.model import Template
+from lookalike.indexing.vocabularies import sample_cells
+from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.searcher import Probe
-from lookalike.search.background import Background
+from lookalike.interfaces.template import Template
+from lookalike.search.background import ScannedBackground
 from lookalike.search.probes import mirror_image
 from lookalike.search.scanner import Scanner
 from lookalike.store.codec import Codec
-from lookalike.store.snapshot import Snapshot
+from lookalike.store.layer import Layer
 
 _LUCK = 1.0
 _OWN_VOICE = 3
@@ -28,32 +29,27 @@ _PICTURES_FOR_MEAN, _CELLS_FOR_MEAN = 16, 2000
 _NAMED_AT_ONCE = 1024
 
 
-def mirror_of(snapshot: Snapshot) -> Floats | None:
-    """Return the matrix that mirrors an index's cells, if its feature has one."""
-    order = snapshot.feature.traits.mirror
-    return snapshot.codec.mirror(order) if order else None
-
-
-def mean_cell(scanner: Scanner) -> Floats:
+def mean_cell(scanner: Scanner, feature: Feature) -> Floats:
     """Return the background's mean cell in the feature's own channels.
 
     What an index does not store hardly varies, so a few pictures give its mean. Another index
     stores other channels, and needs it.
     """
-    scope, snapshot = scanner.scope, scanner.scope.snapshot
-    basis, feature = snapshot.codec.basis, snapshot.feature
+    scope, layer = scanner.scope, scanner.layer
+    basis = layer.codec.basis
     stored = basis @ scanner.statistics.gaussian((1, 1)).mean[0, 0]
     if basis.shape[0] == basis.shape[1]:
         return np.asarray(stored)
-    encoder = Encoder(snapshot.folder, feature, None)
+    folder = layer.snapshot.folder
     samples = [
-        encoder.sample(_CELLS_FOR_MEAN, (scope.files(segment, picture)[0].name, 1))
+        sample_cells(
+            feature, None, _CELLS_FOR_MEAN, (folder / scope.files(segment, picture)[0].name, 1)
+        )
         for segment, picture, *_ in scope.shuffled(seed=0)[:_PICTURES_FOR_MEAN].tolist()
     ]
     if not len(cells := np.concatenate(samples)):
         raise LookalikeError(
-            f"The index's pictures cannot be read in {snapshot.folder}. Run `lookalike index`"
-            " again."
+            f"The index's pictures cannot be read in {folder}. Run `lookalike index` again."
         )
     mean = cells.mean(axis=0)
     return np.asarray(stored + mean - basis @ (mean @ basis), np.float32)
@@ -115,21 +111,23 @@ class Ensemble:
 
     def without(self, unwanted: Flags, scanner: Scanner) -> "Ensemble":
         """Return the same clusters' templates, had some exemplars been left out."""
-        mirror = mirror_of(scanner.scope.snapshot)
+        mirror = scanner.layer.mirror
 
         def average(family: Family) -> Family:
-            background = Background(scanner, family.shape)
+            background = ScannedBackground(scanner, family.shape)
             return family.averaged(~unwanted[family.exemplars], background, mirror)
 
-        return replace(self, families=list(parallel(average, self.families, scanner.threads)))
+        return replace(
+            self, families=list(parallel(average, self.families, scanner.execution.threads))
+        )
 
-    def probes(self, snapshot: Snapshot) -> tuple[list[Probe], Ints]:
+    def probes(self, layer: Layer) -> tuple[list[Probe], Ints]:
         """Return probes for an index, each followed by any mirror image, and their templates.
 
         A class has a query for each size of template, so small objects keep a shortlist.
         """
-        turn, mean = self._towards(snapshot.codec)
-        mirror, probes, numbers = mirror_of(snapshot), list[Probe](), list[int]()
+        turn, mean = self._towards(layer.codec)
+        mirror, probes, numbers = layer.mirror, list[Probe](), list[int]()
         for number, (family, at) in enumerate(self.templates):
             if family.weights[at].any():
                 weights = family.weights[at] @ turn
@@ -145,8 +143,8 @@ class Ensemble:
 
     def nearest(self, scanner: Scanner, windows: Table) -> tuple[Ints, Flags]:
         """Return the exemplar in its template that each window resembles, and if mirrored."""
-        scope, snapshot = scanner.scope, scanner.scope.snapshot
-        (turn, mean), order = self._towards(snapshot.codec), snapshot.feature.traits.mirror
+        scope, layer = scanner.scope, scanner.layer
+        (turn, mean), order = self._towards(layer.codec), layer.traits.mirror
         mirror = self.basis[list(order)].T @ self.basis if order else None
 
         def name(rows: Ints) -> tuple[Ints, Flags]:
@@ -161,7 +159,9 @@ class Ensemble:
             for start in range(0, len(rows), _NAMED_AT_ONCE)
         ]
         exemplars, mirrored = np.empty(len(windows), np.int64), np.empty(len(windows), bool)
-        named = parallel(name, batches, scanner.threads, scanner.progress, "Naming exemplars")
+        named = parallel(
+            name, batches, scanner.execution.threads, scanner.execution.progress, "Naming exemplars"
+        )
         for rows, found in zip(batches, named, strict=True):
             exemplars[rows], mirrored[rows] = found
         return exemplars, mirrored

@@ -10,21 +10,12 @@ from lookalike.core.candidates import WINDOW, groups, picture_keys
 from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import SMALLEST_BOX
 from lookalike.evaluation.sets import LabelledBox, LabelledSet
+from lookalike.store.layer import Layer
 from lookalike.store.scope import Scope
-from lookalike.store.snapshot import Snapshot
+from lookalike.store.segment import OWNER, ROWS
 from lookalike.store.windows import warped_windows
 
 MOST_A_CLASS = 5000
-
-
-def sizes_of(snapshot: Snapshot, windows: Table) -> Doubles:
-    """Return the (n, 2) width and height of the pictures that these rows name."""
-    sizes = np.empty((len(windows), 2))
-    for number, at in groups(windows["segment"]):
-        pictures = snapshot.segments[number].pictures
-        for axis, key in enumerate(("width", "height")):
-            sizes[at, axis] = pictures[key][windows["picture"][at]]
-    return sizes
 
 
 def clipped(boxes: Doubles, sizes: Doubles) -> Doubles:
@@ -46,11 +37,11 @@ class Truth:
     """Clipped to the picture."""
 
     @classmethod
-    def of(cls, labelled: LabelledSet, names: Mapping[str, str], snapshot: Snapshot) -> "Truth":
+    def of(cls, labelled: LabelledSet, names: Mapping[str, str], layer: Layer) -> "Truth":
         """names : the index's name for each of the set's pictures that it holds"""
         found: dict[str, tuple[int, int]] = {}
-        for number, segment in enumerate(snapshot.segments):
-            for file, picture in snapshot.catalogue(number):
+        for number, segment in layer.segments.items():
+            for file, picture in layer.snapshot.catalogue(number):
                 if segment.pictures["page"][picture] == 1:
                     found[file.name] = number, picture
 
@@ -64,8 +55,8 @@ class Truth:
         objects = [each for each in labelled.boxes if names.get(each.image) in found]
         places = placed([each.image for each in objects])
         boxes = np.array([each.box for each in objects], np.float64).reshape(-1, 4)
-        boxes = clipped(boxes, sizes_of(snapshot, places))
-        return cls(Scope(snapshot).only(placed(held)), objects, places, boxes)
+        boxes = clipped(boxes, layer.sizes(places))
+        return cls(Scope(layer).only(placed(held)), objects, places, boxes)
 
     @property
     def keys(self) -> Ints:
@@ -97,7 +88,7 @@ class Truth:
     def _shares(self, rows: Ints) -> Iterator[tuple[int, Ints, Ints, Doubles]]:
         """Yield each segment, which of the rows are in it, their pictures and relative boxes."""
         places = self.places[rows]
-        boxes = self.boxes[rows] / np.tile(sizes_of(self.scope.snapshot, places), 2)
+        boxes = self.boxes[rows] / np.tile(self.scope.layer.sizes(places), 2)
         for number, at in groups(places["segment"]):
             yield number, at, places["picture"][at], boxes[at]
 
@@ -105,14 +96,14 @@ class Truth:
         """Return how many cells of its finest level each object covers."""
         cells = np.empty(len(rows))
         for number, at, pictures, boxes in self._shares(rows):
-            segment = self.scope.snapshot.segments[number]
-            finest = segment.levels[segment.pictures["level"][pictures], 1:3]
+            segment = self.scope.layer.segments[number]
+            finest = segment.levels[segment.pictures["level"][pictures], ROWS:OWNER]
             cells[at] = finest.prod(axis=1) * boxes[:, 2:].prod(axis=1)
         return cells
 
     def cut(self, rows: Ints, shape: Shape, extent: tuple[float, float]) -> Floats:
         """Return windows in the middle of which each object is stretched to `extent` cells."""
-        windows, segments = np.empty(len(rows), WINDOW), self.scope.snapshot.segments
+        windows, segments = np.empty(len(rows), WINDOW), self.scope.layer.segments
         for number, at, pictures, boxes in self._shares(rows):
             windows[at] = warped_windows(segments[number], pictures, boxes, shape, extent)
         windows["segment"] = self.places["segment"][rows]

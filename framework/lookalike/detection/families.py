@@ -12,8 +12,8 @@ from lookalike.core.arrays import Flags, Floats, Ints, Shape
 from lookalike.core.traits import Traits
 from lookalike.detection.clustering import Members, cluster, summed
 from lookalike.detection.exemplars import Truth
+from lookalike.interfaces.background import Background
 from lookalike.interfaces.searcher import Probe
-from lookalike.search.background import Background
 
 _ASPECT_STEP = math.log(2) / 2
 _REACH = 1.0
@@ -29,7 +29,7 @@ _COARSE_STEP = 0.42
 """In standard deviations, for the 15 values that four bits hold."""
 
 
-class Outline(NamedTuple):
+class Blueprint(NamedTuple):
     """What a family will be made of."""
 
     shape: Shape
@@ -40,9 +40,9 @@ class Outline(NamedTuple):
     clusters: int
 
 
-def outlines(truth: Truth, label: int, rows: Ints, clusters: int | None) -> Iterator[Outline]:
+def blueprints(truth: Truth, label: int, rows: Ints, clusters: int | None) -> Iterator[Blueprint]:
     """Yield a class's families: each of its proportions, at the usual size and a smaller one."""
-    traits = truth.scope.snapshot.feature.traits
+    traits = truth.scope.layer.traits
     aspects = np.log(truth.boxes[rows, 2] / truth.boxes[rows, 3]) / _ASPECT_STEP
     aspects = np.clip(aspects, *np.quantile(aspects, [_RARE, 1 - _RARE], method="nearest"))
     covered = truth.cells_covered(rows)
@@ -59,7 +59,7 @@ def outlines(truth: Truth, label: int, rows: Ints, clusters: int | None) -> Iter
             chosen = sharp if sharp.any() and (size == 1 or clusters) else near
             share = np.count_nonzero(np.rint(aspects) == step) / len(rows)
             count = len(rows) if clusters is None else math.ceil(clusters * share * size**4)
-            yield Outline(shape, extent, levels, label, rows[chosen], count)
+            yield Blueprint(shape, extent, levels, label, rows[chosen], count)
 
 
 def _template(aspect: float, size: float, traits: Traits) -> tuple[Shape, tuple[float, float]]:
@@ -98,11 +98,11 @@ class Family:
 
     @classmethod
     def fit(
-        cls, outline: Outline, truth: Truth, background: Background, mirror: Floats | None
+        cls, blueprint: Blueprint, truth: Truth, background: Background, mirror: Floats | None
     ) -> "Family":
         """Whiten the exemplars and cluster them. The last cluster holds them all."""
         gaussian = background.gaussian
-        offsets = truth.cut(outline.rows, outline.shape, outline.extent) - gaussian.mean
+        offsets = truth.cut(blueprint.rows, blueprint.shape, blueprint.extent) - gaussian.mean
         ridge = background.ridge / math.sqrt(min(len(offsets), _ENOUGH))
         batches = np.array_split(offsets, -(-len(offsets) // _SOLVED_AT_ONCE))
         normals = np.concatenate([gaussian.solve(some, ridge) for some in batches])
@@ -110,16 +110,16 @@ class Family:
         lengths = np.sqrt(np.maximum(squares, 1e-12))
         normals, offsets = normals / lengths, offsets / lengths
         sides = both_sides(normals, mirror), both_sides(offsets, mirror)
-        members = cluster(*sides, outline.clusters)
+        members = cluster(*sides, blueprint.clusters)
         if len(members) > 1:
             members = np.concatenate([members, cluster(*sides, 1)])
         steps = np.abs(normals).max(axis=(1, 2, 3), keepdims=True) / 127 + np.float32(1e-30)
         codes = np.rint(normals / steps).astype(np.int8)
         family = cls(
-            outline.label,
-            outline.extent,
-            outline.levels,
-            outline.rows,
+            blueprint.label,
+            blueprint.extent,
+            blueprint.levels,
+            blueprint.rows,
             codes,
             steps,
             members,

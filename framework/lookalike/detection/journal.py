@@ -41,7 +41,7 @@ class Journal:
         if self._folder is None:
             return list(scanner.each(work, parts, stage))
         version = importlib.metadata.version("lookalike")
-        background = scope.snapshot.manifest.background
+        background = scope.layer.entry.background
         run = repr((version, job, scanner.searcher, background))
         paths = [self._folder / _name(run, part) for part in parts]
         self._files += paths

@@ -16,8 +16,8 @@ from lookalike.detection.ensemble import Ensemble
 from lookalike.detection.exemplars import Truth
 from lookalike.detection.sweep import Responses
 from lookalike.evaluation.metrics import OVERLAP
-from lookalike.search.matches import OVERLAP as SEPARATE
-from lookalike.store.snapshot import Snapshot
+from lookalike.search.candidates import OVERLAP as SEPARATE
+from lookalike.store.layer import Layer
 
 _FEWEST = 20
 """Objects found again, and wrong candidates, without which a class learns nothing."""
@@ -45,10 +45,10 @@ class Rescoring:
     thresholds: Floats
     """The chance from which a detection is reported, unless the user says."""
 
-    def apply(self, windows: Table, ensemble: Ensemble, snapshot: Snapshot) -> Table:
+    def apply(self, windows: Table, ensemble: Ensemble, layer: Layer) -> Table:
         """Return, as `FOUND`, each class's separate candidates that reach its threshold."""
         tables = [np.empty(0, FOUND)]
-        for label, pooled in _each_class(windows, ensemble, self.floors, snapshot):
+        for label, pooled in _each_class(windows, ensemble, self.floors, layer):
             kept, chances = _separate(pooled, self.weights[label])
             found = np.empty(len(kept), FOUND)
             found["window"], found["box"] = pooled.leaders.windows[kept], pooled.boxes[kept]
@@ -63,13 +63,13 @@ class Rescoring:
 
 
 def _each_class(
-    windows: Table, ensemble: Ensemble, floors: Floats, snapshot: Snapshot
+    windows: Table, ensemble: Ensemble, floors: Floats, layer: Layer
 ) -> Iterator[tuple[int, Candidates]]:
     windows = windows.compress(windows["score"] > floors[ensemble.labels][windows["probe"]])
     scenes, pictures = scenes_of(windows, ensemble, floors)
     for label, rows in groups(ensemble.labels[windows["probe"]]):
         rows = rows[np.argsort(pictures[rows], kind="stable")]
-        found = Responses.of(windows.take(rows), ensemble, snapshot)
+        found = Responses.of(windows.take(rows), ensemble, layer)
         yield label, candidates(found, ensemble, floors, label, scenes[pictures[rows]])
 
 
@@ -84,13 +84,13 @@ def learn(
     windows: Table, ensemble: Ensemble, truth: Truth, labels: Sequence[str], progress: Progress
 ) -> Rescoring:
     """Fit each class that has examples enough. The rest go by their normalised scores alone."""
-    likely = truth.scope.snapshot.feature.traits.likely_score
+    likely = truth.scope.layer.traits.likely_score
     floors = np.zeros(len(labels), np.float32)
     for label, rows in groups(ensemble.labels[windows["probe"]]):
         floors[label] = min(np.quantile(windows["score"][rows], _DROPPED), _HIGHEST_FLOOR * likely)
     weights = [np.array([-likely, 1], np.float32) for _ in labels]
     thresholds = np.full(len(labels), 0.5, np.float32)
-    for label, pooled in _each_class(windows, ensemble, floors, truth.scope.snapshot):
+    for label, pooled in _each_class(windows, ensemble, floors, truth.scope.layer):
         claims, counted = _claims(pooled, truth, labels[label])
         right = claims >= 0
         wanted = sum(each.label == labels[label] and not each.difficult for each in truth.objects)

@@ -3,20 +3,20 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lookalike.core.arrays import Doubles, Ints, Table
 from lookalike.core.candidates import groups, joined
 from lookalike.detection.ensemble import Ensemble
-from lookalike.detection.exemplars import clipped, sizes_of
-from lookalike.interfaces.searcher import Batch, Probe
-from lookalike.search.matches import boxes_of
-from lookalike.search.scanner import Scanner
+from lookalike.detection.exemplars import clipped
+from lookalike.interfaces.searcher import Probe
+from lookalike.search.candidates import boxes_of
+from lookalike.search.scanner import Scan, Scanner
 from lookalike.search.scoring import score_in_full
+from lookalike.store.layer import Layer
 from lookalike.store.scope import Part
-from lookalike.store.snapshot import Snapshot
 
 _KEEPS = (48, 384, 3072)
 """Windows in each picture, for each class and size of template: at first, and if it is crowded."""
@@ -35,10 +35,10 @@ class Responses(NamedTuple):
     """The picture's width and height."""
 
     @classmethod
-    def of(cls, windows: Table, ensemble: Ensemble, snapshot: Snapshot) -> "Responses":
+    def of(cls, windows: Table, ensemble: Ensemble, layer: Layer) -> "Responses":
         """Return windows with their boxes."""
-        sizes = sizes_of(snapshot, windows)
-        return cls(windows, clipped(boxes_of(snapshot, ensemble.plain, windows), sizes), sizes)
+        sizes = layer.sizes(windows)
+        return cls(windows, clipped(boxes_of(layer, ensemble.plain, windows), sizes), sizes)
 
     def at(self, rows: Ints) -> "Responses":
         """Return some of them."""
@@ -51,7 +51,7 @@ class _Plan(NamedTuple):
     probes: list[Probe]
     templates: Ints
     queries: Ints
-    plan: Any
+    scan: Scan
 
 
 class Sweep:
@@ -71,8 +71,8 @@ class Sweep:
 
         A shortlist that is strong to its end is made again, longer.
         """
-        snapshot, done = self.scanner.scope.snapshot, []
-        likely = snapshot.feature.traits.likely_score
+        layer, done = self.scanner.layer, []
+        likely = layer.traits.likely_score
         waiting: list[tuple[int | None, Ints, int]] = [(None, part.pictures, 0)]
         while waiting:
             only, pictures, attempt = waiting.pop()
@@ -85,28 +85,25 @@ class Sweep:
                 done.append(windows.compress(~crowded[owners] & (strong | (attempt == 0))))
                 if crowded.any():
                     waiting.append((query, np.flatnonzero(crowded), attempt + 1))
-        found = Responses.of(joined(done), self.ensemble, snapshot)
+        found = Responses.of(joined(done), self.ensemble, layer)
         return found.windows.compress(found.boxes[:, 2:].min(axis=1) >= 1)
 
     def _shortlists(self, part: Part, only: int | None, keep: int) -> Iterator[tuple[int, Table]]:
         """Yield one query, or each, with its windows scored in full."""
-        scanner, segment = self.scanner, part.segment
         with self._planning:
             if (only, keep) not in self._plans:
                 self._plans[only, keep] = self._plan(only, keep)
         if (planned := self._plans[only, keep]) is None:
             return
-        windows = scanner.searcher.shortlist(planned.plan, segment, part.pictures)
-        windows["segment"], windows["picture"] = part.number, segment.levels[windows["level"], 3]
-        windows["score"] = score_in_full(segment, planned.probes, windows, scanner.padding)
+        windows, padding = planned.scan.shortlist(part), self.scanner.layer.traits.padding
+        windows["score"] = score_in_full(part.segment, planned.probes, windows, padding)
         queries = planned.queries[windows["probe"]]
         windows["probe"] = planned.templates[windows["probe"]]
         yield from ((query, windows.take(at)) for query, at in groups(queries))
 
     def _plan(self, only: int | None, keep: int) -> _Plan | None:
         """Return the plan for one query or for all, unless every template is empty."""
-        scanner, snapshot = self.scanner, self.scanner.scope.snapshot
-        probes, templates = self._probes = self._probes or self.ensemble.probes(snapshot)
+        probes, templates = self._probes = self._probes or self.ensemble.probes(self.scanner.layer)
         if not probes:
             return None
         queries = np.array([probe.query for probe in probes])
@@ -114,6 +111,4 @@ class Sweep:
             chosen = np.flatnonzero(queries == only)
             probes = [replace(probes[at], query=0) for at in chosen]
             templates, queries = templates[chosen], queries[chosen]
-        floors = np.full(max(probe.query for probe in probes) + 1, -np.inf, np.float32)
-        batch = Batch(probes, keep, floors, scanner.padding, snapshot.codec, scanner.statistics)
-        return _Plan(probes, templates, queries, scanner.searcher.plan(batch))
+        return _Plan(probes, templates, queries, self.scanner.plan(probes, keep))

@@ -7,12 +7,13 @@ import numpy as np
 
 from lookalike.core.arrays import Table
 from lookalike.core.candidates import joined, picture_keys
-from lookalike.detection.ensemble import Ensemble, mean_cell, mirror_of
+from lookalike.detection.ensemble import Ensemble, mean_cell
 from lookalike.detection.exemplars import Truth
-from lookalike.detection.families import Family, Outline, outlines
+from lookalike.detection.families import Blueprint, Family, blueprints
 from lookalike.detection.journal import Journal
 from lookalike.detection.sweep import Sweep
-from lookalike.search.background import Background
+from lookalike.interfaces.feature import Feature
+from lookalike.search.background import ScannedBackground
 from lookalike.search.scanner import Scanner
 
 _FOLDS = 4
@@ -21,24 +22,24 @@ MOST_PICTURES = 6000
 
 
 def fit_ensemble(
-    truth: Truth, labels: Sequence[str], clusters: int | None, scanner: Scanner
+    truth: Truth, labels: Sequence[str], clusters: int | None, scanner: Scanner, feature: Feature
 ) -> Ensemble:
     """Return the templates of these classes."""
     wanted = [
-        outline
+        blueprint
         for number, label in enumerate(labels)
-        for outline in outlines(truth, number, truth.exemplars(label), clusters)
+        for blueprint in blueprints(truth, number, truth.exemplars(label), clusters)
     ]
-    wanted.sort(key=lambda outline: outline.shape)  # only a few shapes' statistics are kept
+    wanted.sort(key=lambda blueprint: blueprint.shape)  # only a few shapes' statistics are kept
     fit, stage = partial(_fit, truth, scanner), "Fitting templates"
-    families = list(scanner.runner.map(fit, wanted, scanner.progress, stage))
+    families = list(scanner.runner.map(fit, wanted, scanner.execution.progress, stage))
     # A copy, as on a worker: NumPy rounds a matrix's product with itself differently.
-    return Ensemble(families, scanner.scope.snapshot.codec.basis.copy(), mean_cell(scanner))
+    return Ensemble(families, scanner.layer.codec.basis.copy(), mean_cell(scanner, feature))
 
 
-def _fit(truth: Truth, scanner: Scanner, outline: Outline) -> Family:
-    mirror = mirror_of(scanner.scope.snapshot)
-    return Family.fit(outline, truth, Background(scanner, outline.shape), mirror)
+def _fit(truth: Truth, scanner: Scanner, blueprint: Blueprint) -> Family:
+    mirror = scanner.layer.mirror
+    return Family.fit(blueprint, truth, ScannedBackground(scanner, blueprint.shape), mirror)
 
 
 def held_out(ensemble: Ensemble, truth: Truth, scanner: Scanner, journal: Journal) -> Table:

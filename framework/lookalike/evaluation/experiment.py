@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lookalike.api import PathLike
@@ -14,6 +15,7 @@ from lookalike.evaluation.protocols import Objects, Protocol, Retrieval, protoco
 from lookalike.evaluation.rankings import Rankings, by_chance, read_results, searched
 from lookalike.evaluation.results import Report, Result
 from lookalike.evaluation.sets import LabelledSet, NoPicturesError, read_set
+from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.registry import Registry
 from lookalike.output.names import distinct
 
@@ -50,7 +52,7 @@ def evaluate(
     """
     for option, value, least in (("sample", sample, 1), ("top", top, 10), ("seed", seed, 0)):
         if value is not None and value < least:
-            raise LookalikeError(f"--{option} is at least {least}; got {value}.")
+            raise LookalikeError(f"`{option}=` is at least {least}; got {value}.")
     registry, files = registry or Registry(), _paths(results)
     chosen = [
         Method().changed(each, registry) if isinstance(each, str) else each
@@ -93,10 +95,17 @@ class _Tally:
         self.results, self.notes = list[Result](), list[str]()
 
     def add(
-        self, name: str, rankings: Rankings, notes: list[str], seconds: float | None = None
+        self,
+        name: str,
+        rankings: Rankings,
+        notes: list[str],
+        seconds: float | None = None,
+        refiners: Sequence[str] | None = None,
     ) -> None:
         pairs = ((each, rankings.get(each.asked.query.name, [])) for each in self.protocol.trials)
-        self.results.append(Result.judged(name, self.protocol, pairs, seconds))
+        self.results.append(
+            replace(Result.judged(name, self.protocol, pairs, seconds), refiners=refiners)
+        )
         self.notes += [f"{name}: {note}" for note in notes]
 
 
@@ -108,22 +117,23 @@ def _search(
     top: int,
     progress: Progress,
 ) -> None:
-    protocol, features = tally.protocol, indexes.features([each.feature for each in methods])
-    titles = [
-        each.title(feature, registry) for each, feature in zip(methods, features, strict=True)
-    ]
-    for method, feature, title in zip(methods, features, distinct(titles), strict=True):
-        gallery = negatives = indexes.of(protocol.gallery, feature)
-        notes = []
+    protocol, chosen = tally.protocol, indexes.components(methods)
+    titles = [method.title(held, registry) for method, held in zip(methods, chosen, strict=True)]
+    for method, components, title in zip(methods, chosen, distinct(titles), strict=True):
+        gallery = negatives = indexes.of(protocol.gallery, components)
+        features, notes = [each for each in components if isinstance(each, Feature)], []
         if protocol.training and method.negatives != "gallery":
-            if feature.generic_statistics:
-                negatives = indexes.of(protocol.training, feature)
+            if all(feature.generic_statistics for feature in features):
+                negatives = indexes.of(protocol.training, features)
             else:  # its channels are fitted to each index, so two indexes cannot be mixed
                 notes.append("The feature ships no statistics, so the background is the gallery's.")
         tally.gaps += [*gallery.gaps(), *negatives.gaps()]
-        started = time.monotonic()
-        rankings, problems = searched(protocol.trials, method, gallery, negatives, top, progress)
-        tally.add(title, rankings, notes + problems, time.monotonic() - started)
+        options, started = method.options(components, registry), time.monotonic()
+        rankings, problems = searched(
+            protocol.trials, method, options, gallery, negatives, top, progress
+        )
+        seconds = time.monotonic() - started
+        tally.add(title, rankings, notes + problems, seconds, gallery.index.refiners(**options))
 
 
 def _training_split(

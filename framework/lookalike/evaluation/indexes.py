@@ -8,21 +8,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from lookalike.api import Index, default_location
 from lookalike.compute.cluster import Scheduler, connect
 from lookalike.core.errors import LookalikeError
 from lookalike.core.locations import cache_folder
 from lookalike.core.progress import Progress
+from lookalike.evaluation.methods import Method
 from lookalike.evaluation.sets import LabelledSet, shortfall
+from lookalike.indexing.plan import default_components
+from lookalike.interfaces.components import Component, Components
 from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.registry import Registry
 from lookalike.output.names import slug
 from lookalike.pictures.identity import digest_of
 from lookalike.store.catalogue import Version
 from lookalike.store.manifest import is_vacant
-from lookalike.store.snapshot import Snapshot
 
 _log = logging.getLogger("lookalike")
 
@@ -44,24 +46,27 @@ class Indexed:
     labelled: LabelledSet
 
     @cached_property
-    def feature(self) -> Feature:
-        """The index's."""
-        return self.index._read(lambda snapshot: snapshot.feature)
+    def components(self) -> list[Component]:
+        """The index's features and matchers."""
+        return self.index.snapshots.read(lambda now: list(map(now.plugin, now.names())))
+
+    def holds(self, wanted: Sequence[Component]) -> bool:
+        """Return whether the index has all of these."""
+        return all(each in self.components for each in wanted)
 
     @cached_property
     def files(self) -> list[Held]:
         """All that the index holds."""
 
-        def files(snapshot: Snapshot) -> list[Held]:
+        def files(now: Components) -> list[Held]:
             return [
-                Held(version, segment.contents[picture].digest, sizes[picture])
-                for number, segment in enumerate(snapshot.segments)
-                for sizes in [segment.pictures[["width", "height"]].tolist()]
-                for version, picture in snapshot.catalogue(number).versions()
-                if segment.contents[picture].page == 1
+                Held(version, header.content.digest, header.size)
+                for number, segment in now.layer().segments.items()
+                for version, picture in now.snapshot.catalogue(number).versions()
+                if (header := segment.headers[picture]).content.page == 1
             ]
 
-        return self.index._read(files)
+        return self.index.snapshots.read(files)
 
     @cached_property
     def _held(self) -> dict[str, Held]:
@@ -100,7 +105,7 @@ class Indexed:
         if stale := [image for image in absent if PurePosixPath(image).name not in skipped]:
             raise LookalikeError(
                 f"The index {self.index.path} lacks {len(stale):,} of the set's pictures, such as"
-                f" {stale[0]}. Update it with `lookalike index`, or leave out --index."
+                f" {stale[0]}. Update it with `lookalike index`, or leave out `index=`."
             )
         for image, _, (width, height), source in self.labelled.frames:
             size = self._held[image].size if image in self._held else (width, height)
@@ -152,39 +157,42 @@ class Indexes:
         if not views:
             raise LookalikeError(
                 f"{index.path} is the index of {index.folder}, not of"
-                f" {self._sets[0].folder}. Name another with --index, or leave it out."
+                f" {self._sets[0].folder}. Name another with `index=`, or leave it out."
             )
         for view in views:
             view.gaps()
-            _log.info("Using the %s index %s.", view.feature.spec, index.path)
+            _log.info("Using the %s index %s.", _named(view.components), index.path)
         self._ready += views
 
-    def features(self, wanted: Sequence[str | Feature | None]) -> list[Feature]:
-        """Return each method's feature. An index that the user gave must suit one of them."""
-        usual: str | Feature = self._ready[0].feature if self._ready else "hog"
-        features = [self._registry.resolve(Feature, each or usual) for each in wanted]
+    def components(self, methods: Sequence[Method]) -> list[list[Component]]:
+        """Return each method's features and matchers. An index that was given must suit one."""
+        registry = self._registry
+        usual = self._ready[0].components if self._ready else default_components(registry)
+        chosen = [method.components(usual, registry) for method in methods]
         for view in self._given:
-            if view.feature not in features:
+            if not any(map(view.holds, chosen)):
                 raise LookalikeError(
-                    f"{view.index.path} was made with the feature {view.feature.spec!r}, not"
-                    f" {features[0].spec!r}. Leave out --index, or the feature."
+                    f"{view.index.path} was made with {_named(view.components)!r}, not"
+                    f" {_named(chosen[0])!r}. Leave out `index=`, or the feature."
                 )
-        return features
+        return chosen
 
-    def of(self, labelled: LabelledSet, feature: Feature) -> Indexed:
-        """Return an index of a set, having built or updated it if need be."""
-        views = [view for view in self._ready if view.feature == feature]
+    def of(self, labelled: LabelledSet, wanted: Sequence[Component]) -> Indexed:
+        """Return an index of a set that holds these, having built or updated it if need be."""
+        views = [view for view in self._ready if view.holds(wanted)]
         for view in views:
             if view.labelled is labelled:
                 return view
         index = next((v.index for v in views if v.index.folder == labelled.folder), None)
         if index is None:
-            path = self._place(labelled, feature)
-            _log.info("Keeping the %s index of %s in %s.", feature.spec, labelled.folder, path)
+            path = self._place(labelled, wanted)
+            _log.info("Keeping the %s index of %s in %s.", _named(wanted), labelled.folder, path)
             index = Index.build(
                 labelled.folder,
                 path,
-                feature=feature,
+                feature=cast(Feature, wanted[0]),
+                add=wanted[1:],
+                prune=True,  # the index must have the set's pictures as they are now
                 registry=self._registry,
                 threads=self._threads,
                 scheduler=self._cluster,
@@ -193,9 +201,10 @@ class Indexes:
         self._ready.append(Indexed(index, labelled))
         return self._ready[-1]
 
-    def _place(self, labelled: LabelledSet, feature: Feature) -> Path:
-        key = repr((labelled.folder, feature, feature.identity, feature.traits)).encode()
-        name = f"{slug(labelled.folder.name)}-{slug(feature.name)}"
+    def _place(self, labelled: LabelledSet, wanted: Sequence[Component]) -> Path:
+        versions = [(each, each.identity, getattr(each, "traits", None)) for each in wanted]
+        key = repr((labelled.folder, versions)).encode()
+        name = "-".join(map(slug, [labelled.folder.name, *(each.name for each in wanted)]))
         cached = self._cache / f"{name}-{hashlib.sha256(key).hexdigest()[:12]}.zarr"
         path = (self._vacant.pop(0) if self._vacant else cached).resolve()
         if any(
@@ -203,7 +212,11 @@ class Indexes:
             for each in self._sets
         ):
             raise LookalikeError(
-                f"The index {path} would be inside the set. Choose another place with --index or"
-                " --cache."
+                f"The index {path} would be inside the set. Choose another place with `index=` or"
+                " `cache=`."
             )
         return path
+
+
+def _named(components: Sequence[Component]) -> str:
+    return " ".join(each.spec for each in components)

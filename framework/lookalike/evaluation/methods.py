@@ -1,19 +1,24 @@
-"""A method: a feature, a model and a searcher, and how they are run."""
+"""A method: its features, matchers, model, searcher and refiners, and how they are run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lookalike.core.errors import LookalikeError
+from lookalike.interfaces.components import Component, resolve_component
 from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.model import Model
 from lookalike.interfaces.plugin import suggest
+from lookalike.interfaces.refiner import Refiner
 from lookalike.interfaces.registry import Registry
 from lookalike.interfaces.searcher import Searcher
-from lookalike.search.settings import Settings
+from lookalike.search.settings import Options, Settings
 
 NEGATIVES = ("training", "other-classes", "gallery")
 _SWITCHES = ("mirror", "refine")
-_KEYS = ("feature", "model", "searcher", "background", *_SWITCHES, "negatives", "name")
+_LISTS = {"add": "add", "matcher": "add", "refiner": "refiners"}
+"""The parts that may be repeated, and the fields that gather them."""
+_KEYS = ("feature", "model", "searcher", *_LISTS, "background", *_SWITCHES, "negatives", "name")
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Method:
     """One row of a comparison."""
 
     feature: str | Feature | None = None
-    """By default that of the index given, or `hog`."""
+    """That feature alone. By default, all that the index given holds, or a new one would."""
     model: str | Model = Settings.model
     searcher: str | Searcher = Settings.searcher
     background: str = Settings.background
@@ -32,6 +37,10 @@ class Method:
     without pictures of the query's class, or the gallery."""
     name: str | None = None
     """What to call it, in place of its parts."""
+    add: Sequence[str | Component] = ()
+    """Further features and matchers."""
+    refiners: Sequence[str | Refiner] | None = None
+    """In order. By default, those that its features and matchers ask for."""
 
     def __post_init__(self) -> None:
         Settings(background=self.background)
@@ -52,9 +61,12 @@ class Method:
                     f"A method has no part {key!r}.{suggest(key, _KEYS)}"
                     f" Its parts: {', '.join(_KEYS)}."
                 )
+            if key in _LISTS:
+                changes[_LISTS[key]] = (*changes.get(_LISTS[key], ()), value)
+                continue
             if key in changes:
                 raise LookalikeError(
-                    f"The method {words!r} has two values for {key}. Give each its own --method."
+                    f"The method {words!r} has two values for {key}. Make two methods."
                 )
             changes[key] = value
         for key in changes.keys() & _SWITCHES:
@@ -63,11 +75,40 @@ class Method:
             changes[key] = changes[key] == "yes"
         return replace(self, **changes)
 
-    def title(self, feature: Feature, registry: Registry) -> str:
+    def components(self, usual: Sequence[Component], registry: Registry) -> list[Component]:
+        """Return its features and matchers, given those that it has if it names no feature."""
+        chosen = [registry.resolve(Feature, self.feature)] if self.feature else usual
+        added = [resolve_component(each, registry) for each in self.add]
+        return list({each.name: each for each in (*chosen, *added)}.values())
+
+    def options(self, components: Sequence[Component], registry: Registry) -> Options:
+        """Return how to search an index that holds its components, and perhaps others."""
+        # A matcher that it has only by default stays out if no refiner can judge its proposals.
+        refined = self.refine and (self.refiners or registry.resolve(Model, self.model).refinable)
+        named = [resolve_component(each, registry) for each in self.add]
+        used = [c for c in components if refined or isinstance(c, Feature) or c in named]
+        return {
+            "using": [each.name for each in used],
+            "model": self.model,
+            "searcher": self.searcher,
+            "refiners": self.refiners,
+            "background": self.background,
+            "mirror": self.mirror,
+            "refine": self.refine,
+        }
+
+    def title(self, components: Sequence[Component], registry: Registry) -> str:
         """Return its name, or words that `changed` would make it from. Its plugins must exist."""
         model = registry.resolve(Model, self.model)
         searcher = registry.resolve(Searcher, self.searcher)
-        words = [feature.spec, model.spec, searcher.spec]
+        using = self.options(components, registry)["using"]
+        first, *others = (each for each in components if each.name in using)
+        words = [
+            first.spec,
+            *(f"add={e.spec}" if isinstance(e, Feature) else e.spec for e in others),
+        ]
+        words += [model.spec, searcher.spec]
+        words += [registry.resolve(Refiner, each).spec for each in self.refiners or ()]
         words += [f"{key}=no" for key in _SWITCHES if not getattr(self, key)]
         for key in ("background", "negatives"):
             if getattr(self, key) != getattr(Method, key):

@@ -19,6 +19,7 @@ from lookalike.evaluation.sets.fields import box_in, page_of
 from lookalike.evaluation.sets.folders import Finder
 from lookalike.formats.spreadsheet import read_table
 from lookalike.output.names import spreadsheet_text
+from lookalike.search.settings import Options
 from lookalike.store.scope import Exactly
 
 Rankings = dict[str, list[ScoredBox]]
@@ -30,6 +31,7 @@ _CHANCE_RANKINGS, _CHANCE_PLACES = 2000, 1_000_000
 def searched(
     trials: Sequence[Trial],
     method: Method,
+    options: Options,
     gallery: Indexed,
     negatives: Indexed,
     top: int,
@@ -43,20 +45,18 @@ def searched(
         problems.append(f"Query {query.name!r} scores 0. {error}")
 
     for (withheld, unlearnt), queries in _batches(trials, method, negatives).items():
+        limits: Options = {
+            "top": top,
+            "exclude": _left_out(gallery, withheld),
+            "negatives_exclude": _left_out(negatives, unlearnt),
+        }
         with warnings.catch_warnings(action="ignore", category=LookalikeWarning):
             hits = gallery.index.search(
                 queries,
-                top=top,
-                model=method.model,
-                searcher=method.searcher,
-                background=method.background,
-                mirror=method.mirror,
-                refine=method.refine,
-                exclude=_left_out(gallery, withheld),
                 negatives_from=None if negatives.index is gallery.index else negatives.index,
-                negatives_exclude=_left_out(negatives, unlearnt),
                 progress=progress,
                 on_error=blame,
+                **options | limits,
             )
         for name, found in hits.by_query().items():
             first_pages = (hit for hit in found if hit.page == 1)  # no layout labels any other

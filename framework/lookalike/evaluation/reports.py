@@ -48,6 +48,8 @@ def as_table(report: Report) -> str:
             rows.append(row)
         took = "" if result.seconds is None else f"  ({result.seconds:,.1f} s)"
         lines += ["", result.name + took]
+        if result.refiners is not None:
+            lines.append(f"  refiners: {', '.join(result.refiners) or 'none'}")
         lines += [f"  {line}" for line in aligned(rows)]
         if report.folds:
             figure = next(iter(result.values))
@@ -96,6 +98,7 @@ def _method(report: Report, result: Result) -> dict[str, Any]:
     content: dict[str, Any] = {
         "name": result.name,
         "seconds": result.seconds and round(result.seconds, 2),
+        "refiners": result.refiners,
         "figures": {key: described(report.estimate(result, key)) for key in result.values},
         "labels": {label: _rounded(result.where(label=label).figures) for label in report.labels},
     }

@@ -66,6 +66,8 @@ class Result:
     curves: Sequence[Curve]
     seconds: float | None = None
     """Spent searching, by the clock. Indexing is not counted."""
+    refiners: Sequence[str] | None = None
+    """Those that the search used, in order. None for hits from elsewhere."""
 
     @classmethod
     def judged(

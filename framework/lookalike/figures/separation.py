@@ -17,9 +17,10 @@ from lookalike.core.arrays import Doubles, Floats
 from lookalike.core.errors import LookalikeError
 from lookalike.core.progress import Progress, silent
 from lookalike.figures.canvas import canvas, chart
+from lookalike.interfaces.components import Components
 from lookalike.pictures.reader import read_picture
+from lookalike.search.hits import places_of
 from lookalike.store.scope import Scope
-from lookalike.store.snapshot import Snapshot
 
 _SIDES = (6, 4, 3, 2, 1)
 _FEW_CHANNELS = (2, 4, 8, 16)
@@ -69,21 +70,24 @@ def clouds(
             f" {min(pictures, len(index))}."
         )
 
-    def describe(snapshot: Snapshot) -> list[list[Floats]]:
-        scope, feature, basis = Scope(snapshot), snapshot.feature, snapshot.codec.basis
+    def describe(now: Components) -> list[list[Floats]]:
+        scope, feature, basis = Scope(now.layer()), now.feature(), now.layer().codec.basis
         least = 2 * _SIDES[0] * feature.traits.cell
 
         def one(row: np.void) -> list[Floats]:
-            name = scope.files(row["segment"], row["picture"])[0].name
-            page = int(row["page"])
-            picture = read_picture(snapshot.folder / name, page, lambda *size: least / min(size))
+            place = places_of(scope, row["segment"], row["picture"])[0]
+            picture = read_picture(
+                place.path, place.page, lambda *size: least / min(size), content=place.content
+            )
             grids = feature.pyramid(picture.pixels, [(side, side) for side in _SIDES])
             return [(grid @ basis).ravel() for grid in reversed(grids)]
 
         rows = scope.shuffled(seed)[:pictures]
         return list(parallel(one, rows, index.threads, progress, "Describing pictures"))
 
-    sets = [np.array(each, np.float64) for each in zip(*index._read(describe), strict=True)]
+    sets = [
+        np.array(each, np.float64) for each in zip(*index.snapshots.read(describe), strict=True)
+    ]
     sets = [sets[0][:, :count] for count in _FEW_CHANNELS if count < sets[0].shape[1]] + sets
     return [
         Cloud(each.shape[1], np.linalg.norm(each - each.mean(axis=0), axis=1), *separability(each))

@@ -1,26 +1,73 @@
 """Where an update starts from: the index, an interrupted fresh start, or nothing."""
 
-import contextlib
 import copy
-import dataclasses
-from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from lookalike.core.errors import DamageError, LookalikeError
+from lookalike.core.traits import SMALLEST_MIN_SIZE
+from lookalike.interfaces.components import AFRESH, KINDS, Component, entry_for, plugin_of
 from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.registry import Registry
-from lookalike.pictures.identity import digest_of
-from lookalike.pictures.listing import File
-from lookalike.store.bundles import read_bundle
-from lookalike.store.catalogue import Catalogue
-from lookalike.store.manifest import DRAFT, SPARE, Manifest, is_vacant, read_manifest
-from lookalike.store.snapshot import feature_of
+from lookalike.store import previews
+from lookalike.store.manifest import (
+    DRAFT,
+    SPARE,
+    ComponentEntry,
+    Manifest,
+    is_vacant,
+    read_manifest,
+)
 
-_FILES_COMPARED = 24
-_NAMESAKES = 3
+
+def default_components(registry: Registry) -> list[Component]:
+    """Return what a new index holds, unless a feature is named."""
+    return [registry.resolve(Feature, "hog")]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `Index.build` was asked for."""
+
+    folder: Path
+    root: Path
+    feature: Feature | None
+    add: Sequence[Component]
+    min_size: int | None
+    rebuild: bool
+    prune: bool
+    registry: Registry
+
+    def __post_init__(self) -> None:
+        if self.min_size and self.min_size < SMALLEST_MIN_SIZE:
+            raise LookalikeError(
+                f"`min_size=` is at least {SMALLEST_MIN_SIZE} pixels; got {self.min_size}."
+            )
+        if self.root == self.folder:
+            raise LookalikeError(
+                f"The index needs a folder of its own, not {self.folder}. Change `path=`."
+            )
+        names = [plugin.name for plugin in dict.fromkeys(self.plugins)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise LookalikeError(
+                f"An index holds only one plugin named {twice[0]!r}. Make another with `path=`."
+            )
+
+    @property
+    def plugins(self) -> list[Component]:
+        """Those that it names."""
+        return [*filter(None, [self.feature]), *self.add]
+
+
+class Plan(NamedTuple):
+    """The manifest to work on, and its plugins in order."""
+
+    manifest: Manifest
+    plugins: list[Component]
 
 
 def find_manifest(root: Path) -> tuple[Manifest | None, bool]:
@@ -30,88 +77,75 @@ def find_manifest(root: Path) -> tuple[Manifest | None, bool]:
     """
     if is_vacant(root):
         return None, False
-    with contextlib.suppress(DamageError):
+    with suppress(DamageError):
         return read_manifest(root), False
-    with contextlib.suppress(DamageError):
+    with suppress(DamageError):
         return read_manifest(root, SPARE), True
     return None, True
 
 
-def resume_draft(
-    root: Path,
-    shown: Manifest,
-    folder: Path,
-    asked: Feature | None,
-    min_size: int | None,
-    rebuild: bool,
-    registry: Registry,
-) -> tuple[Manifest, Feature] | None:
-    """Return an interrupted fresh start, unless something else is now asked for."""
-    with contextlib.suppress(LookalikeError):
-        draft = read_manifest(root, DRAFT)
-        alike = Path(draft.folder) == folder and min_size in (None, draft.min_size or 0)
-        if alike and not (rebuild and draft.codec == shown.codec):
-            return draft, feature_of(root, draft, registry, asked)
-    (root / DRAFT).unlink(missing_ok=True)
+def make_plan(request: Request, shown: Manifest | None) -> Plan:
+    """Return where to start, given the manifest that searches see."""
+    plan = shown and _resume_draft(request, shown)
+    if not plan and shown and shown.segments and not request.rebuild:
+        plan = _carry_on(request, copy.deepcopy(shown))
+    manifest, plugins = plan or _start_afresh(request, shown)
+    for plugin in request.add:
+        if plugin.name not in manifest.vocabularies:
+            manifest.components.append(entry_for(plugin))
+            plugins.append(plugin)
+    refined = any(isinstance(each, Matcher) and each.refinement != "none" for each in plugins)
+    if refined and previews.NAME not in manifest.vocabularies:
+        manifest.components.append(ComponentEntry("previews", previews.NAME))
+    manifest.set_folder(request.root, request.folder)
+    if request.min_size not in (None, manifest.min_size or 0):
+        manifest.min_size = request.min_size or None
+        for entry in manifest.components:
+            entry.background_pages = 0
+    return Plan(manifest, plugins)
+
+
+def _resume_draft(request: Request, shown: Manifest) -> Plan | None:
+    """Return an interrupted fresh start or addition, unless something else is now asked for."""
+    with suppress(LookalikeError):
+        draft = read_manifest(request.root, DRAFT)
+        alike = Path(draft.folder) == request.folder
+        alike &= request.min_size in (None, draft.min_size or 0)
+        afresh = draft.components[0].vocabulary != shown.components[0].vocabulary
+        if alike and (afresh or not request.rebuild):
+            return _carry_on(request, draft)
+    (request.root / DRAFT).unlink(missing_ok=True)
     return None
 
 
-def start_afresh(
-    shown: Manifest | None, folder: Path, asked: Feature | None, registry: Registry
-) -> tuple[Manifest, Feature]:
-    """Return an empty manifest. It keeps what the user chose for the one that it replaces."""
-    try:
-        feature = asked or registry.resolve(
-            Feature, shown.spec or shown.feature if shown else "hog"
-        )
-    except LookalikeError as error:
-        raise LookalikeError(f"{error} Choose the index's feature with --feature.") from error
-    options = dataclasses.asdict(feature)
-    manifest = Manifest(feature.name, options, feature.identity, str(folder), feature.spec)
-    manifest.min_size = shown.min_size if shown else None
-    return manifest, feature
-
-
-def carry_on(
-    root: Path,
-    shown: Manifest,
-    folder: Path,
-    files: Sequence[File],
-    asked: Feature | None,
-    registry: Registry,
-) -> tuple[Manifest, Feature]:
-    """Return a copy of the manifest, having checked that the feature and collection are its own."""
-    feature = feature_of(root, shown, registry, asked)
-    if Path(shown.folder) != folder and not _holds_collection(folder, files, root, shown):
+def _carry_on(request: Request, manifest: Manifest) -> Plan:
+    """Return a manifest's plugins, having checked that any feature asked for is among them."""
+    root, feature = request.root, request.feature
+    if feature and feature.name not in manifest.vocabularies:
         raise LookalikeError(
-            f"{root} is the index of {shown.folder}, whose pictures are not in {folder}."
-            " Give this folder its own index with --index, or replace that one with --rebuild."
+            f"{root} was made with the feature {manifest.components[0].name!r}, not"
+            f" {feature.spec!r}. To hold both, give `add={feature.spec!r}`. {AFRESH}"
         )
-    return copy.deepcopy(shown), feature
+    entries = (entry for entry in manifest.components if entry.kind in KINDS)
+    return Plan(manifest, [plugin_of(root, e, request.registry, request.plugins) for e in entries])
 
 
-def _holds_collection(folder: Path, files: Sequence[File], root: Path, manifest: Manifest) -> bool:
-    """Return whether a folder has at least half of a sample of the indexed files, by content."""
-    indexed: dict[File, tuple[int, ...]] = {}
-    for entry in manifest.segments:
-        with contextlib.suppress(DamageError):
-            digests = read_bundle(root / entry.cells)["pictures"][:, :2].tolist()
-            indexed |= {file: tuple(digests[at]) for file, at in Catalogue(root / entry.catalogue)}
-    by_size = defaultdict(list)
-    for file in files:
-        by_size[file.size].append(file)
-
-    def is_there(old: File) -> bool:
-        def unlikeness(new: File) -> tuple[bool, ...]:
-            endings = (file.name.rpartition("/")[2] for file in (old, new))
-            return len(set(endings)) > 1, new.modified != old.modified, new.name != old.name
-
-        for new in sorted(by_size[old.size], key=unlikeness)[:_NAMESAKES]:
-            with contextlib.suppress(OSError):
-                if digest_of(folder / new.name) == indexed[old]:
-                    return True
-        return False
-
-    known = sorted(indexed)
-    sample = np.random.default_rng(0).permutation(len(known))[:_FILES_COMPARED]
-    return 2 * sum(is_there(known[at]) for at in sample) >= len(sample)
+def _start_afresh(request: Request, shown: Manifest | None) -> Plan:
+    """Return an empty manifest. It keeps what the user chose for the one that it replaces."""
+    registry, added = request.registry, {plugin.name: plugin for plugin in request.add}
+    plugins: list[Component]
+    if request.feature:
+        plugins = [request.feature]
+    elif shown:
+        entries = [entry for entry in shown.components if entry.kind in KINDS]
+        try:
+            plugins = [
+                added.get(e.name) or registry.resolve(KINDS[e.kind], e.spec) for e in entries
+            ]
+        except LookalikeError as error:
+            raise LookalikeError(f"{error} Choose the index's feature with `feature=`.") from error
+    else:
+        plugins = [added.get(plugin.name, plugin) for plugin in default_components(registry)]
+    manifest = Manifest(str(request.folder), list(map(entry_for, plugins)))
+    manifest.min_size = shown.min_size if shown else None
+    return Plan(manifest, plugins)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from lookalike.indexing.staging import Bundles
 from lookalike.indexing.writer import Stored, Writer
 from lookalike.pictures.listing import Listing, plain_cause
 from lookalike.store.catalogue import Version
-from lookalike.store.segment import Content
+from lookalike.store.mapped import Content
 from lookalike.store.skipped import Refusal
 
 
@@ -26,6 +27,13 @@ class Changes:
     """Damaged parts of the index that were replaced."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The cause, by file name."""
+    completed: int = 0
+    """Indexed already, and now described for a further feature or matcher."""
+    kept: dict[str, int] = field(default_factory=dict)
+    """Gone with nearly all of their folder, as on a drive that is away, and so not removed. By that
+    folder's path in the collection."""
+    notes: list[str] = field(default_factory=list)
+    """What else the user should know."""
 
 
 class Job(NamedTuple):
@@ -79,7 +87,8 @@ class Reconciler:
                 continue
             settled, pages, digest = set(), 0, None
             for page, stored in self._stored[name].items():
-                if stored.file == file and stored.content.min_size == min_size:
+                known = stored.content in self._writer.contents
+                if known and stored.file == file and stored.content.min_size == min_size:
                     self._current.add((name, page))
                     self._changes.unchanged += 1
                     settled.add(page)
@@ -92,7 +101,7 @@ class Reconciler:
                 if page not in settled:
                     yield Job(file, page, pages, digest)
 
-    def record(self, segment: str | None, outcomes: Sequence[Outcome]) -> None:
+    def record(self, segment: Bundles, outcomes: Sequence[Outcome]) -> None:
         """Take outcomes into the index, with the staged segment that has their new cells."""
         new = self._writer.add(segment) if segment else set()
         for outcome in outcomes:
@@ -135,12 +144,15 @@ class Reconciler:
             self._changes.skipped[name] = causes[min(causes)] + more
 
         hidden = tuple(f"{name}/" for name in listing.unreachable)
+        away = tuple(name and f"{name}/" for name in self._changes.kept)
+        listed = {file.name for file in listing.files}
         gone, kept = Counter[Content](), len(self._current)
         for name, pages in self._stored.items():
             for page, stored in pages.items():
                 if (name, page) in self._current:
                     continue
-                if name in self.postponed or f"{name}/".startswith(hidden):
+                absent = name.startswith(away) and name not in listed
+                if absent or name in self.postponed or f"{name}/".startswith(hidden):
                     kept += 1
                 else:
                     self._writer.drop((name, page))

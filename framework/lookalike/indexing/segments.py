@@ -11,8 +11,7 @@ from lookalike.compute.runners import Completed, Step, Threads
 from lookalike.compute.threads import serial_blas
 from lookalike.indexing.encoder import Documents, Encoder
 from lookalike.indexing.reconciler import Job, Outcome
-from lookalike.indexing.staging import Staging
-from lookalike.store.segment import Encoded
+from lookalike.indexing.staging import Bundles, Encoded, Staging
 
 _AHEAD = 64  # pictures that keep the threads busy while a segment is written and committed
 
@@ -33,28 +32,28 @@ class _Filling:
 
 def fill_segments(
     encoder: Encoder, staging: Staging, waiting: deque[Job], threads: Threads, step: Step
-) -> Generator[Completed[tuple[str | None, list[Outcome]]], None, None]:
-    """Encode pages, and yield each segment's name, once it is written, with their outcomes.
+) -> Generator[Completed[tuple[Bundles, list[Outcome]]], None, None]:
+    """Encode pages, and yield each segment's written bundles with their outcomes.
 
-    There is no name if none of the pages had to be computed. A file's further pages join `waiting`.
+    There are none if no page had to be computed. A file's further pages join `waiting`.
     """
     known, filling, done, total = staging.known(), _Filling(), 0, len(waiting)
     ahead = 2 * threads.count + (0 if encoder.min_size else _AHEAD)
     with serial_blas, closing(Documents(encoder.folder)) as documents:
-        work = partial(encoder.attempt, staging.codec, known, documents)
+        work = partial(encoder.attempt, known, documents)
         with closing(threads.stream(work, waiting, ahead)) as results:
             for outcome, encoded, further in results:
                 staging.folder.stat()  # a task whose update has ended stops here
                 waiting.extendleft(reversed(further))
                 done, total = done + 1, total + len(further)
                 filling.outcomes.append(outcome)
-                if encoded and encoded.content not in known.added:
-                    known.added.add(encoded.content)
+                if encoded and encoded.header.content not in known.added:
+                    known.added.add(encoded.header.content)
                     filling.pictures.append(encoded)
-                    filling.bytes += encoded.words.nbytes
+                    filling.bytes += encoded.bytes
                 if done == total or filling.is_full(staging):
-                    name = staging.write(filling.pictures) if filling.pictures else None
+                    written = staging.write(filling.pictures)
                     filling.pictures.clear()
-                    yield Completed((name, filling.outcomes), len(filling.outcomes))
+                    yield Completed((written, filling.outcomes), len(filling.outcomes))
                     filling = _Filling()
                 step(done, total)

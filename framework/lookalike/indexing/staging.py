@@ -2,19 +2,36 @@
 
 import secrets
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.store.codec import Codec
-from lookalike.store.manifest import DESK
-from lookalike.store.segment import Content, Encoded, Segment, write_segment
+from lookalike.core.arrays import Arrays
+from lookalike.store.manifest import WORKSPACE
+from lookalike.store.mapped import Content, Header, Mapped
 
 _KNOWN = "known.npy"
+
+Bundles = dict[str, str]
+"""The names of one segment's bundles, by component."""
+
+
+class Encoded(NamedTuple):
+    """One picture, as it goes into a segment."""
+
+    header: Header
+    described: Mapping[str, Arrays | None]
+    """By component."""
+
+    @property
+    def bytes(self) -> int:
+        """How many it will take."""
+        return sum(a.nbytes for arrays in self.described.values() for a in (arrays or {}).values())
 
 
 @contextmanager
@@ -24,7 +41,7 @@ def staging_folder(root: Path) -> Iterator[Path]:
     Only the lock's holder moves anything from there into the index. So a task that runs twice, or
     outlives its update, can leave nothing worse than litter.
     """
-    folder = root / DESK / f"partial-{secrets.token_hex(8)}"
+    folder = root / WORKSPACE / f"partial-{secrets.token_hex(8)}"
     folder.mkdir()
     try:
         yield folder
@@ -55,7 +72,8 @@ class Staging:
     """All that a task needs in order to write a segment. It is small enough to travel."""
 
     folder: Path
-    codec: Codec
+    kinds: Mapping[str, type[Mapped]]
+    """By component."""
     most_bytes: int
     most_seconds: float
     """A segment is written when it holds this much work, which is what a crash may lose."""
@@ -68,13 +86,24 @@ class Staging:
         """Return what was announced."""
         return Known(np.asarray(np.load(self.folder / _KNOWN, mmap_mode="r")))
 
-    def write(self, pictures: Sequence[Encoded]) -> str:
-        """Write and sync a segment, and return its name."""
-        return write_segment(self.folder, self.codec, pictures)
+    def write(self, pictures: Sequence[Encoded]) -> Bundles:
+        """Write and sync a bundle for each component that describes any of the pictures."""
+        headers, written = [picture.header for picture in pictures], {}
+        for name, kind in self.kinds.items():
+            described = [picture.described.get(name) for picture in pictures]
+            if any(each is not None for each in described):
+                written[name] = kind.write(self.folder, headers, described)
+        return written
 
-    def copy(self, sources: Sequence[tuple[Path, Sequence[int]]]) -> str:
-        """Write one segment of these pictures of others."""
+    def copy(self, sources: Sequence[tuple[Mapping[str, Path], Sequence[int]]]) -> Bundles:
+        """Write one segment of these pictures of others, each given by its bundles."""
         pictures: list[Encoded] = []
-        for path, wanted in sources:
-            pictures += map(Segment(path, self.codec, stay_mapped=False).encoded, wanted)
+        for paths, wanted in sources:
+            opened = {n: self.kinds[n](path, stay_mapped=False) for n, path in paths.items()}
+            headers = next(iter(opened.values())).headers
+            described = zip(*(bundle.described(wanted) for bundle in opened.values()), strict=True)
+            pictures += [
+                Encoded(headers[picture], dict(zip(opened, own, strict=True)))
+                for picture, own in zip(wanted, described, strict=True)
+            ]
         return self.write(pictures)

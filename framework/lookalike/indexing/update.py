@@ -2,24 +2,32 @@
 
 import os
 import statistics
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from lookalike.compute.runners import Inline, Runner, Threads
+from lookalike.compute.execution import Execution
+from lookalike.compute.runners import Inline, Runner
 from lookalike.core.errors import DamageError, LookalikeError
-from lookalike.core.progress import Progress
-from lookalike.core.traits import SMALLEST_MIN_SIZE
-from lookalike.indexing import plan
+from lookalike.indexing.absences import Census
+from lookalike.indexing.background import keep_background
+from lookalike.indexing.completion import complete
+from lookalike.indexing.describers import CellDescriber, Describer, PreviewDescriber, RowDescriber
+from lookalike.indexing.encoder import Encoder
+from lookalike.indexing.migration import outdated
+from lookalike.indexing.plan import Plan, Request, find_manifest, make_plan
 from lookalike.indexing.reconciler import Changes, Reconciler
+from lookalike.indexing.segments import fill_segments
 from lookalike.indexing.staging import staging_folder
-from lookalike.indexing.training import keep_background, keep_codec
+from lookalike.indexing.vocabularies import Vocabularies
 from lookalike.indexing.writer import Writer, writing
 from lookalike.interfaces.feature import Feature
-from lookalike.interfaces.registry import Registry
 from lookalike.pictures.listing import Listing, list_files
-from lookalike.store import bundles
+from lookalike.store import bundles, previews
+from lookalike.store.codec import Codec
+from lookalike.store.layer import Layer
 from lookalike.store.manifest import DRAFT, FILE, Manifest, write_manifest
 from lookalike.store.skipped import read_refusals, store_skipped
 from lookalike.store.snapshot import Snapshot
@@ -27,129 +35,167 @@ from lookalike.store.snapshot import Snapshot
 _PAGES_WORTH_SENDING = 16
 
 
-def update(
-    folder: Path,
-    root: Path,
-    feature: str | Feature | None,
-    min_size: int | None,
-    rebuild: bool,
-    registry: Registry,
-    threads: int,
-    cluster: Runner | None,
-    progress: Progress,
-) -> tuple[Feature, Changes]:
-    """Index what is new or changed under `folder`, and drop what has gone."""
-    if min_size and min_size < SMALLEST_MIN_SIZE:
-        raise LookalikeError(f"--min-size is at least {SMALLEST_MIN_SIZE} pixels; got {min_size}.")
-    if root == folder:
-        raise LookalikeError(f"The index needs a folder of its own, not {folder}. Change --index.")
-    asked = None if feature is None else registry.resolve(Feature, feature)
-    plan.find_manifest(root)  # refuses a stranger's folder before a lock is put in it
-    job = _Update(
-        folder, _list(folder), root, asked, min_size, registry, threads, cluster, progress
-    )
-    with writing(root):
+def update(request: Request, execution: Execution) -> Changes:
+    """Index what is new or changed under a folder, and drop what has been deleted."""
+    find_manifest(request.root)  # refuses a stranger's folder before a lock is put in it
+    job = _Update(request, _list(request.folder), execution)
+    with writing(request.root):
         try:
-            return job.run(rebuild=rebuild), job.changes
+            job.run(request)
         except DamageError:  # cells that decayed untouched show only when they are read
             job.changes.unchanged = 0
-            return job.run(thorough=True), job.changes
+            job.run(replace(request, rebuild=False), thorough=True)
+    return job.changes
 
 
 @dataclass(frozen=True)
 class _Update:
     """One run over a folder."""
 
-    folder: Path
+    request: Request
     listing: Listing
-    root: Path
-    asked: Feature | None
-    min_size: int | None
-    registry: Registry
-    threads: int
-    cluster: Runner | None
-    progress: Progress
+    execution: Execution
     changes: Changes = field(default_factory=Changes)
 
-    def run(self, *, rebuild: bool = False, thorough: bool = False) -> Feature:
-        root, changes, threads, progress = self.root, self.changes, self.threads, self.progress
-        shown, manifest, feature = self._start(rebuild)
-        runner, files = (self.cluster or Threads(threads)).for_job(), self.listing.files
-        paths = (self.folder / file.name for file in files)
+    def run(self, request: Request, *, thorough: bool = False) -> None:
+        root, changes, runner = request.root, self.changes, self.execution.runner()
+        shown, mended = find_manifest(root)
+        changes.repaired += mended
+        manifest, plugins = plan = make_plan(request, shown)
+        features = [plugin for plugin in plugins if isinstance(plugin, Feature)]
+        if shown and shown.segments:
+            self._look_before_removing(request, shown)
+        else:
+            shown = manifest
+        write_manifest(root, shown)
+        paths = (request.folder / file.name for file in self.listing.files)
         readable = next((path for path in paths if os.access(path, os.R_OK)), None)
         bundles.sweep(root, shown.bundles | manifest.bundles, deep=True)
         with staging_folder(root) as staging:
-            runner.require([feature], index=root / FILE, file=readable, writable=staging)
-            codec = keep_codec(root, manifest, feature, files, changes, runner, progress)
-            # When every page is computed anew, the old index stays in view until the new is whole.
-            alike = (shown.codec, shown.min_size) == (manifest.codec, manifest.min_size)
-            old = shown if shown.segments and not alike else None
-            writer = Writer(root, manifest, codec, staging, shown=old, thorough=thorough)
-            changes.repaired += writer.repaired
-            self._reconcile(writer, feature, runner)
-            # Threads share one disk and one memory, so they would gain nothing by copying at once.
-            writer.compact(runner if self.cluster else Inline())
-
-        traits = feature.traits
-        scales = [traits.scale(*page.size, manifest.min_size) for page in writer.stored()]
-        manifest.resolves = traits.smallest_object * traits.cell / statistics.median(scales)
-        writer.publish()
-        snapshot = Snapshot(root, feature=feature, cluster=self.cluster)
-        keep_background(snapshot, changes, threads, progress)
-        bundles.sweep(root, snapshot.manifest.bundles)
-        return feature
-
-    def _start(self, rebuild: bool) -> tuple[Manifest, Manifest, Feature]:
-        """Return the manifest that searches see, the one to work on, and its feature."""
-        root, folder, asked, registry = self.root, self.folder, self.asked, self.registry
-        shown, mended = plan.find_manifest(root)
-        self.changes.repaired += mended
-        start = shown and plan.resume_draft(
-            root, shown, folder, asked, self.min_size, rebuild, registry
-        )
-        if start:
-            manifest, feature = start
-        elif shown and shown.segments and not rebuild:
-            manifest, feature = plan.carry_on(
-                root, shown, folder, self.listing.files, asked, registry
+            runner.require(plugins, index=root / FILE, file=readable, writable=staging)
+            encoder = Encoder(request.folder, self._describers(plan, runner), manifest.min_size)
+            # While every page is computed anew, the old index stays in view.
+            alike = (shown.vocabularies, shown.min_size) == (
+                manifest.vocabularies,
+                manifest.min_size,
             )
-        else:
-            manifest, feature = plan.start_afresh(shown, folder, asked, registry)
-        manifest.set_folder(root, folder)
-        if self.min_size not in (None, manifest.min_size or 0):
-            manifest.min_size, manifest.background_pages = self.min_size or None, 0
-        if not (shown and shown.segments):
-            shown = manifest
-        write_manifest(root, shown)
-        return shown, manifest, feature
+            old = shown if shown.segments and not alike else None
+            kinds = {name: each.bundle for name, each in encoder.describers.items()}
+            writer = Writer(root, manifest, kinds, staging, shown=old, thorough=thorough)
+            changes.repaired += writer.repaired
+            if manifest.components[0].geometry is None:
+                writer.forget(outdated(writer, features[0], request.folder))
+            self._reconcile(writer, encoder, runner)
+            # Threads share one disk and one memory, so they would gain nothing by copying at once.
+            writer.compact(runner if self.execution.cluster else Inline())
 
-    def _reconcile(self, writer: Writer, feature: Feature, runner: Runner) -> None:
-        root, listing, manifest = self.root, self.listing, writer.manifest
+        sizes = [page.size for page in writer.stored()]
+        for feature in features:
+            entry, traits = manifest.component(feature.name), feature.traits
+            scale = statistics.median(traits.scale(*size, manifest.min_size) for size in sizes)
+            entry.resolves = traits.smallest_object * traits.cell / scale
+            entry.geometry = traits.geometry
+        writer.publish()
+        snapshot = Snapshot(root)
+        for feature in features:
+            keep_background(Layer(snapshot, feature), changes, self.execution)
+        bundles.sweep(root, snapshot.manifest.bundles)
+        changes.notes += _notes(shown, manifest, features, sizes)
+
+    def _look_before_removing(self, request: Request, shown: Manifest) -> None:
+        """Refuse another collection, and note the folders whose pictures are to be kept."""
+        root, folder, moved = request.root, request.folder, Path(shown.folder) != request.folder
+        if request.prune and not moved:
+            return
+        census = Census(root, shown, folder, self.listing.files)
+        if moved and not census.is_same_collection():
+            if request.rebuild:
+                return
+            raise LookalikeError(
+                f"{root} is the index of {shown.folder}, whose pictures are not in {folder}. Give"
+                " this folder its own index with `path=`, or replace that one with `rebuild=True`."
+            )
+        if not moved and census.is_replaced():
+            if request.rebuild:
+                return
+            raise LookalikeError(
+                f"{folder} holds other pictures than those in {root}, as if another drive were"
+                " mounted there, so nothing was changed. Connect the right drive, give this one its"
+                " own index with `path=`, or let the old pictures go with `prune=True`."
+            )
+        self.changes.kept = {} if request.prune else census.away()
+        if request.rebuild and self.changes.kept:
+            raise LookalikeError(
+                f"The pictures in {folder / min(self.changes.kept)} have gone, and starting afresh"
+                " would lose them. If they are on a drive, check that it is mounted. If you deleted"
+                " them, give `prune=True` too."
+            )
+
+    def _describers(self, plan: Plan, runner: Runner) -> dict[str, Describer]:
+        (manifest, plugins), listing = plan, self.listing
+        at_hand = not (self.changes.kept or listing.unreachable)
+        vocabularies = Vocabularies(
+            self.request.root, manifest, listing.files, runner, self.execution.progress, at_hand
+        )
+        describers: dict[str, Describer] = {}
+        for plugin in plugins:
+            vocabulary = vocabularies.keep(plugin)
+            describers[plugin.name] = (
+                CellDescriber(plugin, Codec(**vocabulary), manifest.min_size)
+                if isinstance(plugin, Feature)
+                else RowDescriber(plugin, vocabulary, manifest.min_size)
+            )
+        if previews.NAME in manifest.vocabularies:
+            matchers = [each for each in describers.values() if isinstance(each, RowDescriber)]
+            describers[previews.NAME] = PreviewDescriber(matchers)
+        self.changes.repaired += vocabularies.repaired
+        return describers
+
+    def _reconcile(self, writer: Writer, encoder: Encoder, runner: Runner) -> None:
+        root, folder, manifest = writer.root, encoder.folder, writer.manifest
+        progress = self.execution.progress
         try:
             refusals = read_refusals(root, manifest)
         except DamageError:
             refusals = []
             self.changes.repaired += 1
         reconciler = Reconciler(writer, refusals, self.changes)
-        if jobs := list(reconciler.jobs(self.folder, listing)):
-            from lookalike.indexing.encoder import Encoder
-            from lookalike.indexing.segments import fill_segments
-
+        if jobs := list(reconciler.jobs(folder, self.listing)):
             manifest.unfinished = True
             writer.staging.announce(writer.contents)
-            encoder = Encoder(self.folder, feature, manifest.min_size)
             work = partial(fill_segments, encoder, writer.staging)
             least = 1 if manifest.min_size else _PAGES_WORTH_SENDING
-            with closing(runner.batches(work, jobs, least, self.progress, "Indexing")) as batches:
+            with closing(runner.batches(work, jobs, least, progress, "Indexing")) as batches:
                 for segment, outcomes in batches:
                     reconciler.record(segment, outcomes)
         if reconciler.postponed:
-            _list(self.folder)  # stops here if the whole drive has gone since it was listed
-        if not reconciler.finish(listing):
+            _list(folder)  # stops here if the whole drive has gone since it was listed
+        if not reconciler.finish(self.listing):
             (root / DRAFT).unlink(missing_ok=True)
-            raise _no_pictures(self.folder, self.changes.skipped)
+            raise _no_pictures(folder, self.changes.skipped)
+        complete(writer, encoder, runner, self.changes, progress)
         manifest.unfinished = False
         store_skipped(root, manifest, self.changes.skipped, reconciler.refusals)
+
+
+def _notes(
+    before: Manifest,
+    after: Manifest,
+    features: list[Feature],
+    sizes: list[tuple[int, int]],
+) -> Iterator[str]:
+    """Yield a line on each thing that the user asked for, now or earlier, and does not have."""
+    asked = [{e.name for e in each.components if e.background_asked} for each in (before, after)]
+    if asked[0] - asked[1]:
+        yield "The statistics that you fitted have gone. `lookalike background` fits them again."
+    if min_size := after.min_size:
+        finest = (max(each.traits.finest_size(*size) for each in features) for size in sizes)
+        if coarse := [size for size in finest if size > min_size]:
+            yield (
+                f"{len(coarse):,} of the pictures are too large for `min_size={min_size}`, and"
+                f" have all the detail that fits:"
+                f" things of {max(coarse):.0f} pixels in the largest."
+            )
 
 
 def _list(folder: Path) -> Listing:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.compute.runners import Runner
+from lookalike.core.arrays import Arrays
 from lookalike.core.errors import DamageError, LookalikeError
-from lookalike.indexing.staging import Staging
+from lookalike.indexing.staging import Bundles, Staging
 from lookalike.store import bundles
 from lookalike.store.catalogue import Catalogue, Version, write_catalogue
-from lookalike.store.codec import Codec
-from lookalike.store.manifest import DESK, DRAFT, Manifest, SegmentEntry, write_manifest
-from lookalike.store.segment import Content, Segment
+from lookalike.store.manifest import DRAFT, WORKSPACE, Manifest, SegmentEntry, write_manifest
+from lookalike.store.mapped import Content, Header, Mapped
+from lookalike.store.segment import Pyramids
 
 SEGMENT_BYTES = 64 << 20
 SEGMENT_SECONDS = 60
@@ -36,15 +37,15 @@ def writing(root: Path) -> Iterator[None]:
     """Hold an index's one writer lock, and explain a failure to write."""
     import filelock
 
-    desk = root / DESK
+    workspace = root / WORKSPACE
     try:
-        desk.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(desk / "lock", blocking=False):
-            if not (desk / bundles.METADATA).exists():
+        workspace.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(workspace / "lock", blocking=False):
+            if not (workspace / bundles.METADATA).exists():
                 import zarr
 
                 # zarr warns of stray files in a group, and does not look among an array's.
-                zarr.create_array(desk, shape=(0,), chunks=(1,), dtype="u1", compressors=None)
+                zarr.create_array(workspace, shape=(0,), chunks=(1,), dtype="u1", compressors=None)
             yield
     except filelock.Timeout:
         raise LookalikeError(
@@ -65,19 +66,38 @@ class Stored(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Shelf:
-    """A segment, and the pages that it serves."""
+class LiveSegment:
+    """A segment's bundles by component, and the pages that it serves."""
 
-    segment: Segment
-    stamp: list[int]
+    bundles: dict[str, Mapped]
+    stamps: dict[str, list[int]]
     catalogue: str | None = None
     """None while `pages` differs from what is stored."""
     pages: dict[PageKey, tuple[Version, int]] = field(default_factory=dict)
 
     @property
+    def headers(self) -> list[Header]:
+        """By picture."""
+        return next(iter(self.bundles.values())).headers
+
+    @property
     def live(self) -> list[int]:
         """The pictures that any page shows."""
         return sorted({picture for _, picture in self.pages.values()})
+
+    @property
+    def bytes(self) -> int:
+        """How many it takes."""
+        return sum(stamp[0] for stamp in self.stamps.values())
+
+    @property
+    def dead_share(self) -> float:
+        """How much of it no page shows, judged by its cells if it has any."""
+        cells = np.ones(len(self.headers), np.int64)
+        if pyramids := [each for each in self.bundles.values() if isinstance(each, Pyramids)]:
+            starts, stops = pyramids[0].spans(np.arange(len(cells)))
+            cells += stops - starts
+        return float(1 - cells[self.live].sum() / cells.sum())
 
 
 class Writer:
@@ -86,6 +106,7 @@ class Writer:
     A commit writes and syncs new bundles, then replaces the manifest, then deletes old bundles.
     So a crash at any moment leaves the last committed index, and litter that the next sweeps up.
 
+    kinds : by component, the class of its bundles
     folder : where this update stages its segments
     shown : what searches go on seeing until `publish`, while commits go to a draft
     thorough : whether to check all the cells, and not only those whose stamp has changed
@@ -95,97 +116,124 @@ class Writer:
         self,
         root: Path,
         manifest: Manifest,
-        codec: Codec,
+        kinds: Mapping[str, type[Mapped]],
         folder: Path,
         *,
         shown: Manifest | None = None,
         thorough: bool = False,
     ) -> None:
-        self.root, self.manifest, self.codec, self._shown = root, manifest, codec, shown
-        self.staging = Staging(folder, codec, SEGMENT_BYTES, SEGMENT_SECONDS)
+        self.root, self.manifest, self._shown = root, manifest, shown
+        self.staging = Staging(folder, kinds, SEGMENT_BYTES, SEGMENT_SECONDS)
         self.repaired = 0
-        self.contents: dict[Content, tuple[_Shelf, int]] = {}
-        self._homes: dict[PageKey, _Shelf] = {}
-        self._shelves: list[_Shelf] = []
+        self.contents: dict[Content, tuple[LiveSegment, int]] = {}
+        self.segments: list[LiveSegment] = []
+        self._homes: dict[PageKey, LiveSegment] = {}
         for entry in manifest.segments:
-            try:
-                self._adopt(entry, thorough)
-            except DamageError:
-                self.repaired += 1
+            self._adopt(entry, thorough)
         self._committed, self._added = time.monotonic(), 0
 
     def _adopt(self, entry: SegmentEntry, thorough: bool) -> None:
-        segment = Segment(self.root / entry.cells, self.codec, stay_mapped=False)
-        stamp, contents = segment.stamp(), segment.contents
-        if thorough or stamp != entry.stamp:
-            segment.words(*segment.spans(np.arange(len(contents))), self.codec.planes)
-        # The cells come first, so that they are used again if only the catalogue is damaged.
-        shelf = _Shelf(segment, stamp, entry.catalogue)
-        self._shelve(shelf)
-        for file, picture in Catalogue(self.root / entry.catalogue).versions():
-            shelf.pages[file.name, contents[picture].page] = file, picture
-            # Two workers may each have stored it. Identical files must share the live one.
-            self.contents[contents[picture]] = shelf, picture
-        self._homes |= dict.fromkeys(shelf.pages, shelf)
+        """Take in whatever is whole of a stored segment."""
+        segment = LiveSegment({}, {}, entry.catalogue)
+        for name, stored in entry.bundles.items():
+            with self._repairing():
+                bundle = self.staging.kinds[name](self.root / stored, stay_mapped=False)
+                stamp, _ = bundle.stamp(), bundle.pictures  # reading its tables checks them
+                if thorough or stamp != entry.stamps[name]:
+                    bundle.check()
+                segment.bundles[name], segment.stamps[name] = bundle, stamp
+        if not segment.bundles:
+            return
+        self._enter(segment)  # first, so that its cells are used if only its catalogue is damaged
+        with self._repairing():
+            for file, picture in Catalogue(self.root / entry.catalogue).versions():
+                content = segment.headers[picture].content
+                segment.pages[file.name, content.page] = file, picture
+                # Two workers may each have stored it. Identical files must share the live one.
+                self.contents[content] = segment, picture
+        self._homes |= dict.fromkeys(segment.pages, segment)
 
-    def _shelve(self, shelf: _Shelf) -> set[Content]:
-        self._shelves.append(shelf)
-        pictures = enumerate(shelf.segment.contents)
-        new = {content: (shelf, at) for at, content in pictures if content not in self.contents}
+    @contextmanager
+    def _repairing(self) -> Iterator[None]:
+        try:
+            yield
+        except DamageError:
+            self.repaired += 1
+
+    def _enter(self, segment: LiveSegment) -> set[Content]:
+        self.segments.append(segment)
+        contents = enumerate(header.content for header in segment.headers)
+        new = {content: (segment, at) for at, content in contents if content not in self.contents}
         self.contents |= new
         return set(new)
 
     def stored(self) -> Iterator[Stored]:
         """Yield every page."""
-        for shelf in self._shelves:
-            segment = shelf.segment
-            facts = segment.pictures[["pages", "width", "height"]].tolist()
-            for file, picture in shelf.pages.values():
-                pages, width, height = facts[picture]
-                yield Stored(file, segment.contents[picture], pages, (width, height))
+        for segment in self.segments:
+            headers = segment.headers
+            yield from (Stored(file, *headers[picture]) for file, picture in segment.pages.values())
 
-    def add(self, name: str) -> set[Content]:
+    def add(self, staged: Bundles) -> set[Content]:
         """Move a staged segment into the index, and return the contents that are new."""
-        path = bundles.move(self.staging.folder / name, self.root / name)
+        self._take(segment := LiveSegment({}, {}), staged)
+        return self._enter(segment)
+
+    def fill(self, segment: LiveSegment, name: str, pictures: Mapping[int, Arrays]) -> None:
+        """Give one component's bundle in a segment some pictures that it lacks."""
+        every = range(len(segment.headers))
+        held = segment.bundles[name].described(every) if name in segment.bundles else None
+        described = [pictures.get(at, held[at] if held else None) for at in every]
+        written = self.staging.kinds[name].write(self.staging.folder, segment.headers, described)
+        self._take(segment, {name: written})
+
+    def _take(self, segment: LiveSegment, staged: Bundles) -> None:
+        for name, written in staged.items():
+            path = bundles.move(self.staging.folder / written, self.root / written)
+            segment.bundles[name] = self.staging.kinds[name](path, stay_mapped=False)
+            segment.stamps[name] = segment.bundles[name].stamp()
         bundles.sync(self.root)
-        segment = Segment(path, self.codec, stay_mapped=False)
         self._added += 1
-        return self._shelve(_Shelf(segment, segment.stamp()))
+
+    def forget(self, contents: Iterable[Content]) -> None:
+        """Have these computed again. Until then, their pages keep the cells that they have."""
+        for content in contents:
+            self.contents.pop(content, None)
 
     def link(self, file: Version, content: Content) -> None:
         """Record that a page of this file shows content that the index has."""
         key = file.name, content.page
         self.drop(key)
-        shelf, picture = self.contents[content]
-        shelf.pages[key], shelf.catalogue = (file, picture), None
-        self._homes[key] = shelf
+        segment, picture = self.contents[content]
+        segment.pages[key], segment.catalogue = (file, picture), None
+        self._homes[key] = segment
 
     def drop(self, key: PageKey) -> None:
         """Forget a page. Its cells stay until `compact`."""
-        if shelf := self._homes.pop(key, None):
-            del shelf.pages[key]
-            shelf.catalogue = None
+        if segment := self._homes.pop(key, None):
+            del segment.pages[key]
+            segment.catalogue = None
 
     def commit_if_due(self) -> None:
         """Commit if there is as much new work as a crash may lose."""
         late = time.monotonic() - self._committed > SEGMENT_SECONDS
-        if late or self._added > _MOST_LOST * len(self._shelves):
+        if late or self._added > _MOST_LOST * len(self.segments):
             self.commit()
 
     def commit(self) -> None:
-        """Make every change so far durable."""
-        self.manifest.segments = []
-        for shelf in self._shelves:
-            if shelf.pages:
-                if not shelf.catalogue:
-                    shelf.catalogue = write_catalogue(self.root, list(shelf.pages.values()))
-                name, pages = shelf.segment.path.name, len(shelf.pages)
-                entry = SegmentEntry(name, shelf.catalogue, pages, shelf.stamp)
+        """Make every change so far durable, and delete the bundles that nothing refers to."""
+        self.manifest.segments, live = [], set(self._shown.bundles if self._shown else ())
+        for segment in self.segments:
+            names = {name: bundle.path.name for name, bundle in segment.bundles.items()}
+            live.update(names.values())
+            if segment.pages:
+                if not segment.catalogue:
+                    segment.catalogue = write_catalogue(self.root, list(segment.pages.values()))
+                entry = SegmentEntry(segment.catalogue, len(segment.pages), names, segment.stamps)
                 self.manifest.segments.append(entry)
         write_manifest(self.root, self.manifest, draft=self._shown is not None)
         if self._shown is None:
             (self.root / DRAFT).unlink(missing_ok=True)
-        self.sweep()
+        bundles.sweep(self.root, live | self.manifest.bundles)
         self._committed, self._added = time.monotonic(), 0
 
     def publish(self) -> None:
@@ -193,49 +241,44 @@ class Writer:
         self._shown = None
         self.commit()
 
-    def sweep(self) -> None:
-        """Delete the bundles that nothing refers to."""
-        live = self.manifest.bundles | {s.segment.path.name for s in self._shelves}
-        bundles.sweep(self.root, live | (self._shown.bundles if self._shown else set()))
-
     def compact(self, runner: Runner) -> None:
         """Copy the live pictures out of segments that have dead ones, or are many and small.
 
         It is the last change to be made, since content that no page shows is lost.
         """
-        self._shelves = [shelf for shelf in self._shelves if shelf.pages]
+        self.segments = [segment for segment in self.segments if segment.pages]
         self.commit()  # whole segments go first, which makes room for the copies
         groups = list(self._worth_copying())
-        sources = deque([(shelf.segment.path, shelf.live) for shelf in group] for group in groups)
+        sources = deque(
+            [({name: b.path for name, b in each.bundles.items()}, each.live) for each in group]
+            for group in groups
+        )
         with closing(runner.stream(self.staging.copy, sources, runner.slots)) as copies:
-            for group, name in zip(groups, copies, strict=True):
+            for group, staged in zip(groups, copies, strict=True):
                 pages = [
-                    (file, shelf.segment.contents[picture])
-                    for shelf in group
-                    for file, picture in shelf.pages.values()
+                    (file, segment.headers[picture].content)
+                    for segment in group
+                    for file, picture in segment.pages.values()
                 ]
-                for _, content in pages:
-                    self.contents.pop(content, None)
-                self.add(name)
+                self.forget(content for _, content in pages)
+                self.add(staged)
                 for file, content in pages:
                     self.link(file, content)
-                self._shelves = [shelf for shelf in self._shelves if shelf.pages]
+                self.segments = [segment for segment in self.segments if segment.pages]
                 self.commit_if_due()
         self.commit()
 
-    def _worth_copying(self) -> Iterator[list[_Shelf]]:
-        """Yield shelves in groups, each of whose live pictures fill about one segment."""
-        small = {shelf for shelf in self._shelves if shelf.stamp[0] < SEGMENT_BYTES // 4}
-        group, size = list[_Shelf](), 0
-        for shelf in self._shelves:
-            starts, stops = shelf.segment.spans(np.array(shelf.live))
-            live = int(np.sum(stops - starts))
-            _, (cells,) = shelf.segment.spans(np.array([-1]))
-            if cells - live > _MOST_DEAD * cells or (
-                shelf in small and (live < cells or len(small) > _MOST_SMALL_SEGMENTS)
+    def _worth_copying(self) -> Iterator[list[LiveSegment]]:
+        """Yield segments in groups, each of whose live pictures fill about one."""
+        small = {segment for segment in self.segments if segment.bytes < SEGMENT_BYTES // 4}
+        group, size = list[LiveSegment](), 0.0
+        for segment in self.segments:
+            dead = segment.dead_share
+            if dead > _MOST_DEAD or (
+                segment in small and (dead or len(small) > _MOST_SMALL_SEGMENTS)
             ):
-                group.append(shelf)
-                size += 4 * self.codec.planes * live
+                group.append(segment)
+                size += segment.bytes * (1 - dead)
             if size >= SEGMENT_BYTES:
                 yield group
                 group, size = [], 0

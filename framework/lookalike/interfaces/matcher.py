@@ -34,7 +34,7 @@ class Matcher(Plugin, ABC):
     """The refiner that judges its proposals, together with all other candidates."""
 
     @abstractmethod
-    def describe(self, picture: Picture, vocabulary: Arrays) -> Arrays:
+    def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None) -> Arrays:
         """Return named columns with equally many rows, perhaps none.
 
         A column `word` of integers from 0 makes the rows an inverted file.

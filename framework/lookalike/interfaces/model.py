@@ -1,56 +1,13 @@
-"""The Model interface, and the templates that models make."""
+"""The Model interface: from a query to a template."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from lookalike.core.arrays import Doubles, Floats, Shape
+from lookalike.interfaces.background import Background
 from lookalike.interfaces.plugin import Plugin
-
-if TYPE_CHECKING:
-    from lookalike.interfaces.view import View
-    from lookalike.search.background import Background
-
-
-@dataclass(frozen=True, eq=False)
-class Template:
-    """A linear filter, in one of the forms that every searcher can scan.
-
-    A window x scores r = weights . x + bias - norm * |x|^2, or -|r - target| given a target.
-    """
-
-    weights: Floats
-    """(rows, columns, channels)."""
-    bias: float = 0.0
-    norm: float = 0.0
-    """At least 0. With 1, and weights 2q, the score is a squared Euclidean distance, negated."""
-    target: float | None = None
-    luck: float | None = None
-    """None, unless r is in standard deviations of the background. Then the score is lowered by
-    this many times the best that chance would give among the windows of the window's level."""
-    rescore: Callable[[Floats], Floats] | None = None
-    """Another score, (n,) for (n, rows, columns, channels), by which a shortlist is re-ranked."""
-
-    @property
-    def shape(self) -> Shape:
-        """Rows and columns."""
-        return self.weights.shape[0], self.weights.shape[1]
-
-    def score(self, products: ArrayLike, energies: ArrayLike, rivals: ArrayLike) -> Doubles:
-        """Return windows' scores from weights . x, |x|^2 and the windows in each one's level."""
-        scores = np.asarray(products, dtype=np.float64) + self.bias
-        scores -= self.norm * np.asarray(energies)
-        if self.target is not None:
-            scores = -np.abs(scores - self.target)
-        return scores - self.handicap(rivals)
-
-    def handicap(self, rivals: ArrayLike) -> Doubles:
-        """Return what a window's score loses for being one of so many."""
-        return np.asarray((self.luck or 0.0) * np.sqrt(2 * np.log(np.maximum(rivals, 1))))
+from lookalike.interfaces.template import Template
+from lookalike.interfaces.view import View
 
 
 @dataclass(frozen=True)
@@ -59,8 +16,8 @@ class Model(Plugin, ABC):
 
     kind: ClassVar[str] = "model"
     refinable: ClassVar[bool] = False
-    """Whether its hits get the feature's second look. Its scores must be calibrated."""
+    """Whether its hits get the usual refiners. Its scores must be calibrated."""
 
     @abstractmethod
-    def fit(self, query: "View", background: "Background") -> Template:
+    def fit(self, query: View, background: Background) -> Template:
         """Return a template of `query.shape`. It is called for each size and turn of a query."""

@@ -1,4 +1,4 @@
-"""What features, models and searchers have in common: a name, and typed options."""
+"""What all kinds of plugin have in common: a name, and typed options."""
 
 import dataclasses
 import difflib
@@ -95,7 +95,7 @@ class Plugin:
 def flaw_in(plugin: object) -> str | None:
     """Return a line on why this cannot serve as a plugin's class, or None if it can."""
     if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and hasattr(plugin, "kind")):
-        return f"Expected a subclass of Feature, Model or Searcher; got {shown(plugin)}."
+        return f"Expected a subclass of Feature, Model or another kind; got {shown(plugin)}."
     label, name = f"The class {plugin.__name__}", getattr(plugin, "name", None)
     if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)):
         return f"{label} needs a `name` of letters, digits and hyphens; got {shown(name)}."

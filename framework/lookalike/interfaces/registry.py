@@ -25,7 +25,7 @@ hookimpl = pluggy.HookimplMarker("lookalike")
 class _Hooks:
     @pluggy.HookspecMarker("lookalike")
     def lookalike_plugins(self) -> Iterable[type[Plugin]]:
-        """Return the Feature, Model and Searcher classes that a package offers."""
+        """Return the plugin classes that a package offers."""
         raise NotImplementedError
 
 
@@ -78,6 +78,11 @@ class Registry:
         """Return a line for each package that failed to load, and each plugin that is ignored."""
         self._load_until(None)
         return list(self._problems)
+
+    def has(self, kind: type[Plugin], name: str) -> bool:
+        """Return whether there is a plugin of this kind and name."""
+        self._load_until(key := (kind.kind, name.lower()))
+        return key in self._offers
 
     def create(self, kind: type[Kind], name: str, options: Mapping[str, Any]) -> Kind:
         """Return the plugin of this kind and name, with these options."""

@@ -3,16 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from lookalike.core.arrays import Bytes, Floats, Ints, Shape, Table
-from lookalike.interfaces.model import Template
 from lookalike.interfaces.plugin import Plugin
-
-if TYPE_CHECKING:
-    from lookalike.statistics.gaussian import Statistics
-    from lookalike.store.codec import Codec
-    from lookalike.store.segment import Segment
+from lookalike.interfaces.template import Template
+from lookalike.statistics.gaussian import Statistics
+from lookalike.store.codec import Codec
+from lookalike.store.segment import Segment
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +45,8 @@ class Batch:
     """By query, a score under which windows need not be reported. It rises during the pass."""
     padding: int
     """Cells by which a window may overhang a picture's edge."""
-    codec: "Codec"
-    statistics: "Statistics"
+    codec: Codec
+    statistics: Statistics
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Searcher(Plugin, ABC):
     """Whether `shortlist` should get all of a segment's pictures at once, not a few at a time."""
 
     @abstractmethod
-    def shortlist(self, plan: Any, segment: "Segment", pictures: Ints) -> Table:
+    def shortlist(self, plan: Any, segment: Segment, pictures: Ints) -> Table:
         """Return `make_windows` of the most promising windows of these pictures.
 
         Scores may be rough, but must not depend on the other pictures. It is called from
@@ -84,6 +82,6 @@ class Searcher(Plugin, ABC):
         """Return rows of numbers about a picture, which are kept in `Segment.prepared`."""
         raise NotImplementedError
 
-    def population(self, segment: "Segment", pictures: Ints, shape: Shape) -> Table | None:
+    def population(self, segment: Segment, pictures: Ints, shape: Shape) -> Table | None:
         """Return all the windows that it considers, or None if that is every place on the grid."""
         return None

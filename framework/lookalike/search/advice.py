@@ -1,52 +1,67 @@
 """What a user should know about a query whose results could otherwise be quietly poor."""
 
+import math
 import os
 import shlex
 import subprocess
 from collections.abc import Iterator
 
+import numpy as np
+
+from lookalike.core.arrays import Table
 from lookalike.core.boxes import Box
 from lookalike.core.traits import SMALLEST_MIN_SIZE
 from lookalike.interfaces.view import Patch
-from lookalike.store.snapshot import Snapshot
+from lookalike.store.layer import Layer
 
 _SLACK = 0.8  # an object a little under the smallest size still fills most of a window
 
 
-def advice_on(name: str, patch: Patch, snapshot: Snapshot) -> Iterator[str]:
+def advice_on(name: str, patch: Patch, layer: Layer, matches: Table) -> Iterator[str]:
     """Yield a line for each thing that is amiss."""
-    traits, manifest, box = snapshot.feature.traits, snapshot.manifest, patch.box
-    width, height = patch.picture.size
-    if manifest.unfinished:
-        yield f"The index {snapshot.root} is not finished, so hits may be missing or misjudged."
+    box, (width, height) = patch.box, patch.picture.size
+    if layer.snapshot.manifest.unfinished:
+        yield f"{layer.snapshot.root} is not finished, so hits may be missing or misjudged."
     if patch.example.box is not None:
         drawn = Box.of(patch.example.box)
         if box.width * box.height < 0.8 * drawn.width * drawn.height:
             yield (
-                f"Query {name!r}: the box {drawn} runs off its {width}×{height} picture, so"
-                f" {box} was"
-                " used. A box is x,y,width,height, not two corners."
+                f"Query {name!r}: the box {drawn} runs off its {width}×{height} picture, so {box}"
+                " was used. A box is x,y,width,height, not two corners."
             )
+    if not matches["verified"].any():  # or else a matcher finds it, however small
+        yield from _advice_on_size(name, box, patch.picture.size, layer)
 
-    # A box says how large the object is in pictures like its own. A cut-out has only its pixels.
-    length = max(box.width, box.height)
-    resolves = traits.smallest_object * traits.cell / traits.scale(width, height, manifest.min_size)
-    if box.width * box.height > width * height / 4:
-        resolves = manifest.resolves
-    if length < _SLACK * resolves:
-        wanted = max(int(0.9 * length), SMALLEST_MIN_SIZE)
-        words = [
-            "lookalike",
-            "index",
-            str(snapshot.folder),
-            "--index",
-            str(snapshot.root),
-            "--min-size",
-            str(wanted),
-        ]
+
+def _advice_on_size(name: str, box: Box, size: tuple[int, int], layer: Layer) -> Iterator[str]:
+    """A box says how large the thing is in pictures like its own. A cut-out has only its pixels."""
+    traits, snapshot, length = layer.traits, layer.snapshot, max(box.width, box.height)
+    is_cutout = box.width * box.height > math.prod(size) / 4
+
+    def resolves(size: tuple[int, int], min_size: int | None) -> float:
+        return traits.smallest_object * traits.cell / traits.scale(*size, min_size)
+
+    if length >= _SLACK * (layer.entry.resolves if is_cutout else resolves(size, None)):
+        return
+    tables = [segment.pictures[["width", "height"]] for segment in layer.segments.values()]
+    sizes = np.concatenate(tables).tolist()
+    if is_cutout or size not in sizes:
+        typical = sorted(sizes, key=math.prod)[len(sizes) // 2]
+        if not is_cutout:  # it is taken to fill as much of the collection's pictures as of its own
+            length *= math.sqrt(math.prod(typical) / math.prod(size))
+        size = typical
+    finds = resolves(size, snapshot.manifest.min_size)
+    wanted = max(int(0.9 * length), SMALLEST_MIN_SIZE, math.ceil(traits.finest_size(*size)))
+    if length >= _SLACK * finds:
+        return
+    opening = (
+        f"Query {name!r} would be about {length:.0f} pixels across in the collection's"
+        f" {size[0]}×{size[1]} pictures, where the dense scan finds it only from about {finds:.0f}."
+    )
+    words = ["lookalike", "index", str(snapshot.folder), "--index", str(snapshot.root)]
+    if length >= _SLACK * wanted:
+        words += ["--min-size", str(wanted)]
         command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-        yield (
-            f"Query {name!r} is {length:.0f} pixels across, and this index finds it only"
-            " where it is at"
-            f" least about {resolves:.0f}. To find it at its own size, run: {command}"
-        )
+        yield f"{opening} To find it at that size, run: {command}"
+    else:
+        yield f"{opening} No index of them resolves less than {wanted}, so draw a larger box."

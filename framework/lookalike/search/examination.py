@@ -7,10 +7,10 @@ import numpy as np
 from lookalike.core.arrays import Floats
 from lookalike.core.hits import Hit
 from lookalike.core.queries import Example
+from lookalike.interfaces.background import Background
 from lookalike.interfaces.feature import Feature
-from lookalike.interfaces.model import Template
+from lookalike.interfaces.template import Template
 from lookalike.interfaces.view import View
-from lookalike.search.background import Background
 from lookalike.store.codec import Codec
 
 

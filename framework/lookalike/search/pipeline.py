@@ -1,237 +1,264 @@
-"""One search, from queries to hits."""
+"""One search: each route's candidates, the refiners, one ranking, and the hits."""
 
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
+from lookalike.compute.execution import Execution
+from lookalike.compute.suppression import ranks_within
 from lookalike.compute.threads import parallel, serial_blas
 from lookalike.core.arrays import Table
-from lookalike.core.candidates import picture_keys
+from lookalike.core.candidates import CANDIDATE, joined, picture_keys
 from lookalike.core.errors import DamageError, LookalikeError, PictureError
 from lookalike.core.hits import Hit, Hits
-from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, Query
-from lookalike.interfaces.model import Model
-from lookalike.interfaces.searcher import Probe, Quota, Searcher
-from lookalike.interfaces.view import Patch, View
-from lookalike.pictures.identity import content_id, digest_of
+from lookalike.interfaces.components import Components
+from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.matcher import Matcher
+from lookalike.interfaces.plugin import suggest
+from lookalike.interfaces.refiner import Context, Demand, Refiner
+from lookalike.interfaces.searcher import Quota
+from lookalike.pictures.identity import Digest, digest_of
 from lookalike.pictures.listing import plain_cause
-from lookalike.refining.judging import Judge, refiner_named
 from lookalike.search.advice import advice_on
-from lookalike.search.background import Background
+from lookalike.search.background import ScannedBackground
+from lookalike.search.candidates import in_pictures, separate
+from lookalike.search.dense import DenseRoute, Fitted
 from lookalike.search.examination import Examination
-from lookalike.search.matches import Matches, every_match, whole_pixels
-from lookalike.search.preparation import prepare
-from lookalike.search.probes import fit_probes
-from lookalike.search.scanner import Scanner
-from lookalike.search.settings import MOST_PER_IMAGE, Settings, as_list
-from lookalike.search.shortlists import best_of_each_picture
-from lookalike.statistics.selection import choose_statistics
-from lookalike.store.scope import Scope
-from lookalike.store.snapshot import Snapshot
+from lookalike.search.hits import hits_of
+from lookalike.search.lookup import LookupRoute
+from lookalike.search.originals import Originals, cutouts
+from lookalike.search.refinement import Chain, Refiners
+from lookalike.search.settings import MOST_PER_IMAGE, Settings
+from lookalike.search.shortlists import Own
 
 _QUERIES_A_PASS = 64
-_SPARE = 4  # windows that are scored in full for each one that is wanted, as scans are rough
+_POSES = 3  # for each match, as a nearly symmetric thing fits in several ways
 
 OnError = Callable[[Query, LookalikeError], None]
-Own = set[tuple[tuple[int, int], int]]
-"""The digests and pages of a query's pictures, if they are to be left out."""
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """A query that is ready to scan."""
+class Prepared:
+    """A query that is ready for every route."""
 
     query: Query
-    view: View
-    probes: list[Probe]
+    fitted: list[Fitted]
+    """By feature."""
+    plans: list[Any]
+    """By matcher."""
     own: Own
-    notes: list[str]
 
 
 class Search:
-    """Settings, resolved against one snapshot of an index."""
+    """Settings, resolved against one snapshot of an index.
+
+    negatives : the index that models learn the background from, if it is another
+    """
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        components: Components,
         settings: Settings,
-        threads: int,
-        progress: Progress,
-        negatives: Snapshot | None = None,
+        execution: Execution,
+        negatives: Components | None = None,
     ) -> None:
-        self.snapshot, self.settings = snapshot, settings
-        self.model = snapshot.registry.resolve(Model, settings.model)
-        searcher = snapshot.registry.resolve(Searcher, settings.searcher)
-        if negatives and not np.array_equal(negatives.codec.basis, snapshot.codec.basis):
-            raise LookalikeError(
-                f"{negatives.root} cannot give negatives for {snapshot.root}: the two need the same"
-                " feature, and one that ships its statistics."
-            )
-        scope = Scope(snapshot, as_list(settings.include), as_list(settings.exclude))
-        statistics = choose_statistics(
-            negatives or snapshot, settings.background, threads, progress
-        )
-        self.scanner = Scanner(scope, searcher, statistics, threads, progress)
-        refines = settings.refine and self.model.refinable
-        self.refiner = refiner_named(snapshot.feature.traits.refinement) if refines else None
-        # Filters choose among the results, and leave the background as it is.
-        unwanted = as_list(settings.negatives_exclude)
-        same = not (negatives or unwanted or settings.include or settings.exclude)
-        self.miner = replace(
-            self.scanner, scope=scope if same else Scope(negatives or snapshot, (), unwanted)
-        )
+        self.settings, self._execution, registry = settings, execution, components.registry
+        using = _using(components, settings.using)
+        features = [name for name in components.names(Feature) if name in using]
+        # The first feature's template judges whatever matchers propose, even if it scans nothing.
+        self.dense = [
+            DenseRoute(components, name, settings, execution, negatives)
+            for name in features or components.names(Feature)[:1]
+        ]
+        self._scanned = self.dense[: len(features)]
+        first, scope = self.dense[0], self.dense[0].scanner.scope
+        if execution.cluster:
+            first.scanner.runner.require([first.model])
+
+        # Without a refiner, a matcher's scores cannot be ranked fairly with a template's.
+        chain = [registry.resolve(Refiner, each) for each in settings.refiners or ()]
+        refines = settings.refine and (first.model.refinable or bool(chain))
+        names = components.names(Matcher) if refines or settings.using else []
+        matchers = [cast(Matcher, components.plugin(name)) for name in names if name in using]
+        self.lookups = [LookupRoute(matcher, scope, execution) for matcher in matchers]
+        scanned = [route.feature for route in self._scanned]
+        if refines and settings.refiners is None:
+            self.refiners = Refiners.usual(scanned, matchers, registry)
+        else:
+            self.refiners = Refiners.chained(scanned, chain if refines else [])
+        for route in self._scanned:
+            route.refiners = self.refiners.by_feature[route.feature.name]
+        self._originals = Originals(scope)
+        self._likely = first.feature.traits.likely_score
+        self._limit = MOST_PER_IMAGE if settings.per_image == "all" else settings.per_image
+        self._top = min(settings.top, components.snapshot.pages)
 
     def run(self, queries: Sequence[Query], on_error: OnError | None = None) -> Hits:
         """Return the hits of all the queries. With `on_error`, a bad query spoils only itself."""
         hits, names, notes = list[Hit](), list[str](), list[str]()
+        settings, scope = self.settings, self.dense[0].scanner.scope
         with serial_blas:
             for start in range(0, len(queries), _QUERIES_A_PASS):
-                batch = list(self._fit_each(queries[start : start + _QUERIES_A_PASS], on_error))
-                for fitted, best in zip(batch, self.scan(batch), strict=True):
-                    hits += self._hits(fitted, best)
-                    names.append(fitted.query.name)
-                    notes += fitted.notes
-        return Hits(hits, names, dict.fromkeys(notes))
+                batch = list(self.prepare(queries[start : start + _QUERIES_A_PASS], on_error))
+                for prepared, windows, proposals in zip(batch, *self.gather(batch), strict=True):
+                    name, matches = prepared.query.name, self.rank(prepared, windows, proposals)
+                    hits += hits_of(name, matches, scope, settings.top, settings.fold_duplicates)
+                    names.append(name)
+                    notes += advice_on(name, prepared.fitted[0].patch, scope.layer, matches)
+        return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
 
-    def _fit_each(self, queries: Sequence[Query], on_error: OnError | None) -> Iterator[Fitted]:
-        def attempt(query: Query) -> Fitted | LookalikeError:
+    def prepare(
+        self, queries: Sequence[Query], on_error: OnError | None = None
+    ) -> Iterator[Prepared]:
+        """Read the queries' pictures, and fit their templates and plans, all at once."""
+
+        def attempt(step: Callable[[], Any]) -> Any:
             try:
-                return self.fit(query)
+                return step()
             except DamageError:
                 raise
             except LookalikeError as error:
                 return error
 
-        attempts = parallel(
-            attempt, queries, self.scanner.threads, self.scanner.progress, "Reading queries"
+        steps, execution = (
+            [step for query in queries for step in self._steps(query)],
+            self._execution,
         )
-        for query, outcome in zip(queries, list(attempts), strict=True):
-            if isinstance(outcome, Fitted):
-                yield outcome
+        done = iter(
+            [*parallel(attempt, steps, execution.threads, execution.progress, "Reading queries")]
+        )
+        for query in queries:
+            *fitted, plans = outcomes = [next(done) for _ in range(len(self.dense) + 1)]
+            errors = [each for each in outcomes if isinstance(each, LookalikeError)]
+            own = errors[0] if errors else attempt(partial(self._own, query))
+            if not isinstance(own, LookalikeError):
+                yield Prepared(query, fitted, plans, own)
             elif on_error is None:
-                raise outcome
+                raise own
             else:
-                on_error(query, outcome)
+                on_error(query, own)
 
-    def fit(self, query: Query) -> Fitted:
-        """Read a query's pictures and fit its templates."""
-        snapshot, settings = self.snapshot, self.settings
-        traits = snapshot.feature.traits
-        positives = [Patch.read(example, traits) for example in query.positives]
-        negatives = [Patch.read(example, traits) for example in query.negatives]
-        if all(patch.is_blank for patch in positives):
-            raise LookalikeError(
-                f"The box {positives[0].box} is one flat colour, so there is nothing to look for."
-                " Draw it round something with edges."
-            )
-        prepare(self.scanner)
-        prepare(self.miner)
-        view = View(positives, negatives, snapshot.feature, snapshot.codec)
-        probes = fit_probes(view, self.model, self.miner, settings.angles, settings.mirror)
-        if (
-            settings.per_image == "all"
-            and settings.min_score is None
-            and probes[0].template.luck is None
-        ):
-            raise LookalikeError(
-                f"The model {self.model.name!r} has no calibrated score, so --per-image all"
-                " needs --min-score."
-            )
-        examples = (*query.positives, *query.negatives) if settings.exclude_own else ()
-        own = {(_digest(example), example.page) for example in examples}
-        return Fitted(query, view, probes, own, list(advice_on(query.name, positives[0], snapshot)))
+    def _steps(self, query: Query) -> Iterator[Callable[[], Any]]:
+        examples = cache(partial(cutouts, query))
+        yield from (partial(self._fit, route, query, examples) for route in self.dense)
+        yield lambda: [route.fit(examples()) for route in self.lookups]
+
+    def _fit(self, route: DenseRoute, query: Query, examples: Callable[[], Any]) -> Fitted:
+        fitted, settings = route.fit(query, self._originals, examples), self.settings
+        if fitted.context.probes[0].template.luck is None:
+            lack = f"The model {route.model.name!r} has no calibrated score, so"
+            if settings.per_image == "all" and settings.min_score is None:
+                raise LookalikeError(f"{lack} `per_image='all'` needs `min_score=`.")
+            if self.refiners.specs:
+                raise LookalikeError(f"{lack} it takes no refiner. Leave out `refiners=`.")
+            if len(self._scanned) + len(self.lookups) > 1:
+                raise LookalikeError(f"{lack} it ranks only one feature. Choose it with `using=`.")
+        return fitted
+
+    def _own(self, query: Query) -> Own:
+        examples = (*query.positives, *query.negatives) if self.settings.exclude_own else ()
+        return {(_digest(example), example.page) for example in examples}
+
+    def gather(self, batch: Sequence[Prepared]) -> tuple[list[list[Table]], list[Table]]:
+        """Return, by query, each scan's windows and all the matchers' proposals."""
+        if not batch:
+            return [], []
+        owns, scans, lookups = [each.own for each in batch], [], []
+        for number, route in enumerate(self._scanned):
+            demand = self._demand([*route.refiners, *self.refiners.joint])
+            scans.append(route.scan([each.fitted[number] for each in batch], owns, demand))
+        quota = Quota(
+            _POSES * self._limit, max(self._demand(self.refiners.joint).pictures, self._top)
+        )
+        for number, lookup in enumerate(self.lookups):
+            lookups.append(lookup.propose([each.plans[number] for each in batch], owns, quota))
+            for found in lookups[-1]:
+                found["source"] = len(self.dense) + number
+        proposals = [joined((each[n] for each in lookups), CANDIDATE) for n in range(len(batch))]
+        if not self.settings.mirror:
+            proposals = [found.compress(~found["mirrored"]) for found in proposals]
+        return [[each[n] for each in scans] for n in range(len(batch))], proposals
+
+    def _demand(self, refiners: Sequence[Refiner]) -> Demand:
+        demands = [Demand(self._top), *(refiner.demand(self._top) for refiner in refiners)]
+        return Demand(*map(max, zip(*demands, strict=True)))
+
+    def rank(self, prepared: Prepared, windows: Sequence[Table], proposals: Table) -> Table:
+        """Return the matches in the best pictures, which come best first."""
+        settings, joint = self.settings, Chain(self.refiners.joint, prepared.fitted[0].context)
+        least = -math.inf if settings.min_score is None else settings.min_score
+        if settings.per_image == "all" and settings.min_score is None:
+            least = self._likely
+        routes = list(zip(self._scanned, prepared.fitted, strict=False))
+
+        judged = [
+            route.judge(fitted, found)
+            for (route, fitted), found in zip(routes, windows, strict=True)
+        ]
+        leading = proposals.compress(ranks_within(picture_keys(proposals)) < _POSES)
+        best = separate(joint(self._pooled(judged, leading)), 1)[: settings.top]
+        best = best.compress(best["score"] >= least)
+        if settings.per_image == 1:
+            return best
+
+        more = [
+            route.every_match(fitted, best, self._limit, least / self._worth(route))
+            for route, fitted in routes
+        ]
+        every = joint(self._pooled(more, in_pictures(proposals, best)), apart=True)
+        every = separate(every.compress(every["score"] >= least), self._limit)
+        matches = joined([every, in_pictures(best, every, invert=True)], CANDIDATE)
+        places = {key: place for place, key in enumerate(picture_keys(best).tolist())}
+        return matches.take(
+            np.argsort([places[key] for key in picture_keys(matches).tolist()], kind="stable")
+        )
+
+    def _worth(self, route: DenseRoute) -> float:
+        """Return what puts a feature's scores on the first's scale: their likely scores agree."""
+        return self._likely / route.feature.traits.likely_score
+
+    def _pooled(self, by_feature: Sequence[Table], proposals: Table) -> Table:
+        """Return all routes' candidates on one scale, best first."""
+        for source, (route, found) in enumerate(zip(self._scanned, by_feature, strict=True)):
+            found["source"] = source
+            found["score"] *= self._worth(route)
+            if source:  # its window is no use with the first feature's probes
+                found["probe"] = -1
+        pooled = joined([*by_feature, proposals], CANDIDATE)
+        return pooled.take(np.argsort(-pooled["score"], kind="stable"))
+
+    def context(self, query: Query) -> Context:
+        """Return a query as the first feature sees it."""
+        return self.dense[0].fit(query, self._originals, partial(cutouts, query)).context
 
     def examine(self, query: Query) -> Examination:
         """Return a query's first template, with what it was made from."""
-        fitted, snapshot = self.fit(query), self.snapshot
-        background = Background(self.miner, fitted.view.shape)
-        template = fitted.probes[0].template
-        return Examination(fitted.view, template, background, snapshot.feature, snapshot.codec)
-
-    def scan(self, batch: Sequence[Fitted]) -> list[Table]:
-        """Return, for each query, the windows that deserve a second look, best first."""
-        if not batch:
-            return []
-        probes = [
-            replace(probe, query=number)
-            for number, fitted in enumerate(batch)
-            for probe in fitted.probes
-        ]
-        top, refiner = min(self.settings.top, self.snapshot.pages), self.refiner
-        wanted, each = (refiner.pictures(top), refiner.windows_a_picture) if refiner else (top, 1)
-        quota = self.scanner.quota(wanted + max(len(fitted.own) for fitted in batch))
-        deep = max(_SPARE * each, quota.per_picture)
-        # A picture's other windows lie far below the shortlist's last. Scanning the few best
-        # pictures again is cheaper than a longer shortlist, unless only whole segments can be.
-        again = each > 1 and not self.scanner.searcher.whole_segments
-        if not again:
-            quota = Quota(deep, each * quota.total)
-        first, chosen = 0, []
-        for fitted, found in zip(batch, self.scanner.best(probes, quota, each), strict=True):
-            found["probe"] -= first
-            first += len(fitted.probes)
-            best = self._best_pictures(found, wanted, fitted.own)
-            if again and len(best):
-                narrow = replace(self.scanner.within(best), progress=silent)
-                chosen += narrow.best(fitted.probes, Quota(deep, deep * len(best)), each)
-            else:
-                chosen.append(found[np.isin(picture_keys(found), picture_keys(best))])
-        return chosen
-
-    def _best_pictures(self, windows: Table, count: int, own: Own) -> Table:
-        """Return the best window of so many pictures, apart from a query's own."""
-        best = best_of_each_picture(windows, 1)[: count + len(own)]
-        if own:
-            contents = [self.snapshot.segments[w["segment"]].contents[w["picture"]] for w in best]
-            best = best[[content[:2] not in own for content in contents]]
-        return best[:count]
-
-    def _matches(self, fitted: Fitted, windows: Table) -> list[Matches]:
-        """Return the matches of each of the best pictures."""
-        settings = self.settings
-        judge = Judge(fitted.view, fitted.probes, self.scanner, self.refiner)
-        least = -math.inf if settings.min_score is None else settings.min_score
-        if settings.per_image == "all" and settings.min_score is None:
-            least = self.snapshot.feature.traits.likely_score
-        matches = judge(windows)
-        best = matches.at(matches.separate(1)[: settings.top])
-        best = best.at(np.flatnonzero(best.windows["score"] >= least))
-        if settings.per_image == 1:
-            return [best.at(slice(at, at + 1)) for at in range(len(best.windows))]
-        limit = MOST_PER_IMAGE if settings.per_image == "all" else settings.per_image
-        return every_match(
-            self.scanner, fitted.probes, best, limit, least, partial(judge, apart=True)
-        )
-
-    def _hits(self, fitted: Fitted, windows: Table) -> list[Hit]:
-        """Return a hit for each match in each file, until there are `top` files."""
-        hits, room, fold = [], self.settings.top, self.settings.fold_duplicates
-        for found, boxes in self._matches(fitted, windows):
-            segment, picture = int(found["segment"][0]), int(found["picture"][0])
-            row = self.snapshot.segments[segment].pictures[picture]
-            size, page = (int(row["width"]), int(row["height"])), int(row["page"])
-            files = self.scanner.scope.files(segment, picture)
-            names = [file.name for file in files]
-            content = content_id((int(row["digest"]), int(row["digest_end"])), files[0].size)
-            for name in names[: min(room, 1) if fold else room]:
-                room -= 1
-                for (number, score), box in zip(
-                    found[["probe", "score"]].tolist(), boxes.tolist(), strict=True
-                ):
-                    probe = fitted.probes[number]
-                    where = whole_pixels(box, size), score, self.snapshot.folder / name, size, page
-                    how = probe.mirrored, probe.angle, tuple(names[1:]) if fold else ()
-                    hits.append(Hit(fitted.query.name, name, *where, *how, content))
-        return sorted(hits, key=lambda hit: -hit.score)
+        route, context = self.dense[0], self.context(query)
+        background = ScannedBackground(route.miner, context.view.shape)
+        template = context.probes[0].template
+        return Examination(context.view, template, background, route.feature, context.codec)
 
 
-def _digest(example: Example) -> tuple[int, int]:
+def _using(components: Components, wanted: Sequence[str]) -> list[str]:
+    """Return the names of the features and matchers to use: by default, all."""
+    held = {name.lower(): name for name in components.names()}
+    for name in wanted:
+        if name.lower() not in held:
+            raise LookalikeError(
+                f"{components.snapshot.root} holds {', '.join(held.values())}, and no {name!r}."
+                + (suggest(name, held) or f" Index its folder with `add={name!r}`.")
+            )
+    return [held[name.lower()] for name in wanted or held]
+
+
+def _digest(example: Example) -> Digest:
     """Return the digest of the file that an example's picture came from."""
     source = getattr(example.image, "filename", None) or example.image  # as Pillow notes it
     if not isinstance(source, str | os.PathLike | bytes):

@@ -9,10 +9,11 @@ import numpy as np
 
 from lookalike.core.arrays import Floats
 from lookalike.core.errors import LookalikeError
-from lookalike.interfaces.model import Model, Template
+from lookalike.interfaces.model import Model
 from lookalike.interfaces.searcher import Probe
+from lookalike.interfaces.template import Template
 from lookalike.interfaces.view import View
-from lookalike.search.background import Background
+from lookalike.search.background import ScannedBackground
 from lookalike.search.scanner import Scanner
 
 _LEVELS_A_SIZE = 3
@@ -22,8 +23,7 @@ def fit_probes(
     view: View, model: Model, scanner: Scanner, angles: Sequence[float], mirror: bool
 ) -> list[Probe]:
     """Return the probes of query 0, given its plain view."""
-    snapshot = scanner.scope.snapshot
-    order = snapshot.feature.traits.mirror
+    matrix = scanner.layer.mirror
     angles = list(dict.fromkeys(float(angle) % 360 for angle in angles))
     fitted: dict[float, list[Probe]] = {}
 
@@ -41,8 +41,8 @@ def fit_probes(
     probes = []
     for angle in angles:
         probes += plain(angle)
-        if mirror and order:  # mirroring then turning is turning the other way, then mirroring
-            matrix = snapshot.codec.mirror(order)
+        # Mirroring and then turning is turning the other way and then mirroring.
+        if mirror and matrix is not None:
             probes += [
                 replace(
                     probe, template=mirror_image(probe.template, matrix), mirrored=True, angle=angle
@@ -60,7 +60,7 @@ def _sizes(view: View, scanner: Scanner) -> Iterator[tuple[View, int]]:
     A template that is n levels smaller than the last, tried on the n finest levels, carries the
     range of scales on downwards, as far as the smallest object that the index resolves.
     """
-    traits = scanner.scope.snapshot.feature.traits
+    traits = scanner.layer.traits
     yield view, Probe.levels
     missing = round(traits.levels_per_octave * math.log2(max(view.extent) / traits.smallest_object))
     if missing > 0 and traits.smaller_template:
@@ -70,8 +70,8 @@ def _sizes(view: View, scanner: Scanner) -> Iterator[tuple[View, int]]:
 
 
 def _checked(model: Model, view: View, scanner: Scanner) -> Template:
-    template = model.fit(view, Background(scanner, view.shape))
-    wanted = (*view.shape, scanner.scope.snapshot.codec.channels)
+    template = model.fit(view, ScannedBackground(scanner, view.shape))
+    wanted = (*view.shape, scanner.layer.codec.channels)
     if template.weights.shape != wanted or not np.isfinite(template.weights).all():
         raise LookalikeError(
             f"The model {model.name!r} gave weights of shape {template.weights.shape};"

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lookalike.compute.execution import Execution
 from lookalike.compute.runners import Runner
 from lookalike.compute.threads import Result
-from lookalike.core.arrays import Ints, Shape, Table
+from lookalike.core.arrays import Floats, Table
 from lookalike.core.candidates import WINDOW, groups, joined
-from lookalike.core.progress import Progress, silent
+from lookalike.core.progress import silent
 from lookalike.interfaces.searcher import Batch, Probe, Quota, Searcher
 from lookalike.search.scoring import score_in_full
-from lookalike.search.shortlists import best_of_each_picture, leaders
-from lookalike.statistics.gaussian import Gaussian, Statistics
-from lookalike.statistics.selection import choose_statistics
-from lookalike.store.sampling import sample_windows
+from lookalike.search.shortlists import best_of_each_picture, merge_shortlists, ranked
+from lookalike.statistics.gaussian import Statistics
+from lookalike.store.layer import Layer
 from lookalike.store.scope import Part, Piece, Scope
-from lookalike.store.segment import Segment
-from lookalike.store.snapshot import Snapshot
+from lookalike.store.segment import OWNER, Segment
 
 _PART_CELLS = 800_000  # a few milliseconds of scanning, so threads finish together
 
@@ -33,16 +32,20 @@ class Scanner:
     scope: Scope
     searcher: Searcher
     statistics: Statistics
-    threads: int
-    progress: Progress
+    execution: Execution
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Scanner, (self.scope, self.searcher, self._named_statistics(), 1, silent)
+        return Scanner, (self.scope, self.searcher, self.statistics, self.execution)
+
+    @property
+    def layer(self) -> Layer:
+        """The feature's cells."""
+        return self.scope.layer
 
     @cached_property
     def runner(self) -> Runner:
         """The index's cluster, if it was opened with one, or else the threads."""
-        runner = self.scope.snapshot.runner(self.threads)
+        runner = self.execution.runner(self.layer.codec_path)
         runner.require([self.searcher])
         return runner
 
@@ -50,7 +53,7 @@ class Scanner:
         self, work: Callable[[Part], Result], parts: Sequence[Part], stage: str
     ) -> Iterator[Result]:
         """Yield each part's result in order, from wherever its segment is warm."""
-        return self.runner.map(work, parts, self.progress, stage, _home)
+        return self.runner.map(work, parts, self.execution.progress, stage, _home)
 
     def quota(self, top: int) -> Quota:
         """Return how many windows the searcher wants scored in full, to find the best pictures."""
@@ -60,71 +63,63 @@ class Scanner:
         """Return a scanner of only the pictures that these rows name."""
         return replace(self, scope=self.scope.only(rows))
 
-    def sample(self, shape: Shape, count: int, seed: int) -> Table:
-        """Return random windows from among those that the searcher considers."""
-        return sample_windows(self.scope, shape, count, seed, self.searcher)
+    def quietly(self) -> "Scanner":
+        """Return one that reports no progress."""
+        return replace(self, execution=replace(self.execution, progress=silent))
+
+    def plan(self, probes: Sequence[Probe], keep: int) -> "Scan":
+        """Return a pass that shortlists so many windows for each query in each picture."""
+        floors = np.full(max(probe.query for probe in probes) + 1, -np.inf, np.float32)
+        padding, codec = self.layer.traits.padding, self.layer.codec
+        plan = self.searcher.plan(Batch(probes, keep, floors, padding, codec, self.statistics))
+        return Scan(self.searcher, plan, floors)
+
+    def score(self, probes: Sequence[Probe], windows: Table) -> Table:
+        """Return windows from any segments, scored in full, in any order."""
+        segments, work = self.layer.segments, partial(_score, probes, self.layer.traits.padding)
+        shares = [_Share(segments[n], windows.take(at)) for n, at in groups(windows["segment"])]
+        return self.runner.reduce(work, joined, shares, _home)
 
     def best(
         self, probes: Sequence[Probe], quota: Quota, per_picture: int | None = None
     ) -> list[Table]:
         """Return each query's windows, scored in full, best first, at most so many a picture."""
-        owners = np.array([probe.query for probe in probes])
-        windows = self._shortlist(probes, owners, quota)
-        segments = self.scope.snapshot.segments
-        shares = [_Share(segments[n], windows.take(at)) for n, at in groups(windows["segment"])]
-        windows = self.runner.reduce(partial(_score, probes, self.padding), joined, shares, _home)
-        ranked = [np.empty(0, WINDOW)] * (owners.max() + 1)
-        for query, at in groups(owners[windows["probe"]]):
-            ranked[query] = best_of_each_picture(self._ranked(windows.take(at)), per_picture)
-        return ranked
-
-    @property
-    def padding(self) -> int:
-        """Cells by which a window may overhang a picture's edge."""
-        return self.scope.snapshot.feature.traits.padding
-
-    def _shortlist(self, probes: Sequence[Probe], owners: Ints, quota: Quota) -> Table:
-        floors = np.full(owners.max() + 1, -np.inf, np.float32)
-        codec = self.scope.snapshot.codec
-        statistics = self._named_statistics()
-        plan = self.searcher.plan(
-            Batch(probes, quota.per_picture, floors, self.padding, codec, statistics)
+        owners, scan = (
+            np.array([probe.query for probe in probes]),
+            self.plan(probes, quota.per_picture),
         )
         if self.searcher.whole_segments:
             pieces = self.scope.pieces(math.inf, 1)
         else:
-            pieces = self.scope.pieces(_PART_CELLS, 4 * self.threads)
-        work, merge = partial(_scan, self.searcher, plan), partial(leaders, owners, quota, floors)
-        return self.runner.reduce(work, merge, pieces, _home, self.progress, "Searching")
-
-    def _named_statistics(self) -> Statistics:
-        """Return the statistics by name if they are the index's, so that they need not travel."""
-        snapshot = self.scope.snapshot
-        kinds = [
-            kind for kind, each in list(snapshot.statistics.items()) if each is self.statistics
-        ]
-        return _Named(snapshot, kinds[0]) if kinds else self.statistics
-
-    def _ranked(self, windows: Table) -> Table:
-        """Sort by score. Ties go by the picture's content, then by place."""
-        digests, pages = np.empty((2, len(windows)), np.int64)
-        for number, at in groups(windows["segment"]):
-            pictures = self.scope.snapshot.segments[number].pictures
-            digests[at], pages[at] = (
-                pictures[key][windows["picture"][at]] for key in ("digest", "page")
-            )
-        if len(np.unique(windows["score"])) == len(windows):
-            return windows.take(np.argsort(-windows["score"]))
-        places = [windows[key] for key in ("x", "y", "level", "probe")]
-        return windows.take(np.lexsort((*places, pages, digests, -windows["score"])))
+            pieces = self.scope.pieces(_PART_CELLS, 4 * self.execution.threads)
+        work, merge = partial(_scan, scan), partial(merge_shortlists, owners, quota, scan.floors)
+        windows = self.runner.reduce(
+            work, merge, pieces, _home, self.execution.progress, "Searching"
+        )
+        windows, best = self.score(probes, windows), [np.empty(0, WINDOW)] * len(scan.floors)
+        for query, at in groups(owners[windows["probe"]]):
+            own = windows.take(at)
+            own = ranked(own, self.layer, (own[key] for key in ("x", "y", "level", "probe")))
+            best[query] = best_of_each_picture(own, per_picture)
+        return best
 
 
-class _Named(NamedTuple):
-    snapshot: Snapshot
-    kind: str
+class Scan(NamedTuple):
+    """A searcher, with its plan for one pass."""
 
-    def gaussian(self, shape: Shape) -> Gaussian:
-        return choose_statistics(self.snapshot, self.kind, 1, silent).gaussian(shape)
+    searcher: Searcher
+    plan: Any
+    floors: Floats
+    """Those of the plan's batch."""
+
+    def shortlist(self, part: Part) -> Table:
+        """Return the promising windows of some pictures, with rough scores."""
+        if not len(part.pictures):
+            return np.empty(0, WINDOW)
+        windows = self.searcher.shortlist(self.plan, part.segment, part.pictures)
+        windows["segment"] = part.number
+        windows["picture"] = part.segment.levels[windows["level"], OWNER]
+        return windows
 
 
 class _Share(NamedTuple):
@@ -136,13 +131,8 @@ def _home(item: Part | Piece | _Share) -> str:
     return item.segment.path.name
 
 
-def _scan(searcher: Searcher, plan: Any, piece: Piece) -> Table:
-    number, segment, pictures = piece.part()
-    if not len(pictures):
-        return np.empty(0, WINDOW)
-    windows = searcher.shortlist(plan, segment, pictures)
-    windows["segment"], windows["picture"] = number, segment.levels[windows["level"], 3]
-    return windows
+def _scan(scan: Scan, piece: Piece) -> Table:
+    return scan.shortlist(piece.part())
 
 
 def _score(probes: Sequence[Probe], padding: int, share: _Share) -> Table:

@@ -9,6 +9,7 @@ from lookalike.core.candidates import groups
 from lookalike.interfaces.searcher import Probe
 from lookalike.store import cells as stored
 from lookalike.store.segment import Segment
+from lookalike.store.windows import positions
 
 _CUT_AT_ONCE = 4096
 
@@ -35,7 +36,7 @@ def score_in_full(
     filters, norms = [t.weights for t in templates], any(t.norm for t in templates)
     sums = stored.products(segment, ordered, filters, chosen, energies=norms)
     shapes = np.array([template.shape for template in templates])[chosen].T
-    down, across = stored.positions(segment.levels[ordered["level"]], shapes, padding)
+    down, across = positions(segment.levels[ordered["level"]], shapes, padding)
     terms = np.split(np.vstack([sums, down * across]), np.cumsum(counts)[:-1], axis=1)
     for (template, at), (products, energies, rivals) in zip(linear, terms, strict=True):
         scores[at] = template.score(products, energies, rivals)

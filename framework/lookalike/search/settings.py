@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from lookalike.core.errors import LookalikeError
 from lookalike.interfaces.model import Model
+from lookalike.interfaces.refiner import Refiner
 from lookalike.interfaces.searcher import Searcher
 
 MOST_PER_IMAGE = 1000
@@ -34,6 +35,8 @@ class Options(TypedDict, total=False):
     exclude_own: bool
     fold_duplicates: bool
     refine: bool
+    using: str | Sequence[str]
+    refiners: Sequence[str | Refiner] | None
     negatives_exclude: Patterns
 
 
@@ -62,27 +65,44 @@ class Settings:
     fold_duplicates: bool = False
     """Whether identical files give one hit."""
     refine: bool = True
-    """Whether the best windows get a second look, where the feature and model allow one."""
+    """Whether the best windows are refined, where the model allows. If not, only scans are used."""
+    using: Sequence[str] = ()
+    """The features and matchers to search with: by default, all that the index holds."""
+    refiners: Sequence[str | Refiner] | None = None
+    """In order. By default, those that the features and matchers ask for."""
     negatives_exclude: Patterns = ()
     """Paths or globs that models must not draw negative windows from."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.top, Integral) and self.top >= 1):
-            raise LookalikeError(f"--top is a whole number, at least 1; got {self.top!r}.")
+            raise LookalikeError(f"`top=` is a whole number, at least 1; got {self.top!r}.")
         counted = isinstance(self.per_image, Integral) and 1 <= self.per_image <= MOST_PER_IMAGE
         if self.per_image != "all" and not counted:
             raise LookalikeError(
-                f"--per-image is 'all' or 1 to {MOST_PER_IMAGE}; got {self.per_image!r}."
+                f"`per_image=` is 'all' or 1 to {MOST_PER_IMAGE}; got {self.per_image!r}."
             )
         if self.min_score is not None and not _is_number(self.min_score):
-            raise LookalikeError(f"--min-score is a finite number; got {self.min_score!r}.")
+            raise LookalikeError(f"`min_score=` is a finite number; got {self.min_score!r}.")
         if self.background not in BACKGROUNDS:
             raise LookalikeError(
-                f"--background is one of {', '.join(BACKGROUNDS)}; got {self.background!r}."
+                f"`background=` is one of {', '.join(BACKGROUNDS)}; got {self.background!r}."
             )
         angles = list(self.angles) if isinstance(self.angles, Iterable) else []
         if not 1 <= len(angles) <= MOST_ANGLES or not all(map(_is_number, angles)):
             raise LookalikeError(f"Give a list of 1 to {MOST_ANGLES} finite angles, in degrees.")
+        if not self.refine and self.refiners:
+            raise LookalikeError("Give `refiners=` or `refine=False`, and not both.")
+        # Any iterable may be given, and a generator can be read only once.
+        names = [name.strip() for each in as_list(self.using) for name in each.split(",")]
+        lists: dict[str, list[Any]] = {
+            key: as_list(getattr(self, key)) for key in ("include", "exclude", "negatives_exclude")
+        }
+        lists |= {"angles": angles, "using": names}
+        if self.refiners is not None:
+            one = isinstance(self.refiners, str | Refiner)
+            lists["refiners"] = [self.refiners] if one else list(self.refiners)
+        for key, values in lists.items():
+            object.__setattr__(self, key, values)
 
 
 def _is_number(value: object) -> bool:

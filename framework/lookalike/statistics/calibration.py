@@ -18,7 +18,7 @@ def chance_spread(scope: Scope, statistics: Statistics) -> float:
     Responses are in standard deviations, so it should be 1. Blank windows are left out, as nobody
     looks for them, and it is taken to be 1 if there are too few others to tell.
     """
-    traits = scope.snapshot.feature.traits
+    traits = scope.layer.traits
     shape = (min(round(traits.smallest_object), traits.longest_side),) * 2
     try:
         windows = scope.cut(sample_windows(scope, shape, _WINDOWS, 0), shape)

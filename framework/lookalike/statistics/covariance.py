@@ -3,11 +3,12 @@
 import gc
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from lookalike.compute.execution import Execution
 from lookalike.core.arrays import Doubles, Floats, Shape, Table
-from lookalike.core.progress import Progress
 from lookalike.statistics.estimation import add_up
 from lookalike.store.sampling import sample_windows
 from lookalike.store.scope import Scope
@@ -34,18 +35,18 @@ def in_chunks(windows: Table) -> list[Table]:
 
 
 def moments(
-    scope: Scope, shape: Shape, count: int, threads: int, progress: Progress
+    scope: Scope, shape: Shape, count: int, execution: Execution
 ) -> tuple[Doubles, Doubles]:
     """Return the (d,) mean and (d, d) covariance of the windows of `draw`, flattened.
 
     Each chunk is centred on a rough mean, so that its float32 product loses nothing to
     cancellation. The products are added in float64, and then moved to the true mean.
     """
-    size = shape[0] * shape[1] * scope.snapshot.codec.channels
+    size = shape[0] * shape[1] * scope.layer.codec.channels
     # A worker holds a chunk and its copy, the product, and that and an earlier sum in float64.
-    workers = min(threads, max(_MEMORY_BYTES // (8 * CHUNK * size + 20 * size**2), 2))
-    runner = scope.snapshot.runner(workers)
-    runner.require([scope.snapshot.feature])
+    workers = min(execution.threads, max(_MEMORY_BYTES // (8 * CHUNK * size + 20 * size**2), 2))
+    runner = replace(execution, threads=workers).runner(scope.layer.codec_path)
+    runner.require([scope.layer.feature])
     sums, drawn, centre = np.zeros((size + 1, size)), 0, None
     for windows in draw(scope, shape, count):
         if centre is None:
@@ -54,7 +55,7 @@ def moments(
         def report(
             stage: str, done: int, total: int, at: int = drawn, n: int = len(windows)
         ) -> None:
-            progress(stage, at + n * done // total, count)
+            execution.progress(stage, at + n * done // total, count)
 
         chunks = [(scope, chunk, centre) for chunk in in_chunks(windows)]
         sums += add_up(_scatter, chunks, runner, report, f"Covariance of {shape[0]}x{shape[1]}")

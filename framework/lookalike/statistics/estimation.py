@@ -9,27 +9,26 @@ import dask.bag
 import numpy as np
 import scipy.fft
 
+from lookalike.compute.execution import Execution
 from lookalike.compute.runners import Runner
-from lookalike.core.arrays import Doubles, Floats, Shape
+from lookalike.core.arrays import Doubles, Floats, Shape, Table
 from lookalike.core.candidates import groups
 from lookalike.core.progress import Progress
-from lookalike.statistics.sample import Tile, representatives, tiles_of
+from lookalike.statistics.sample import Tile, tiles_of
 from lookalike.statistics.stationary import Stationary
 from lookalike.store.scope import Scope
-from lookalike.store.snapshot import Snapshot
 
 _CHUNK_CELLS = 400_000
+_SPECTRA_BYTES = 128 << 20  # a thin tile's spectrum is many times its own size
 
 
-def estimate(
-    snapshot: Snapshot, pictures: int | None, threads: int, progress: Progress
-) -> Stationary:
-    """Return the statistics of a sample that does not depend on segments or workers."""
-    scope, runner = Scope(snapshot), snapshot.runner(threads)
-    tiles = list(tiles_of(scope, representatives(scope, pictures)))
+def estimate(scope: Scope, rows: Table, execution: Execution) -> Stationary:
+    """Return the statistics of some pictures. They do not depend on segments or workers."""
+    runner, progress = execution.runner(scope.layer.codec_path), execution.progress
+    tiles = list(tiles_of(scope, rows))
     ends = np.cumsum([math.prod(tile.shape) for tile in tiles])
     chunks = [([tiles[n] for n in at],) for _, at in groups(ends // _CHUNK_CELLS)]
-    reach = snapshot.feature.traits.longest_side - 1
+    reach = scope.layer.traits.longest_side - 1
 
     sums = add_up(_sum_cells, chunks, runner, progress, "Averaging")
     count, mean = sums[-1], (sums[:-1] / sums[-1]).astype(np.float32)
@@ -74,10 +73,12 @@ def offset_products(grids: Iterator[Floats], channels: int, reach: int) -> Doubl
 
     sums = np.zeros((reach + 1, 2 * reach + 1, channels, channels))
     for (rows, columns), tiles in by_period.items():
-        spectra = np.stack(
-            [scipy.fft.rfft2(tile, (rows, columns), axes=(0, 1)) for tile in tiles], 2
-        )
-        power = spectra.conj().swapaxes(2, 3) @ spectra
+        power = np.zeros((rows, columns // 2 + 1, channels, channels), np.complex64)
+        count = max(_SPECTRA_BYTES * channels // power.nbytes, 1)
+        for start in range(0, len(tiles), count):
+            some = tiles[start : start + count]
+            spectra = np.stack([scipy.fft.rfft2(t, (rows, columns), axes=(0, 1)) for t in some], 2)
+            power += spectra.conj().swapaxes(2, 3) @ spectra
         lags = scipy.fft.irfft(scipy.fft.ifft(power, axis=0)[: reach + 1], columns, axis=1)
         sums += lags[:, np.arange(-reach, reach + 1)]
     return sums

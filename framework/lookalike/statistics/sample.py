@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.core.arrays import Floats, Shape, Table
-from lookalike.core.candidates import make_windows
 from lookalike.store.scope import Scope
-from lookalike.store.segment import Segment
+from lookalike.store.segment import OWNER, ROWS, Segment
 
 _CELLS = 5_000_000
 _FEWEST_PICTURES = 64
@@ -29,15 +28,11 @@ class Tile(NamedTuple):
 
     def cells(self) -> Floats:
         """Return (rows, columns, principal channels)."""
-        from lookalike.store.cells import cut
-
-        return np.asarray(
-            cut(self.segment, make_windows(0, self.level, self.y, self.x, [0]), self.shape)[0]
-        )
+        return self.segment.block(self.level, self.y, self.x, self.shape)
 
 
 def _budget(scope: Scope) -> float:
-    return _CELLS * min(_USUAL_CHANNELS / scope.snapshot.codec.channels, 1) ** 2
+    return _CELLS * min(_USUAL_CHANNELS / scope.layer.codec.channels, 1) ** 2
 
 
 def representatives(scope: Scope, pictures: int | None = None) -> Table:
@@ -54,19 +49,18 @@ def representatives(scope: Scope, pictures: int | None = None) -> Table:
 def tiles_of(scope: Scope, rows: Table) -> Iterator[Tile]:
     """Yield all of each picture, or of a very detailed one its share, from random places."""
     share = _budget(scope) / min(len(rows), _FEWEST_PICTURES)
-    side = _TILE_SIDES * scope.snapshot.feature.traits.longest_side
+    side = _TILE_SIDES * scope.layer.traits.longest_side
     for number, picture in rows[["segment", "picture"]].tolist():
-        segment = scope.snapshot.segments[number]
+        segment = scope.layer.segments[number]
         tiles = [
             Tile(segment, level, y, x, (min(height - y, side), min(width - x, side)))
             for level in segment.levels_of(picture)
-            for height, width in [segment.levels[level, 1:3].tolist()]
+            for height, width in [segment.levels[level, ROWS:OWNER].tolist()]
             for y, x in itertools.product(range(0, height, side), range(0, width, side))
         ]
         taken = 0
-        for at in np.random.default_rng(segment.contents[picture].digest[0] % 2**63).permutation(
-            len(tiles)
-        ):
+        seed = int(segment.pictures["digest"][picture]) % 2**63
+        for at in np.random.default_rng(seed).permutation(len(tiles)):
             if taken < share:
                 taken += tiles[at].shape[0] * tiles[at].shape[1]
                 yield tiles[at]

@@ -1,6 +1,7 @@
 """Stationary statistics (Hariharan, Malik and Ramanan, 2012): one table for every box shape."""
 
 import dataclasses
+import io
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -54,19 +55,19 @@ class Stationary:
         return Stationary(self.mean @ rotation, rotation.T @ self.offsets @ rotation)
 
 
-def save_generic(path: Path, codec: Codec, statistics: Stationary) -> None:
-    """Write the file that a feature ships: a codec, and statistics in its channels."""
+def pack_generic(codec: Codec, statistics: Stationary) -> bytes:
+    """Return the file that a feature ships: a codec, and statistics in its channels."""
     arrays: dict[str, Any] = {
         "mean": statistics.mean,
         "offsets": statistics.offsets.astype(np.float16),
     }
-    with path.open("wb") as file:
-        np.savez(file, **dataclasses.asdict(codec), **arrays)
+    np.savez(file := io.BytesIO(), **dataclasses.asdict(codec), **arrays)
+    return file.getvalue()
 
 
 @lru_cache(4)
 def load_generic(path: Path) -> tuple[Codec, Stationary]:
-    """Return what `save_generic` wrote."""
+    """Return what `pack_generic` made."""
     with np.load(path) as file:
         arrays = dict(file)
     statistics = Stationary(arrays.pop("mean"), arrays.pop("offsets").astype(np.float32))

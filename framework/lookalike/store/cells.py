@@ -1,26 +1,28 @@
 """Read windows out of a segment: as values, or straight into their products with a template."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from lookalike import simd
 from lookalike.compute.compiler import kernel
 from lookalike.core.arrays import Bytes, Floats, Ints, Shape, Table, Words
+from lookalike.store.codec import Codec
 from lookalike.store.packing import LANES, WIDE, unpack
 
-if TYPE_CHECKING:
-    from lookalike.store.segment import Segment
+
+class Coded(Protocol):
+    """A segment, as far as reading its windows goes."""
+
+    codec: Codec
+
+    @property
+    def levels(self) -> Ints: ...
+    def words(self, starts: Ints, stops: Ints) -> Words: ...
 
 
-def positions(levels: Ints, shape: Shape | Ints, padding: int) -> tuple[Ints, Ints]:
-    """Return how many places a template, or one for each, has in each level, down and across."""
-    down = np.maximum(levels[:, 1] + 2 * padding - shape[0] + 1, 0)
-    return down, np.maximum(levels[:, 2] + 2 * padding - shape[1] + 1, 0)
-
-
-def cut(segment: "Segment", windows: Table, shape: Shape) -> Floats:
+def cut(segment: Coded, windows: Table, shape: Shape) -> Floats:
     """Return the windows' cells, (n, rows, columns, principal channels)."""
     codec = segment.codec
     low, step = codec.quantisers
@@ -30,7 +32,7 @@ def cut(segment: "Segment", windows: Table, shape: Shape) -> Floats:
 
 
 def products(
-    segment: "Segment", windows: Table, filters: Sequence[Floats], chosen: Ints, *, energies: bool
+    segment: Coded, windows: Table, filters: Sequence[Floats], chosen: Ints, *, energies: bool
 ) -> Floats:
     """Return (2, n): w . x for each window and its chosen filter, and |x|^2 if it is asked for.
 
@@ -42,7 +44,7 @@ def products(
     return _products(*located, *segment.codec.quantisers, flat, shapes, chosen, energies)
 
 
-def _locate(segment: "Segment", windows: Table, height: int) -> tuple[Words, Ints, Ints, Floats]:
+def _locate(segment: Coded, windows: Table, height: int) -> tuple[Words, Ints, Ints, Floats]:
     """Return the checked words, the groups, and each window's level and placement."""
     places = np.empty((len(windows), 4), np.float32)
     for column, key in enumerate(("y", "x", "y_step", "x_step")):

@@ -6,76 +6,99 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lookalike.core.errors import DamageError, LookalikeError
 from lookalike.store import bundles
 
-FORMAT = 1
+FORMAT = 2
 FILE = bundles.METADATA
-DESK = "lookalike-writer"
+WORKSPACE = "lookalike-writer"
 """The folder of the files that only a writer uses. It also marks an index as ours."""
-SPARE = f"{DESK}/spare.json"
+SPARE = f"{WORKSPACE}/spare.json"
 """A copy of the manifest, to repair it from."""
-DRAFT = f"{DESK}/draft.json"
+DRAFT = f"{WORKSPACE}/draft.json"
 """The manifest of a fresh start, which searches see only when it is finished."""
+Entry = TypeVar("Entry", "Manifest", "ComponentEntry")
 _BYSTANDERS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 @dataclass
-class SegmentEntry:
-    """A live segment."""
+class ComponentEntry:
+    """Something that is stored for every picture: a feature, a matcher, or the previews."""
 
-    cells: str
-    """The bundle with its pictures' cells."""
+    kind: str
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+    identity: str = ""
+    spec: str = ""
+    """The plugin as it was asked for, without the options that were left to their defaults."""
+    geometry: dict[str, float] | None = field(default_factory=dict)
+    """A feature's `Traits.geometry`. None until the pictures of format 1 have been checked."""
+    vocabulary: str | None = None
+    """The bundle with what it has fitted, which for a feature is its codec."""
+    vocabulary_pages: int | None = None
+    """How many pages that was fitted on. None if it came with the plugin."""
+    resolves: float = 0.0
+    """Pixels across the smallest object that a feature finds in the median picture."""
+    background: str | None = None
+    background_asked: bool = False
+    """Whether the user asked for the collection's own statistics."""
+    background_pages: int = 0
+    """The collection's size when they were fitted."""
+    background_sample: int | None = None
+    """Unless they were asked for, a checksum of the pictures that decided on them."""
+
+
+@dataclass
+class SegmentEntry:
+    """A live segment: bundles that describe the same pictures, in the same order."""
+
     catalogue: str
     """The bundle that says which files show those pictures."""
     pages: int
     """Rows in the catalogue."""
-    stamp: list[int]
-    """`bundles.stamp` of the cells when they were last known to be whole."""
+    bundles: dict[str, str]
+    """By component."""
+    stamps: dict[str, list[int]]
+    """By component, `bundles.stamp` of its bundle when that was last known to be whole."""
 
 
 @dataclass
 class Manifest:
     """Which bundles make up an index, and what they were made from."""
 
-    feature: str
-    options: dict[str, Any]
-    identity: str
     folder: str
-    spec: str = ""
-    """The feature as it was asked for, without the options that were left to their defaults."""
+    components: list[ComponentEntry]
+    """The first is a feature."""
     nearby: str | None = None
     """The folder's path from the index, for when the two are moved together."""
     min_size: int | None = None
-    resolves: float = 0.0
-    """Pixels across the smallest object that can be found in the median picture."""
-    codec: str | None = None
-    codec_pages: int | None = None
-    """How many pages the codec was fitted on. None if it came with the feature."""
-    background: str | None = None
-    background_pages: int = 0
-    """The collection's size when its own background was fitted."""
-    background_sample: int | None = None
-    """A checksum of the pictures that decided the background. None if the user asked for it."""
     skipped: str | None = None
     unfinished: bool = False
     """Whether an update is under way, or was stopped, with pictures to add or statistics to fit."""
     segments: list[SegmentEntry] = field(default_factory=list)
+    format: int = FORMAT
+    """The one that it was read from."""
 
     @property
     def bundles(self) -> set[str]:
         """The names of all the live bundles."""
-        names = {self.codec, self.background, self.skipped}
-        names |= {name for entry in self.segments for name in (entry.cells, entry.catalogue)}
+        names = {self.skipped}
+        names |= {name for each in self.components for name in (each.vocabulary, each.background)}
+        names |= {
+            name for each in self.segments for name in (each.catalogue, *each.bundles.values())
+        }
         return {name for name in names if name}
 
-    def locate_folder(self, root: Path) -> Path:
-        """Return where the pictures are now."""
-        if self.nearby and not Path(self.folder).is_dir() and (root / self.nearby).is_dir():
-            return (root / self.nearby).resolve()
-        return Path(self.folder)
+    @property
+    def vocabularies(self) -> dict[str, str | None]:
+        """By component. Cells and rows made with one vocabulary cannot be mixed with another's."""
+        return {each.name: each.vocabulary for each in self.components}
+
+    def component(self, name: str) -> ComponentEntry:
+        """Return the entry of a component that the index has."""
+        return next(each for each in self.components if each.name == name)
 
     def set_folder(self, root: Path, folder: Path) -> None:
         """Record where the pictures are."""
@@ -89,7 +112,7 @@ def is_vacant(root: Path) -> bool:
     """Return whether there is neither an index here, nor anything of somebody else's."""
     if not root.exists():
         return True
-    return root.is_dir() and {entry.name for entry in root.iterdir()} <= {DESK, *_BYSTANDERS}
+    return root.is_dir() and {entry.name for entry in root.iterdir()} <= {WORKSPACE, *_BYSTANDERS}
 
 
 def read_manifest(root: Path, name: str = FILE) -> Manifest:
@@ -102,27 +125,54 @@ def read_manifest(root: Path, name: str = FILE) -> Manifest:
             raise _no_manifest(root) from None
     except OSError as error:
         raise bundles.unreadable(root, error) from error
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):
         raise LookalikeError(
-            f"The index {root} has format {version}, and this lookalike reads format {FORMAT}."
-            " Upgrade lookalike."
+            f"The index {root} has format {version}, and this lookalike reads up to"
+            f" format {FORMAT}. Upgrade lookalike."
         )
     if body.pop("crc32", None) != bundles.checksum(body):
         raise _damage(root)
-    body["segments"] = [SegmentEntry(**entry) for entry in body["segments"]]
-    known = {field.name for field in dataclasses.fields(Manifest)}
-    return Manifest(**{key: value for key, value in body.items() if key in known})
+    if version == 1:
+        body |= _from_format_1(body)
+    body["components"] = [_entry(ComponentEntry, each) for each in body["components"]]
+    body["segments"] = [SegmentEntry(**each) for each in body["segments"]]
+    return _entry(Manifest, body)
+
+
+def _entry(kind: type[Entry], body: dict[str, Any]) -> Entry:
+    """Keys that this version does not know are ignored."""
+    known = {field.name for field in dataclasses.fields(kind)}
+    return kind(**{key: value for key, value in body.items() if key in known})
+
+
+def _from_format_1(body: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one feature, whose keys lay in the manifest itself. Its bundles are as ours."""
+    name = body["feature"]
+    feature = body | {
+        "kind": "feature",
+        "name": name,
+        "spec": body.get("spec") or name,
+        "geometry": None,
+        "vocabulary": body["codec"],
+        "vocabulary_pages": body["codec_pages"],
+        "background_asked": bool(body["background"]) and body.get("background_sample") is None,
+    }
+    segments = [
+        {"bundles": {name: each.pop("cells")}, "stamps": {name: each.pop("stamp")}} | each
+        for each in body["segments"]
+    ]
+    return {"components": [feature], "segments": segments}
 
 
 def _no_manifest(root: Path) -> LookalikeError:
     if is_vacant(root):
         return LookalikeError(
             f"There is no index at {root}. Make one with `lookalike index FOLDER`,"
-            " or name another with --index."
+            " or name another with `path=`."
         )
-    if (root / DESK).is_dir():
+    if (root / WORKSPACE).is_dir():
         return _damage(root)
-    return LookalikeError(f"{root} is not a lookalike index. Choose another place with --index.")
+    return LookalikeError(f"{root} is not a lookalike index. Choose another place with `path=`.")
 
 
 def _damage(root: Path) -> DamageError:
@@ -135,10 +185,11 @@ def _damage(root: Path) -> DamageError:
 def write_manifest(root: Path, manifest: Manifest, *, draft: bool = False) -> None:
     """Replace the manifest in one step. Every bundle that it names must be on the disk."""
     # `dataclasses.asdict` would copy every entry, which is most of the cost with many segments.
-    body = {"format": FORMAT, **vars(manifest), "segments": list(map(vars, manifest.segments))}
+    body = vars(manifest) | {"format": FORMAT}
+    body |= {key: list(map(vars, getattr(manifest, key))) for key in ("components", "segments")}
     body["crc32"] = bundles.checksum(body)
     group = {"zarr_format": 3, "node_type": "group", "attributes": {"lookalike": body}}
-    text, partial = json.dumps(group).encode(), root / DESK / "partial.json"
+    text, partial = json.dumps(group).encode(), root / WORKSPACE / "partial.json"
     for path in [root / DRAFT] if draft else [root / FILE, root / SPARE]:
         with contextlib.suppress(FileNotFoundError):
             if path.read_bytes() == text:

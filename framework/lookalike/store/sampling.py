@@ -1,22 +1,25 @@
 """Draw windows at random, fairly across a collection."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lookalike.core.arrays import Doubles, Flags, Ints, Shape, Table
 from lookalike.core.candidates import WINDOW, groups, make_windows
 from lookalike.core.errors import LookalikeError
-from lookalike.interfaces.searcher import Searcher
-from lookalike.store.cells import positions
 from lookalike.store.scope import Scope
-from lookalike.store.segment import Segment
+from lookalike.store.segment import OWNER, Segment
+from lookalike.store.windows import positions
+
+Population = Callable[[Segment, Ints, Shape], Table | None]
 
 
 def sample_windows(
-    scope: Scope, shape: Shape, count: int, seed: int, searcher: Searcher | None = None
+    scope: Scope, shape: Shape, count: int, seed: int, considered: Population | None = None
 ) -> Table:
     """Return about `count` windows: equally many from each picture, and uniform within one.
 
-    They come from the searcher's own population if it has one, or else from the whole grid.
+    They come from a searcher's own population if there is one, or else from the whole grid.
     A picture too small for the shape gives none.
     """
     rows = scope.shuffled(seed)
@@ -24,14 +27,14 @@ def sample_windows(
     draws = np.random.default_rng(seed).random(count)
     sample, found = np.zeros(count, WINDOW), np.zeros(count, bool)
     for number, at in groups(rows["segment"]):
-        segment, pictures = scope.snapshot.segments[number], rows["picture"][at]
-        population = searcher.population(segment, np.unique(pictures), shape) if searcher else None
+        segment, pictures = scope.layer.segments[number], rows["picture"][at]
+        population = considered(segment, np.unique(pictures), shape) if considered else None
         if population is None:
-            padding = scope.snapshot.feature.traits.padding
+            padding = scope.layer.traits.padding
             found[at], drawn = _from_grid(segment, pictures, draws[at], shape, padding)
         else:
             population = population[np.argsort(population["level"], kind="stable")]
-            owners = segment.levels[population["level"], 3]
+            owners = segment.levels[population["level"], OWNER]
             first, last = (np.searchsorted(owners, pictures, side) for side in ("left", "right"))
             found[at] = first < last
             drawn = population[(first + draws[at] * (last - first)).astype(np.int64)[found[at]]]

@@ -5,21 +5,27 @@ import fnmatch
 import itertools
 import math
 import re
+import threading
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import LRUCache
 
 from lookalike.compute.threads import Result
 from lookalike.core.arrays import Floats, Ints, Shape, Table
 from lookalike.core.candidates import groups
 from lookalike.core.errors import LookalikeError
 from lookalike.pictures.listing import File
+from lookalike.store.layer import Layer
 from lookalike.store.segment import Segment
-from lookalike.store.snapshot import Snapshot
 
 _FILTERS_KEPT = 4
+_SELECTIONS = WeakKeyDictionary[Layer, LRUCache[object, dict[str, Any]]]()
+"""What scopes have worked out, by the filters last used."""
+_LOCK = threading.Lock()
 _ROW = np.dtype([(name, np.int64) for name in ("segment", "picture", "cells", "digest", "page")])
 
 
@@ -78,20 +84,19 @@ class Piece(NamedTuple):
 
 
 class Scope:
-    """The pictures of a snapshot that have a file whose name passes the filters.
+    """The pictures of a layer that have a file whose name passes the filters.
 
-    Without filters, nothing is read until it is needed. The snapshot keeps what has been.
+    Without filters, nothing is read until it is needed. What has been is kept with the layer.
     """
 
     def __init__(
-        self, snapshot: Snapshot, include: Sequence[str] = (), exclude: Sequence[str] = ()
+        self, layer: Layer, include: Sequence[str] = (), exclude: Sequence[str] = ()
     ) -> None:
-        self.snapshot, self._whole = snapshot, bool(snapshot.segments) and not (include or exclude)
+        self.layer, self._whole = layer, not (include or exclude)
         self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
-        kept, filters = snapshot.selections, (tuple(include), tuple(exclude), self._exclude.exact)
-        self._known = kept[filters] = kept.pop(filters, {})
-        for old in list(kept)[:-_FILTERS_KEPT]:
-            kept.pop(old, None)
+        with _LOCK:
+            kept = _SELECTIONS.setdefault(layer.opened, LRUCache(_FILTERS_KEPT))
+            self._known = kept.setdefault((tuple(include), tuple(exclude), self._exclude.exact), {})
         if not len(self):
             raise LookalikeError(
                 f"No indexed picture passes the filters: include {list(include)}, exclude"
@@ -101,7 +106,7 @@ class Scope:
 
     def __len__(self) -> int:
         """Without filters, identical files each count."""
-        return self.snapshot.pages if self._whole else sum(map(len, self.pictures))
+        return self.layer.snapshot.pages if self._whole else sum(map(len, self.pictures.values()))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_known": {} if self._whole else {"pictures": self.pictures}}
@@ -112,24 +117,27 @@ class Scope:
         return cast(Result, self._known[name])
 
     @property
-    def pictures(self) -> list[Ints]:
-        """By segment."""
-        numbers = range(len(self.snapshot.segments))
-        return self._recall("pictures", lambda: list(map(self._choose, numbers)))
+    def pictures(self) -> dict[int, Ints]:
+        """By segment, for those that have any."""
+
+        def choose() -> dict[int, Ints]:
+            return {n: some for n in self.layer.segments if len(some := self._choose(n))}
+
+        return self._recall("pictures", choose)
 
     def _choose(self, number: int) -> Ints:
-        snapshot = self.snapshot
+        snapshot, segment = self.layer.snapshot, self.layer.segments[number]
         if self._whole:
-            return snapshot.segments[number].shown(snapshot.manifest.segments[number].catalogue)
+            return segment.shown(snapshot.manifest.segments[number].catalogue)
         wanted = [picture for file, picture in snapshot.catalogue(number) if self._wants(file)]
-        return np.flatnonzero(np.bincount(np.asarray(wanted, dtype=np.int64)))
+        return segment.among(np.array(wanted, np.int64))
 
     def _wants(self, file: File) -> bool:
         return self._include.match(file.name) and not self._exclude.match(file.name)
 
     def files(self, segment: int, picture: int) -> list[File]:
         """Return the wanted files that show a picture, by name."""
-        return list(filter(self._wants, self.snapshot.catalogue(segment).files_of(picture)))
+        return list(filter(self._wants, self.layer.snapshot.catalogue(segment).files_of(picture)))
 
     @property
     def table(self) -> Table:
@@ -137,9 +145,9 @@ class Scope:
         return self._recall("table", self._tabulate)
 
     def _tabulate(self) -> Table:
-        tables = []
-        for number, pictures in enumerate(self.pictures):
-            segment, table = self.snapshot.segments[number], np.zeros(len(pictures), _ROW)
+        tables = [np.empty(0, _ROW)]
+        for number, pictures in self.pictures.items():
+            segment, table = self.layer.segments[number], np.zeros(len(pictures), _ROW)
             starts, stops = segment.spans(pictures)
             table["segment"], table["picture"], table["cells"] = number, pictures, stops - starts
             table[["digest", "page"]] = segment.pictures[pictures][["digest", "page"]]
@@ -154,9 +162,12 @@ class Scope:
 
     def only(self, rows: Table) -> "Scope":
         """Return the scope of the pictures that these rows, or windows, name."""
-        pictures = [np.empty(0, np.int64)] * len(self.snapshot.segments)
-        for number, at in groups(rows["segment"]):
-            pictures[number] = np.unique(rows["picture"][at]).astype(np.int64)
+        segments = self.layer.segments
+        pictures = {
+            number: some
+            for number, at in groups(rows["segment"])
+            if number in segments and len(some := segments[number].among(rows["picture"][at]))
+        }
         narrow = copy.copy(self)
         narrow._whole, narrow._known = False, {"pictures": pictures}
         return narrow
@@ -166,15 +177,16 @@ class Scope:
 
         Sizes are judged from the manifest alone.
         """
-        snapshot, shares = self.snapshot, list[tuple[int, Ints | str, int, float]]()
-        for number, entry in enumerate(snapshot.manifest.segments):
+        layer, shares = self.layer, list[tuple[int, Ints | str, int, float]]()
+        for number in layer.segments if self._whole else self.pictures:
+            entry = layer.snapshot.manifest.segments[number]
             among = entry.catalogue if self._whole else self.pictures[number]
-            if count := entry.pages if self._whole else len(among):
-                size = entry.stamp[0] / (4 * snapshot.codec.planes) * count / entry.pages
-                shares.append((number, among, count, size))
+            count = entry.pages if self._whole else len(among)
+            whole = entry.stamps[layer.entry.name][0] / (4 * layer.codec.planes)
+            shares.append((number, among, count, whole * count / entry.pages))
         cells = min(cells, sum(size for *_, size in shares) / least)
         return [
-            Piece(number, snapshot.segments[number], among, place, pieces)
+            Piece(number, layer.segments[number], among, place, pieces)
             for number, among, count, size in shares
             for pieces in [min(math.ceil(size / cells), count)]
             for place in range(pieces)
@@ -182,18 +194,17 @@ class Scope:
 
     def parts(self, cells: int) -> Iterator[Part]:
         """Yield the pictures in parts of about this many cells."""
-        for number, pictures in enumerate(self.pictures):
-            if len(pictures):
-                segment = self.snapshot.segments[number]
-                starts, stops = segment.spans(pictures)
-                count = min(-(-int(np.sum(stops - starts)) // cells), len(pictures))
-                yield from (Part(number, segment, some) for some in np.array_split(pictures, count))
+        for number, pictures in self.pictures.items():
+            segment = self.layer.segments[number]
+            starts, stops = segment.spans(pictures)
+            count = min(-(-int(np.sum(stops - starts)) // cells), len(pictures))
+            yield from (Part(number, segment, some) for some in np.array_split(pictures, count))
 
     def cut(self, windows: Table, shape: Shape) -> Floats:
         """Return the cells of windows from any segments, (n, rows, columns, channels)."""
         from lookalike.store.cells import cut
 
-        cells = np.empty((len(windows), *shape, self.snapshot.codec.channels), np.float32)
+        cells = np.empty((len(windows), *shape, self.layer.codec.channels), np.float32)
         for number, at in groups(windows["segment"]):
-            cells[at] = cut(self.snapshot.segments[number], windows[at], shape)
+            cells[at] = cut(self.layer.segments[number], windows[at], shape)
         return cells

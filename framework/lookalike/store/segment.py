@@ -1,74 +1,23 @@
-"""A segment: the pyramids of a few hundred pictures, in one mapped file."""
+"""A feature's bundle in a segment: the pyramids of a few hundred pictures."""
 
 import hashlib
-import os
-import time
-import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lookalike.core.arrays import Arrays, Bytes, Floats, Ints, Shape, Table, Words
+from lookalike.core.arrays import Arrays, Floats, Ints
+from lookalike.core.candidates import make_windows
 from lookalike.core.errors import LookalikeError
 from lookalike.store import bundles
 from lookalike.store.catalogue import Catalogue
 from lookalike.store.codec import Codec
+from lookalike.store.mapped import Header, Mapped, received
 
-# Each mapping holds a file open, and Linux allows a process 65,530 mappings, of which ours are two.
-_MOST_OPEN = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
-_MOST_MAPPED = min(_MOST_OPEN // 2, 16_384) if _MOST_OPEN > 0 else 16_384
-_MAPPED = weakref.WeakSet["Segment"]()
-_FORGET_SECONDS = 60
-
-
-class Content(NamedTuple):
-    """What a picture's cells depend on."""
-
-    digest: tuple[int, int]
-    """Of the file's bytes."""
-    page: int
-    min_size: int
-    """0 for the standard resolution."""
-
-
-_FIELDS = (
-    "digest",
-    "digest_end",
-    "page",
-    "min_size",
-    "pages",
-    "width",
-    "height",
-    "level",
-    "levels",
-)
-PICTURE = np.dtype([(name, "<i8") for name in _FIELDS])
-"""`pages` counts the whole file's. `level` is the first of the picture's `levels`."""
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    """One picture, as it goes into a segment."""
-
-    content: Content
-    pages: int
-    size: tuple[int, int]
-    shapes: Sequence[Shape]
-    words: Words
-    """(planes, cells), level after level."""
-
-
-class _Stored(NamedTuple):
-    stamp: list[int]
-    pictures: Table
-    levels: Ints
-    checksums: Words
-    seen: Bytes
-    words: Words | None
+FIRST_CELL, ROWS, COLUMNS, OWNER = range(4)
+"""The columns of `Segment.levels`. The owner is a picture."""
 
 
 class Prepared(dict[str, list[Floats]]):
@@ -90,166 +39,90 @@ class Prepared(dict[str, list[Floats]]):
         if not self.bundle(key).exists() and self._segment.exists():
             raise LookalikeError(
                 f"The index {self._segment.parent} is read-only or full, so a cluster cannot share"
-                f" {key!r}. Put that right, or search without --scheduler."
+                f" {key!r}. Put that right, or search without `scheduler=`."
             )
         return self.take(key, bundles.read_bundle(self.bundle(key)))
 
 
-class Segment:
-    """Pictures, their levels and their cells. Cells are checked when they are first read."""
+class Pyramids(Mapped):
+    """Pictures, their levels, and their cells as codes.
 
-    def __init__(self, path: Path, codec: Codec, *, stay_mapped: bool = True) -> None:
-        self.path = path
-        self.codec = codec
-        self.prepared = Prepared(path)
-        self._stay_mapped = stay_mapped
-        self._stored: _Stored | None = None
-        self._shown: tuple[str, Ints] | None = None
-        self._scanned = 0
-        """How many planes the system reads ahead in: those of a scan, and none for windows."""
+    A picture's own arrays are `shapes`, (levels, 2), and `words`, (planes, cells).
+    """
 
-    def __reduce__(self) -> tuple[Callable[..., "Segment"], tuple[str, Codec]]:
-        return _received, (str(self.path), self.codec)
-
-    def shown(self, catalogue: str) -> Ints:
-        """Return the pictures that any file of this catalogue shows."""
-        shown = self._shown
-        if shown is None or shown[0] != catalogue:
-            pictures = Catalogue(self.path.with_name(catalogue)).pictures
-            shown = self._shown = catalogue, np.flatnonzero(np.bincount(pictures))
-        return shown[1]
-
-    @property
-    def pictures(self) -> Table:
-        """A row for each picture: its `width` and `height`, first `level` and count of `levels`."""
-        return (self._stored or self._load()).pictures
+    kind = "cells"
 
     @property
     def levels(self) -> Ints:
-        """(levels, 4): each level's first cell, rows, columns and picture."""
-        return (self._stored or self._load()).levels
-
-    @cached_property
-    def contents(self) -> list[Content]:
-        """What each picture was made from."""
-        return [Content((row[0], row[1]), row[2], row[3]) for row in self.pictures.tolist()]
+        """(levels, 4): each level's FIRST_CELL, ROWS, COLUMNS and OWNER."""
+        return np.asarray(self._array("levels"))
 
     def levels_of(self, picture: int) -> range:
         """Return a picture's levels, finest first."""
         row = self.pictures[picture]
         return range(row["level"], row["level"] + row["levels"])
 
+    @cached_property
+    def _edges(self) -> Ints:
+        return np.append(0, np.cumsum(self.levels[:, ROWS] * self.levels[:, COLUMNS]))
+
     def spans(self, pictures: Ints) -> tuple[Ints, Ints]:
         """Return where each picture's cells start and stop."""
         rows = self.pictures[pictures]
-        last = self.levels[rows["level"] + rows["levels"] - 1]
-        return self.levels[rows["level"], 0], last[:, 0] + last[:, 1] * last[:, 2]
+        return self._edges[rows["level"]], self._edges[rows["level"] + rows["levels"]]
 
-    def stamp(self) -> list[int]:
-        """Return numbers that change if the cells' file does."""
-        return bundles.stamp(self.path, "cells", 2)
+    def described(self, pictures: Sequence[int]) -> list[Arrays | None]:
+        starts, stops = self.spans(np.array(pictures, np.int64))
+        words = self.words(starts, stops, len(self._array("checksums")))
+        shapes = (self.levels[self.levels_of(picture), ROWS:OWNER] for picture in pictures)
+        return [
+            {"shapes": own, "words": words[:, start:stop]} if len(own) else None
+            for own, start, stop in zip(shapes, starts, stops, strict=True)
+        ]
 
-    def words(self, starts: Ints, stops: Ints, planes: int | None = None) -> Words:
-        """Return all the (planes, cells) words, having checked these ranges of the first planes.
+    @classmethod
+    def write(
+        cls, folder: Path, headers: Sequence[Header], described: Sequence[Arrays | None]
+    ) -> str:
+        counts, held = [len(e["shapes"]) if e else 0 for e in described], [*filter(None, described)]
+        shapes = np.concatenate([each["shapes"] for each in held], dtype=np.int64)
+        cells, owners = shapes.prod(axis=1), np.repeat(np.arange(len(counts)), counts)
+        levels = np.column_stack([np.cumsum(cells) - cells, shapes, owners])
+        runs = [each["words"] for each in held]
+        return cls._store(folder, headers, counts, runs, {"levels": levels})
 
-        planes : given by a scan, which reads those in order. Windows lie scattered in all of them.
-        """
-        from lookalike.store import packing
 
-        stored = self._stored
-        if stored is None or stored.stamp != self.stamp():
-            stored = self._load()
-        words = stored.words
-        if words is None:
-            words = bundles.read_bundle(self.path, "cells")["cells"]
-        if stored.words is None or (planes or 0) != self._scanned:
-            self._scanned = planes or 0
-            bundles.read_ahead(words, self._scanned)
-        ranges = np.ascontiguousarray(starts), np.ascontiguousarray(stops)
-        if not packing.verify(words, stored.checksums, stored.seen, planes or len(words), *ranges):
-            raise bundles.damaged(self.path)
-        return words
+class Segment(Pyramids):
+    """Pictures, their levels and their cells, with the codec that reads them."""
+
+    def __init__(self, path: Path, codec: Codec) -> None:
+        super().__init__(path)
+        self.codec = codec
+        self.prepared = Prepared(path)
+        self._shown: tuple[str, Ints] | None = None
+
+    def __reduce__(self) -> tuple[Callable[..., Mapped], tuple[Any, ...]]:
+        return received, (Segment, self.path, self.codec)
+
+    def shown(self, catalogue: str) -> Ints:
+        """Return the pictures that it holds, and any file of this catalogue shows."""
+        shown = self._shown
+        if shown is None or shown[0] != catalogue:
+            pictures = Catalogue(self.path.with_name(catalogue)).pictures
+            shown = self._shown = catalogue, self.among(pictures)
+        return shown[1]
+
+    def among(self, pictures: Ints) -> Ints:
+        """Return those of some pictures that it holds, each once and in order."""
+        return np.flatnonzero((np.bincount(pictures, minlength=len(self.held)) > 0) & self.held)
 
     def grid(self, level: int, padding: int = 0) -> Floats:
         """Return a level's (rows, columns, principal channels), with blank cells round it."""
-        from lookalike.core.candidates import make_windows
+        rows, columns = self.levels[level, ROWS:OWNER] + 2 * padding
+        return self.block(level, -padding, -padding, (rows, columns))
+
+    def block(self, level: int, y: int, x: int, shape: tuple[int, int]) -> Floats:
+        """Return so many rows and columns of a level, from this cell. Beyond it they are blank."""
         from lookalike.store.cells import cut
 
-        _, rows, columns, _ = self.levels[level]
-        whole = make_windows(0, level, -padding, -padding, [0])
-        return np.asarray(cut(self, whole, (rows + 2 * padding, columns + 2 * padding))[0])
-
-    def encoded(self, picture: int) -> Encoded:
-        """Return a copy of a picture, for another segment."""
-        row, (starts, stops) = self.pictures[picture], self.spans(np.array([picture]))
-        words = self.words(starts, stops, self.codec.planes)[:, starts[0] : stops[0]].copy()
-        shapes = [(rows, columns) for _, rows, columns, _ in self.levels[self.levels_of(picture)]]
-        return Encoded(
-            self.contents[picture], row["pages"], (row["width"], row["height"]), shapes, words
-        )
-
-    def _load(self) -> _Stored:
-        stamp, arrays = self.stamp(), bundles.read_bundle(self.path)
-        if self._stay_mapped and len(_MAPPED) < _MOST_MAPPED:
-            _MAPPED.add(self)
-        bundles.read_ahead(arrays["cells"], self._scanned)
-        self._stored = _Stored(
-            stamp,
-            arrays["pictures"].view(PICTURE)[:, 0],
-            arrays["levels"],
-            arrays["checksums"],
-            np.zeros(arrays["checksums"].shape, np.uint8),
-            arrays["cells"] if self in _MAPPED else None,
-        )
-        return self._stored
-
-
-class _Warm:
-    """The segments that a worker has been sent, which stay open and checked between tasks."""
-
-    segments: ClassVar[dict[str, Segment]] = {}
-    tidied = time.monotonic()
-
-
-def _received(path: str, codec: Codec) -> Segment:
-    if time.monotonic() - _Warm.tidied > _FORGET_SECONDS:
-        _Warm.tidied = time.monotonic()
-        for name, segment in list(_Warm.segments.items()):
-            if not segment.stamp():  # deleted, and its room on the disk is held while it is mapped
-                _Warm.segments.pop(name, None)
-    return _Warm.segments.get(path) or _Warm.segments.setdefault(path, Segment(Path(path), codec))
-
-
-def write_segment(folder: Path, codec: Codec, pictures: Sequence[Encoded]) -> str:
-    """Store pictures as a new segment, and return its name."""
-    from lookalike.store import packing
-
-    rows, levels, cells = [], list[tuple[int, ...]](), 0
-    for number, picture in enumerate(pictures):
-        digest, page, min_size = picture.content
-        rows.append(
-            (
-                *digest,
-                page,
-                min_size,
-                picture.pages,
-                *picture.size,
-                len(levels),
-                len(picture.shapes),
-            )
-        )
-        for height, width in picture.shapes:
-            levels.append((cells, height, width, number))
-            cells += height * width
-    # Vector loads may run past the last cell.
-    blocks = -(-(cells + packing.LANES) // packing.BLOCK)
-    words = np.zeros((codec.planes, blocks * packing.BLOCK), np.uint32)
-    np.concatenate([picture.words for picture in pictures], axis=1, out=words[:, :cells])
-    words.flags.writeable = False  # like a mapped file, so the kernels compile once
-    arrays: Arrays = {
-        "cells": words,
-        "checksums": packing.checksums(words),
-        "levels": np.array(levels, np.int64),
-        "pictures": np.array(rows, np.int64),
-    }
-    return bundles.write_bundle(folder, "cells", arrays, mapped={"cells"})
+        return np.asarray(cut(self, make_windows(0, level, y, x, [0]), shape)[0])

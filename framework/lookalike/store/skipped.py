@@ -14,7 +14,7 @@ from lookalike.store.bundles import read_bundle, write_bundle
 from lookalike.store.catalogue import Version
 from lookalike.store.manifest import Manifest
 
-_READERS = ("lookalike", "pillow", "pillow-heif", "pypdfium2", "rawpy")
+_READERS = ("lookalike", "pillow", "pillow-heif", "pypdfium2", "rawpy", "tifffile", "imagecodecs")
 
 
 class Refusal(NamedTuple):

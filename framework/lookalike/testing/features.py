@@ -19,7 +19,7 @@ from lookalike.testing.promises import (
     require_same,
     shipped,
 )
-from lookalike.testing.trial import Trial
+from lookalike.testing.testbed import Testbed
 
 _SHAPES = ((9, 14), (9, 14), (13, 6), (1, 5), (4, 1))
 _POSITIVE = (
@@ -46,7 +46,7 @@ def check_feature(feature: Feature | str) -> None:
         first, second = plugin.identity, shipped(plugin).identity
         require(isinstance(first, str) and first == second, f"got {first!r}, and then {second!r}")
     with promise(plugin, "a search with it finds at least half of some planted objects"):
-        Trial(plugin).require_finds(0.5)
+        Testbed(plugin).require_finds(0.5)
 
 
 def _pixels(seed: int, shape: Shape, traits: Traits) -> Bytes:

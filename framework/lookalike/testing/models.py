@@ -7,9 +7,10 @@ import numpy as np
 from lookalike.compute.threads import serial_blas
 from lookalike.core.arrays import Doubles
 from lookalike.core.queries import Example
-from lookalike.interfaces.model import Model, Template
+from lookalike.interfaces.background import Background
+from lookalike.interfaces.model import Model
 from lookalike.interfaces.registry import Registry
-from lookalike.search.background import Background
+from lookalike.interfaces.template import Template
 from lookalike.search.examination import Examination
 from lookalike.testing.pictures import FACE, QUERY
 from lookalike.testing.promises import (
@@ -21,7 +22,7 @@ from lookalike.testing.promises import (
     require_same,
     shipped,
 )
-from lookalike.testing.trial import QUERIES, Tints, Trial
+from lookalike.testing.testbed import QUERIES, Testbed, Tints
 
 _WINDOWS = 8
 
@@ -30,8 +31,8 @@ def check_model(model: Model | str) -> None:
     """Raise `BrokenPromiseError` unless a model, or the installed one so named, is sound."""
     plugin = Registry().resolve(Model, model)
     check_plugin(plugin)
-    trial, unusual = Trial(), Trial(Tints())
-    search = trial.start()
+    testbed, unusual = Testbed(), Testbed(Tints())
+    search = testbed.start()
     marked = QUERIES[0].with_feedback(
         [Example(QUERY, FACE.scaled(1.05, 1.05))], QUERIES[1].positives
     )
@@ -51,7 +52,7 @@ def check_model(model: Model | str) -> None:
         check_steady(plugin, "fit", fit, len(cases))
         _check_scores(plugin, template, background)
     with promise(plugin, "a search with it finds at least half of some planted objects"):
-        trial.require_finds(0.5, model=plugin)
+        testbed.require_finds(0.5, model=plugin)
 
 
 def _numbers(template: Template) -> Doubles:

@@ -9,11 +9,11 @@ from lookalike.compute.threads import serial_blas
 from lookalike.core.arrays import Doubles, Ints, Table
 from lookalike.core.candidates import WINDOW
 from lookalike.core.errors import LookalikeError
-from lookalike.interfaces.model import Template
 from lookalike.interfaces.registry import Registry
 from lookalike.interfaces.searcher import Batch, Searcher
+from lookalike.interfaces.template import Template
 from lookalike.search.preparation import prepare
-from lookalike.store.segment import Segment
+from lookalike.store.segment import OWNER, Segment
 from lookalike.testing.pictures import scene
 from lookalike.testing.promises import (
     check_plugin,
@@ -25,29 +25,29 @@ from lookalike.testing.promises import (
     require_same,
     shipped,
 )
-from lookalike.testing.trial import QUERIES, Tints, Trial
+from lookalike.testing.testbed import QUERIES, Testbed, Tints
 
 _KEEP = 4
 _ROUNDING = 1e-3  # of a cell
 
 
 class _Pass:
-    """One pass of a searcher over a trial's pictures, with the default model's templates."""
+    """One pass of a searcher over a testbed's pictures, with the default model's templates."""
 
-    def __init__(self, searcher: Searcher, trial: Trial) -> None:
-        search = trial.start()
-        scanner = replace(search.scanner, searcher=searcher)
+    def __init__(self, searcher: Searcher, testbed: Testbed) -> None:
+        search = testbed.start()
+        scanner = replace(search.dense[0].scanner, searcher=searcher)
         prepare(scanner)
-        self.searcher, self.segment = searcher, search.snapshot.segments[0]
+        self.searcher, self.segment = searcher, scanner.layer.segments[0]
         self.pictures = scanner.scope.pictures[0]
         probes = [
             replace(probe, query=number)
             for number, query in enumerate(QUERIES)
-            for probe in search.fit(query).probes
+            for probe in search.context(query).probes
         ]
         floors = np.full(len(QUERIES), -np.inf, np.float32)
-        codec = search.snapshot.codec
-        self.batch = Batch(probes, _KEEP, floors, scanner.padding, codec, scanner.statistics)
+        codec, padding = scanner.layer.codec, scanner.layer.traits.padding
+        self.batch = Batch(probes, _KEEP, floors, padding, codec, scanner.statistics)
 
     def shortlist(self, batch: Batch, pictures: Ints) -> Table:
         """Return windows that have been checked to be of these probes and pictures."""
@@ -61,7 +61,9 @@ class _Pass:
         """Return the best score by query and picture, or 0 where there is no window."""
         queries = np.array([probe.query for probe in batch.probes])[windows["probe"]]
         best = np.full((len(batch.floors), len(self.pictures)), -np.inf)
-        np.maximum.at(best, (queries, self.segment.levels[windows["level"], 3]), windows["score"])
+        np.maximum.at(
+            best, (queries, self.segment.levels[windows["level"], OWNER]), windows["score"]
+        )
         return np.where(np.isfinite(best), best, 0)
 
 
@@ -72,11 +74,11 @@ def check_searcher(searcher: Searcher | str) -> None:
     with promise(plugin, "`quota` leaves room for the pictures that are wanted"):
         quota = plugin.quota(50, 1000)
         require(quota.per_picture >= 1 and quota.total >= 50, f"got {quota} for the best 50")
-    trial, unusual = Trial(), Trial(Tints())
+    testbed, unusual = Testbed(), Testbed(Tints())
     with serial_blas:
         if plugin.prepares is not None:
             _check_preparing(plugin)
-        run = _Pass(plugin, trial)
+        run = _Pass(plugin, testbed)
         _check_windows(run)
         _check_independence(run)
         with promise(plugin, "it works with any feature"):
@@ -89,11 +91,11 @@ def check_searcher(searcher: Searcher | str) -> None:
     # One that looks only at some windows may have none that frames an object.
     share, how_many = (1, "all") if population is None else (0.25, "some")
     with promise(plugin, f"a search with it finds {how_many} of the planted objects"):
-        trial.require_finds(share, searcher=plugin)
+        testbed.require_finds(share, searcher=plugin)
     for form, model in (("norm", "euclidean"), ("target", "efm")):
         with promise(plugin, f"it takes a template with a `{form}`, or `plan` refuses it"):
-            if _accepts(run, trial.start(model=model).examine(QUERIES[0]).template):
-                trial.require_finds(share / 2, searcher=plugin, model=model)
+            if _accepts(run, testbed.start(model=model).examine(QUERIES[0]).template):
+                testbed.require_finds(share / 2, searcher=plugin, model=model)
 
 
 def _accepts(run: _Pass, template: Template) -> bool:

@@ -14,9 +14,11 @@ from typing import NamedTuple
 from lookalike.api import Index
 from lookalike.core.errors import LookalikeError
 from lookalike.core.hits import Hit
+from lookalike.interfaces.components import Components
 from lookalike.output.names import printable
 from lookalike.pictures.identity import content_id
 from lookalike.store.catalogue import Version
+from lookalike.store.layer import Layer
 from lookalike.store.snapshot import Snapshot
 
 _DIGITS = re.compile(r"\d+")
@@ -71,9 +73,9 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", printable(text)).casefold()
 
 
-def _rows(snapshot: Snapshot, segment: int) -> Iterator[_Row]:
+def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
     fields = ["digest", "digest_end", "page", "pages", "width", "height"]
-    pictures = snapshot.segments[segment].pictures[fields].tolist()
+    snapshot, pictures = layer.snapshot, layer.segments[segment].pictures[fields].tolist()
     for file, picture in snapshot.catalogue(segment).versions():
         first, last, page, pages, width, height = pictures[picture]
         content, text = content_id((first, last), file.size), _folded(file.name)
@@ -151,22 +153,23 @@ class LiveCollection:
     def __init__(self, index: Index) -> None:
         self._index, self._lock = index, threading.Lock()
         self._snapshot: Snapshot | None = None
-        self._segments: dict[tuple[Path, str, str], list[_Row]] = {}
+        self._segments: dict[tuple[Path, str], list[_Row]] = {}
         self._collection = Collection(Path(), "", [])
 
     def now(self) -> Collection:
         """Return the newest collection."""
         with self._lock:
-            return self._index._read(self._follow)
+            return self._index.snapshots.read(self._follow)
 
-    def _follow(self, snapshot: Snapshot) -> Collection:
-        if snapshot is not self._snapshot:
-            keys = [(snapshot.folder, s.cells, s.catalogue) for s in snapshot.manifest.segments]
+    def _follow(self, components: Components) -> Collection:
+        if (snapshot := components.snapshot) is not self._snapshot:
+            layer, entries = components.layer(), snapshot.manifest.segments
+            keys = {n: (snapshot.folder, entries[n].catalogue) for n in layer.segments}
             self._segments = {
-                key: self._segments.get(key) or list(_rows(snapshot, number))
-                for number, key in enumerate(keys)
+                key: self._segments.get(key) or list(_rows(layer, number))
+                for number, key in keys.items()
             }
-            version = short_hash(repr((keys, snapshot.manifest.background)))
+            version = short_hash(repr((snapshot.folder, snapshot.version)))
             if version != self._collection.version:
                 rows = (row for segment in self._segments.values() for row in segment)
                 self._collection = Collection(snapshot.folder, version, rows)

@@ -13,7 +13,7 @@ from lookalike.core.errors import LookalikeError, PictureError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, Query
-from lookalike.search.matches import whole_pixels
+from lookalike.search.hits import whole_pixels
 from lookalike.web import previews, uploads
 from lookalike.web.collection import Entry, LiveCollection, UnknownPictureError
 from lookalike.web.originals import OriginalReader
@@ -132,7 +132,7 @@ class SearchService:
         query = Query([first], name=_query_name(entry))
 
         def examples(marks: list[HitReference]) -> Iterator[Example]:
-            traits = self.index._read(lambda snapshot: snapshot.feature.traits)
+            traits = self.index.snapshots.read(lambda now: now.feature().traits)
             for done, mark in enumerate(marks):
                 progress("Reading marks", done, len(marks))
                 with _noting(notes, "A mark was not used"):

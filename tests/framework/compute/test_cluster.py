@@ -17,19 +17,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster_support import Farm, FatalExact, FatalShades, GatedShades, farm, on, until
-from index_support import Shades, build, cells, fill, pattern, put, stop_after
+from index_support import Shades, build, cells, fill, layer_of, pattern, put, stop_after
 from lookalike import Index, LookalikeError, Quota, Registry, make_windows
 from lookalike.compute.cluster import connect, connection, requirements, tasks
 from lookalike.compute.cluster.placement import Slot, place
 from lookalike.core.candidates import joined
 from lookalike.core.errors import DamageError
-from lookalike.core.progress import silent
 from lookalike.indexing import staging, writer
+from lookalike.interfaces.components import Components
 from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
 from lookalike.search.shortlists import leaders
 from lookalike.store import bundles, segment
-from lookalike.store.manifest import DESK, read_manifest
+from lookalike.store.manifest import WORKSPACE, read_manifest
 from lookalike.store.scope import Scope
 from support import FACE, QUERY, TESTS, run
 
@@ -80,12 +80,15 @@ def test_cells_are_written_and_compacted_by_workers_alone(farm, tmp_path, monkey
             connection.Connection, "result", lambda *a: results.append(usual(*a)) or results[-1]
         )
         root = build(folder, feature="shades", scheduler=farm.client).path
-        before = {entry.cells for entry in read_manifest(root).segments}
+        before = {entry.bundles["shades"] for entry in read_manifest(root).segments}
         for seed in range(0, 64, 2):
             (folder / f"{seed}.ppm").unlink()
         build(folder, scheduler=farm.client)
     assert len(before) > 3
-    assert len(before & {entry.cells for entry in read_manifest(root).segments}) < len(before) / 2
+    assert (
+        len(before & {entry.bundles["shades"] for entry in read_manifest(root).segments})
+        < len(before) / 2
+    )
     assert len(cells(root)) == 32
     travelled = pickle.dumps(results)
     assert not any(words[:32] in travelled for words in cells(root).values())
@@ -99,8 +102,8 @@ def test_a_picture_that_two_workers_stored_is_one_picture(farm, tmp_path, monkey
         shutil.copy(folder / "0.ppm", folder / name)
         index = build(folder, feature="shades", scheduler=farm.client)
         assert index.changes.reused == 1
-        assert index._read(lambda it: sum(len(each.contents) for each in it.segments)) == 41
-        assert index._read(lambda it: len(Scope(it).table)) == 40
+        assert sum(len(each.headers) for each in layer_of(index.path).segments.values()) == 41
+        assert len(Scope(layer_of(index.path)).table) == 40
 
 
 def test_tasks_that_run_twice_leave_nothing_behind(farm, shades, tmp_path, monkeypatch):
@@ -142,7 +145,7 @@ def test_a_killed_client_resumes_and_its_straggler_does_no_harm(farm, tmp_path, 
         finally:
             client.kill()
     kept = len(Index(root))
-    assert list((root / DESK).glob("partial-*"))
+    assert list((root / WORKSPACE).glob("partial-*"))
     changes = build(folder, feature=feature).changes
     assert (changes.added, changes.unchanged) == (40 - kept, kept)
     before = sorted(root.rglob("*"))
@@ -169,7 +172,8 @@ def test_a_search_equals_local(farm, shades, options):
 
 def test_work_on_parts_can_take_its_scanner_along(farm, shades):
     def described(index):
-        scanner = index._read(lambda snapshot: Search(snapshot, Settings(), 2, silent)).scanner
+        snapshots = index.snapshots
+        scanner = Search(snapshots.open(), Settings(), snapshots.execution()).dense[0].scanner
 
         def describe(part):
             mean = scanner.statistics.gaussian((1, 1)).mean.tolist()
@@ -181,13 +185,13 @@ def test_work_on_parts_can_take_its_scanner_along(farm, shades):
 
 
 def test_a_search_is_planned_without_reading_any_segment(shades, monkeypatch):
-    snapshot = on(None, shades)._read(lambda snapshot: snapshot)
-    assert snapshot.segments
+    layer = on(None, shades).snapshots.read(Components.layer)
+    assert layer.segments
     with monkeypatch.context() as patch:
         patch.setattr(bundles, "_read_array", None)
-        pieces = Scope(snapshot).pieces(300, 1)
+        pieces = Scope(layer).pieces(300, 1)
     found = [(p.number, picture) for p in pieces for picture in p.part().pictures.tolist()]
-    assert found == Scope(snapshot).table[["segment", "picture"]].tolist()
+    assert found == Scope(layer).table[["segment", "picture"]].tolist()
 
 
 def test_segments_beyond_the_limit_of_open_files_are_searched_too(shades, monkeypatch):
@@ -245,7 +249,7 @@ def test_segments_stay_where_they_are_warm_and_little_travels(farm, shades, monk
     first, second = warm()
     assert not first & second
     assert len(first | second) == shades.info().segments > 20
-    offsets = shades._read(lambda snapshot: snapshot.statistics["collection"].offsets)
+    offsets = bundles.read_bundle(shades.path / layer_of(shades.path).entry.background)["offsets"]
     assert offsets.tobytes()[:64] not in pickle.dumps(sent)
     search(on(farm.address, shades), searcher="exact", top=3)
     assert warm() == [first, second]
@@ -305,7 +309,7 @@ def test_a_worker_that_lacks_something_is_named_before_work(farm, shades, tmp_pa
 
 def test_no_worker_is_blamed_for_a_damaged_index(farm, shades, tmp_path):
     root = shutil.copytree(shades.path, tmp_path / "i")
-    shutil.rmtree(root / read_manifest(root).codec)
+    shutil.rmtree(root / read_manifest(root).components[0].vocabulary)
     with pytest.raises(DamageError):
         search(Index(root, registry=shades.registry, scheduler=farm.client))
 

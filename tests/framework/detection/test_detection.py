@@ -144,7 +144,9 @@ def test_it_runs_on_an_index_with_other_channels(known, new, tmp_path):
         Index.build(labelled.folder, tmp_path / labelled.path.name, **options)
         for labelled, _ in (known, new)
     )
-    assert not np.allclose(*(index._read(lambda s: s.codec.basis) for index in (first, second)))
+    assert not np.allclose(
+        *(index.snapshots.open().layer().codec.basis for index in (first, second))
+    )
     detector = Detector.build(known[0], first, labels=TARGET)
     found = detector.detect(second)
     assert {each.image for each in found[:2]} == {"104.jpg", "112.jpg"}

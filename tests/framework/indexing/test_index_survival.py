@@ -25,6 +25,7 @@ from index_support import (
     cells,
     contents,
     fill,
+    layer_of,
     pattern,
     put,
     results,
@@ -35,7 +36,6 @@ from lookalike.indexing import writer
 from lookalike.indexing.reconciler import Changes
 from lookalike.store import bundles
 from lookalike.store.manifest import read_manifest, write_manifest
-from lookalike.store.snapshot import Snapshot
 from support import TESTS, run
 
 
@@ -103,10 +103,10 @@ def test_damage_is_detected_and_then_repaired(folder, root, part, harm):
 def decay(root):
     """Alter the cells as a failing disk does, leaving no trace in the file's times."""
     manifest = read_manifest(root)
-    bundle = root / manifest.segments[0].cells
+    bundle = root / manifest.segments[0].bundles[name := manifest.components[0].name]
     alter(bundle / "cells/c.0.0")
     os.utime(bundle / "zarr.json", (0, 0))
-    manifest.segments[0].stamp = bundles.stamp(bundle, "cells", 2)
+    manifest.segments[0].stamps[name] = bundles.stamp(bundle, "cells", 2)
     write_manifest(root, manifest)
 
 
@@ -252,7 +252,7 @@ def test_plain_zarr_reads_every_array(root):
         group = zarr.open(root, mode="r")
         members = dict(group.members(max_depth=None))
         arrays = {key: node[...] for key, node in members.items() if isinstance(node, zarr.Array)}
-    assert group.attrs["lookalike"]["format"] == 1
+    assert group.attrs["lookalike"]["format"] == 2
     assert any(key.endswith("/covariance") for key in arrays)
     for name in read_manifest(root).bundles:
         for key, array in bundles.read_bundle(root / name).items():
@@ -262,11 +262,11 @@ def test_plain_zarr_reads_every_array(root):
 @pytest.mark.parametrize("rebuild", [False, True])
 def test_a_newer_format_is_refused_by_name(folder, root, rebuild):
     group = json.loads((root / "zarr.json").read_text())
-    group["attributes"]["lookalike"]["format"] = 2
+    group["attributes"]["lookalike"]["format"] = 3
     (root / "zarr.json").write_text(json.dumps(group))
     before = contents(root)
     for use in (lambda: Index(root), lambda: build(folder, rebuild=rebuild)):
-        with pytest.raises(LookalikeError, match=r"has format 2.*Upgrade"):
+        with pytest.raises(LookalikeError, match=r"has format 3.*Upgrade"):
             use()
     assert contents(root) == before
 
@@ -279,7 +279,7 @@ def test_another_feature_is_refused_by_name(folder, root, monkeypatch):
         build(folder, feature="shades:offset=1")
     with pytest.raises(LookalikeError, match="needs the feature 'shades'"):
         results(Index(root))
-    with pytest.raises(LookalikeError, match=r"No feature named 'shades'.*--feature"):
+    with pytest.raises(LookalikeError, match=r"No feature named 'shades'.*feature="):
         Index.build(folder, root, rebuild=True)
     monkeypatch.setattr(Shades, "identity", "2")
     with pytest.raises(LookalikeError, match="'shades' has changed"):
@@ -298,7 +298,7 @@ def test_a_strangers_folder_is_never_touched(folder, tmp_path, kind, rebuild):
     elif kind == "a file":
         place.touch()
     before = contents(tmp_path), set(tmp_path.rglob("*"))
-    with pytest.raises(LookalikeError, match="--index"):
+    with pytest.raises(LookalikeError, match="path="):
         build(folder, place, rebuild=rebuild)
     assert (contents(tmp_path), set(tmp_path.rglob("*"))) == before
 
@@ -342,8 +342,8 @@ def test_an_index_of_format_1_is_searched_and_updated(tmp_path):
     assert (name, page) == ("book.tif", 2)
     assert overlaps(box, (8, 8, 40, 32))[0, 0] > 0.6
 
-    snapshot = Snapshot(index.path, registry=REGISTRY)
-    decoded = snapshot.segments[0].grid(0) @ snapshot.codec.basis.T
+    layer = layer_of(index.path)
+    decoded = layer.segments[0].grid(0) @ layer.codec.basis.T
     np.testing.assert_allclose(decoded, Shades().cells(np.asarray(pattern(0))), atol=0.02)
     changes = build(fill(tmp_path / "pictures", [5])).changes
     assert (changes.added, changes.unchanged, changes.repaired) == (1, 6, 0)

@@ -18,12 +18,14 @@ from index_support import (
     cells,
     contents,
     fill,
+    layer_of,
     pattern,
     put,
     results,
     stop_after,
 )
 from lookalike import Index, LookalikeError, LookalikeWarning, overlaps
+from lookalike.core import traits
 from lookalike.indexing import encoder, writer
 from lookalike.indexing.reconciler import Changes
 from lookalike.store import skipped
@@ -87,7 +89,7 @@ def bytes_of_cells(index):
 
 def test_the_background_follows_its_sample_unless_it_was_asked_for(folder):
     def background():
-        return read_manifest(build(folder).path).background
+        return read_manifest(build(folder).path).components[0].background
 
     first = background()
     assert first is not None
@@ -115,10 +117,10 @@ def test_one_deletion_does_not_copy_a_large_segment(tmp_path, monkeypatch):
     folder = fill(tmp_path / "pictures", range(20))
     index = build(folder)
     monkeypatch.setattr(writer, "SEGMENT_BYTES", bytes_of_cells(index))
-    before = read_manifest(index.path).segments[0].cells
+    before = read_manifest(index.path).segments[0].bundles
     (folder / "1.ppm").unlink()
     build(folder)
-    assert read_manifest(index.path).segments[0].cells == before
+    assert read_manifest(index.path).segments[0].bundles == before
     assert_clean(folder)
 
 
@@ -274,11 +276,14 @@ def test_the_feature_and_size_are_remembered(folder):
     assert build(folder, min_size=0).info().min_size is None
 
 
-def test_a_size_that_no_picture_allows_leaves_the_index(folder, monkeypatch):
-    monkeypatch.setattr(encoder, "MAX_CELLS", 800)
-    with pytest.raises(LookalikeError, match="too detailed at --min-size 16"):
-        build(folder, min_size=16)
-    assert build(folder).changes == Changes(unchanged=6)
+def test_a_size_that_a_picture_does_not_allow_gives_it_all_the_detail_that_fits(
+    folder, monkeypatch
+):
+    monkeypatch.setattr(traits, "MAX_CELLS", 800)
+    index = build(folder, min_size=16)
+    assert (len(index), index.changes.skipped) == (6, {})
+    assert "6 of the pictures are too large for `min_size=16`" in index.changes.notes[0]
+    assert 700 < layer_of(index.path).segments[0].levels[0, 1:3].prod() < 900
 
 
 def test_a_small_object_is_found_by_the_command_that_the_note_gives(tmp_path):
@@ -305,10 +310,10 @@ def test_a_codec_from_a_tiny_folder_is_fitted_again_as_it_grows(tmp_path):
     index = build(folder)
     assert index.changes == Changes(added=74)
     assert_clean(folder, feature="shades")
-    background = read_manifest(index.path).background
+    background = read_manifest(index.path).components[0].background
     put(folder / "sequel.tif", *range(100, 180))
     assert build(folder).changes == Changes(added=80, unchanged=74)
-    assert read_manifest(index.path).background != background
+    assert read_manifest(index.path).components[0].background != background
     assert not (index.path / background).exists()
 
 
@@ -370,7 +375,7 @@ def test_another_collection_with_the_same_names_and_sizes_is_refused(folder, tmp
     for seed in range(6):
         put(tmp_path / f"other/{seed}.ppm", 10 + seed)
     shutil.rmtree(folder)
-    with pytest.raises(LookalikeError, match=r"is the index of .*pictures.*--rebuild"):
+    with pytest.raises(LookalikeError, match=r"is the index of .*pictures.*rebuild=True"):
         build(tmp_path / "other")
     assert build(tmp_path / "other", rebuild=True).changes == Changes(added=6)
 

@@ -49,14 +49,14 @@ def test_planted_objects_come_first_and_are_boxed_well(index, planted, refine):
 
 def test_a_compact_index_takes_8_bytes_a_cell_and_finds_the_same(planted, tmp_path):
     compact = Index.build(planted.folder, tmp_path / "index.zarr", feature="hog:compact=yes")
-    assert compact._read(lambda snapshot: snapshot.codec.planes) == 2
+    assert compact.snapshots.open().layer().codec.planes == 2
     assert planted.found(compact.search(QUERY, FACE, top=4), overlap=0.75) == set(planted.truth)
 
 
 def test_an_index_from_before_an_option_existed_is_kept(index, planted, tmp_path):
     older = shutil.copytree(index.path, tmp_path / "index.zarr")
     manifest = read_manifest(older)
-    del manifest.options["compact"]
+    del manifest.components[0].options["compact"]
     write_manifest(older, manifest)
     assert Index.build(planted.folder, older, feature="hog").changes.added == 0
     with pytest.raises(LookalikeError, match="was made with the feature"):
@@ -105,8 +105,8 @@ def test_an_index_is_unfinished_until_it_has_its_statistics(tmp_path):
 
 def test_photographs_keep_the_generic_statistics(index):
     manifest = read_manifest(index.path)
-    assert manifest.background is None
-    assert manifest.background_sample is not None
+    assert manifest.components[0].background is None
+    assert manifest.components[0].background_sample is not None
 
 
 def test_a_path_bytes_an_image_and_an_array_are_the_same_query(index):
@@ -352,7 +352,7 @@ def test_any_box_gives_finite_scores_and_boxes_inside_pictures(index, x, y, widt
 
 
 def test_a_box_finer_than_the_index_comes_with_the_command_that_fixes_it(index):
-    with pytest.warns(LookalikeWarning, match=r"lookalike index .* --min-size 36"):
+    with pytest.warns(LookalikeWarning, match=r"lookalike index .* --min-size 24"):
         assert index.search(QUERY, (200, 90, 40, 30)).notes
 
 

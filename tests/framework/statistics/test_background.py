@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lookalike import Index
-from lookalike.core.progress import silent
+from lookalike.compute.execution import Execution
+from lookalike.interfaces.components import Components
 from lookalike.statistics import estimation, sample
 from lookalike.statistics.stationary import load_generic
 from lookalike.store.scope import Scope
@@ -40,10 +41,12 @@ def test_products_by_fft_match_a_plain_loop(shapes, reach):
 
 def test_the_estimate_over_uneven_chunks_matches_numpy_in_memory(index, monkeypatch):
     monkeypatch.setattr(estimation, "_CHUNK_CELLS", 70_000)
-    snapshot = index._read(lambda snapshot: snapshot)
-    statistics = estimation.estimate(snapshot, None, 2, silent)
+    layer = index.snapshots.read(Components.layer)
+    statistics = estimation.estimate(scope := Scope(layer), scope.table, Execution(2))
     grids = [
-        segment.grid(level) for segment in snapshot.segments for level in range(len(segment.levels))
+        segment.grid(level)
+        for segment in layer.segments.values()
+        for level in range(len(segment.levels))
     ]
     cells = np.concatenate([grid.reshape(-1, grid.shape[2]) for grid in grids], dtype=float)
     np.testing.assert_allclose(statistics.mean, cells.mean(axis=0), atol=1e-5)
@@ -123,7 +126,7 @@ def test_detailed_pictures_each_give_a_share_of_the_sample(index, monkeypatch):
     monkeypatch.setattr(sample, "_CELLS", 16_000)
     monkeypatch.setattr(sample, "_FEWEST_PICTURES", 8)
     monkeypatch.setattr(sample, "_TILE_SIDES", 1)
-    scope = index._read(Scope)
+    scope = Scope(index.snapshots.read(Components.layer))
     tiles = list(sample.tiles_of(scope, sample.representatives(scope)))
     owners = [tile.segment.levels[tile.level, 3] for tile in tiles]
     cells = np.bincount(owners, [np.prod(tile.shape) for tile in tiles])

@@ -7,14 +7,13 @@ import pytest
 import zarr
 from PIL import Image
 
-from index_support import REGISTRY, build, fill, pattern, results
+from index_support import REGISTRY, build, fill, layer_of, pattern, results
 from lookalike import Index, LookalikeError
-from lookalike.core.progress import silent
+from lookalike.compute.execution import Execution
 from lookalike.indexing import writer
 from lookalike.statistics import covariance, full
-from lookalike.statistics.full import Full
+from lookalike.statistics.selection import choose_statistics
 from lookalike.store.scope import Scope
-from lookalike.store.snapshot import Snapshot
 from support import run
 
 SHAPE = (3, 5)
@@ -40,7 +39,7 @@ def fits(monkeypatch):
 
 
 def statistics(root):
-    return Full(Snapshot(root, registry=REGISTRY), 2, silent)
+    return choose_statistics(layer_of(root), "full", Execution(2))
 
 
 @pytest.mark.parametrize("offset", [0, 1000])
@@ -50,18 +49,18 @@ def test_it_equals_numpy_in_uneven_chunks_and_far_from_zero(folder, monkeypatch,
     monkeypatch.setattr(covariance, "CHUNK", 300)
     monkeypatch.setattr(covariance, "ROUND", 2000)
     index = build(folder, feature=f"shades:offset={offset}")
-    scope = Scope(Snapshot(index.path, registry=REGISTRY))
+    scope = Scope(layer_of(index.path))
     windows = np.concatenate(list(covariance.draw(scope, SHAPE, count)))
     rows = scope.cut(windows, SHAPE).reshape(count, -1).astype(np.float64)
-    mean, matrix = covariance.moments(scope, SHAPE, count, 2, silent)
+    mean, matrix = covariance.moments(scope, SHAPE, count, Execution(2))
     np.testing.assert_allclose(mean, rows.mean(axis=0), rtol=0, atol=1e-6)
     np.testing.assert_allclose(matrix, np.cov(rows, rowvar=False, bias=True), rtol=0, atol=1e-6)
-    np.testing.assert_array_equal(matrix, covariance.moments(scope, SHAPE, count, 1, silent)[1])
+    np.testing.assert_array_equal(matrix, covariance.moments(scope, SHAPE, count, Execution(1))[1])
 
 
 def test_rounds_differ_and_share_the_windows_among_the_pictures(root, monkeypatch):
     monkeypatch.setattr(covariance, "ROUND", 400)
-    first, second = covariance.draw(Scope(Snapshot(root, registry=REGISTRY)), SHAPE, 800)
+    first, second = covariance.draw(Scope(layer_of(root)), SHAPE, 800)
     assert set(np.bincount(first["picture"])) == {50}
     assert not np.array_equal(np.sort(first), np.sort(second))
 
@@ -136,7 +135,7 @@ def test_memory_holds_only_the_last_shapes(root, fits, monkeypatch):
     own = statistics(root)
     for side in (3, 4, 3, 5):
         own.gaussian((side, side))
-    assert list(own.snapshot.gaussians) == [(3, 3), (5, 5)]
+    assert list(full._GAUSSIANS[own.layer]) == [(3, 3), (5, 5)]
 
 
 @pytest.mark.parametrize("picture", [Image.new("RGB", (64, 48)), pattern(1).resize((16, 16))])
@@ -160,9 +159,9 @@ def test_a_shape_that_no_picture_holds_gets_stationary_statistics(tmp_path):
     ("options", "message"),
     [
         ({"shape": (0, 4)}, "1 to 6 cells a side; got 0x4"),
-        ({"shape": SHAPE, "windows": 0}, "--windows is at least 1"),
-        ({"shape": SHAPE, "pictures": 3}, "--shape takes --windows"),
-        ({"windows": 10}, "--windows needs --shape"),
+        ({"shape": SHAPE, "windows": 0}, "`windows=` is at least 1"),
+        ({"shape": SHAPE, "pictures": 3}, "`shape=` takes `windows=`"),
+        ({"windows": 10}, "`windows=` needs `shape=`"),
         ({"shape": (6, 6)}, "at most 100"),
     ],
 )

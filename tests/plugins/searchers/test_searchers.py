@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from numba import njit
 
 from lookalike import Batch, Probe, Template, make_windows, score_in_full, simd
-from lookalike.core.progress import silent
+from lookalike.compute.execution import Execution
+from lookalike.interfaces.components import Components
 from lookalike.search.probes import mirror_image
 from lookalike.statistics.selection import choose_statistics
 from lookalike.store import cells
@@ -29,33 +30,33 @@ FORMS = {"linear": {"luck": 1.0}, "target": {"target": 0.7}, "norm": {"norm": 0.
 
 
 @pytest.fixture(scope="module")
-def snapshot(index):
-    return index._read(lambda snapshot: snapshot)
+def layer(index):
+    return index.snapshots.read(Components.layer)
 
 
-def random_template(snapshot, shape, seed, **form):
-    weights = np.random.default_rng(seed).normal(size=(*shape, snapshot.codec.channels))
+def random_template(layer, shape, seed, **form):
+    weights = np.random.default_rng(seed).normal(size=(*shape, layer.codec.channels))
     return Template((weights / np.sqrt(weights[..., 0].size)).astype(np.float32), 0.3, **form)
 
 
-def batch_of(snapshot, probes, keep, padding=1, floor=-np.inf):
+def batch_of(layer, probes, keep, padding=1, floor=-np.inf):
     floors = np.full(max(probe.query for probe in probes) + 1, floor, np.float32)
-    statistics = choose_statistics(snapshot, "auto", 1, silent)
-    return Batch(probes, keep, floors, padding, snapshot.codec, statistics)
+    statistics = choose_statistics(layer, "auto", Execution())
+    return Batch(probes, keep, floors, padding, layer.codec, statistics)
 
 
-def with_mirror_image(snapshot, template):
-    matrix = snapshot.codec.mirror(snapshot.feature.traits.mirror)
+def with_mirror_image(layer, template):
+    matrix = layer.codec.mirror(layer.traits.mirror)
     return [Probe(each, 0, template.shape) for each in (template, mirror_image(template, matrix))]
 
 
-def shortlist(searcher, snapshot, probes, keep, pictures=(0, 3), padding=1, floor=-np.inf):
-    plan = searcher.plan(batch_of(snapshot, probes, keep, padding, floor))
-    return searcher.shortlist(plan, snapshot.segments[0], np.array(pictures))
+def shortlist(searcher, layer, probes, keep, pictures=(0, 3), padding=1, floor=-np.inf):
+    plan = searcher.plan(batch_of(layer, probes, keep, padding, floor))
+    return searcher.shortlist(plan, layer.segments[0], np.array(pictures))
 
 
-def test_the_reference_agrees_with_scipy(snapshot):
-    grid, template = snapshot.segments[0].grid(2, 1), random_template(snapshot, (5, 8), 0)
+def test_the_reference_agrees_with_scipy(layer):
+    grid, template = layer.segments[0].grid(2, 1), random_template(layer, (5, 8), 0)
     expected = scipy.signal.correlate(grid, template.weights, "valid")[..., 0] + template.bias
     np.testing.assert_allclose(score_map(grid, template), expected, atol=1e-4)
 
@@ -66,12 +67,12 @@ def test_the_reference_agrees_with_scipy(snapshot):
     padding=st.integers(0, 3),
     mirror=st.booleans(),
 )
-def test_exact_scores_every_window_once_and_rightly(snapshot, shape, form, padding, mirror):
-    template, segment = random_template(snapshot, shape, 1, **FORMS[form]), snapshot.segments[0]
-    probes = with_mirror_image(snapshot, template)[: 1 + mirror]
+def test_exact_scores_every_window_once_and_rightly(layer, shape, form, padding, mirror):
+    template, segment = random_template(layer, shape, 1, **FORMS[form]), layer.segments[0]
+    probes = with_mirror_image(layer, template)[: 1 + mirror]
     if mirror:
         assert [pair[:2] for pair in twins(probes)] == [(0, 1)]
-    found = shortlist(Exact(), snapshot, probes, 40_000, pictures=[1], padding=padding)
+    found = shortlist(Exact(), layer, probes, 40_000, pictures=[1], padding=padding)
     for level in segment.levels_of(1)[::4]:
         grid = segment.grid(level, padding)
         for number, probe in enumerate(probes):
@@ -88,13 +89,13 @@ def test_exact_scores_every_window_once_and_rightly(snapshot, shape, form, paddi
             )
 
 
-def test_each_query_keeps_its_own_best_windows(snapshot):
+def test_each_query_keeps_its_own_best_windows(layer):
     shapes = [(6, 9), (6, 9), (11, 4)]
-    probes = [Probe(random_template(snapshot, s, n), n % 2, s) for n, s in enumerate(shapes)]
+    probes = [Probe(random_template(layer, s, n), n % 2, s) for n, s in enumerate(shapes)]
     probes[2] = replace(probes[2], levels=2)
-    everything, best = (shortlist(Exact(), snapshot, probes, keep, [2]) for keep in (40_000, 7))
+    everything, best = (shortlist(Exact(), layer, probes, keep, [2]) for keep in (40_000, 7))
     assert set(everything["level"][everything["probe"] == 2]) == set(
-        snapshot.segments[0].levels_of(2)[:2]
+        layer.segments[0].levels_of(2)[:2]
     )
     for query in (0, 1):
         wanted = np.sort(everything["score"][everything["probe"] % 2 == query])[-7:]
@@ -111,15 +112,15 @@ def test_a_search_matches_the_reference(index, searcher):
     np.testing.assert_allclose(found.scores, expected.scores, atol=0.1)
 
 
-def test_the_cascade_scans_fewer_channels(index, snapshot):
+def test_the_cascade_scans_fewer_channels(index, layer):
     examined = index.examine(QUERY, FACE)
     probes = [Probe(examined.template, 0, examined.view.extent)]
-    batch = batch_of(snapshot, probes, 1)
+    batch = batch_of(layer, probes, 1)
     quick, thorough = (
         s.stages(probes[0].template, batch) for s in (Cascade(), Cascade(share=0.99))
     )
     assert (quick.tiled, quick.scanned) == (1, 2)
-    assert 2 < thorough.scanned < len(snapshot.codec.groups)
+    assert 2 < thorough.scanned < len(layer.codec.groups)
 
 
 class TwoStages(Cascade):
@@ -133,14 +134,14 @@ SHAPES = st.tuples(st.integers(1, 20), st.integers(1, 20))
 
 
 @given(shape=SHAPES, share=st.floats(0.6, 1), target=st.sampled_from([None, 0.7]))
-def test_the_cascade_gives_the_lesser_of_its_two_estimates(snapshot, shape, share, target):
-    searcher, segment = TwoStages(share=share), snapshot.segments[0]
-    probes = with_mirror_image(snapshot, random_template(snapshot, shape, 2, target=target))
-    stages = searcher.stages(probes[0].template, batch_of(snapshot, probes, 1))
-    found, level = shortlist(searcher, snapshot, probes, 40_000, [1]), segment.levels_of(1)[0]
-    centred = segment.grid(level, 1) - snapshot.codec.mean
+def test_the_cascade_gives_the_lesser_of_its_two_estimates(layer, shape, share, target):
+    searcher, segment = TwoStages(share=share), layer.segments[0]
+    probes = with_mirror_image(layer, random_template(layer, shape, 2, target=target))
+    stages = searcher.stages(probes[0].template, batch_of(layer, probes, 1))
+    found, level = shortlist(searcher, layer, probes, 40_000, [1]), segment.levels_of(1)[0]
+    centred = segment.grid(level, 1) - layer.codec.mean
     for number, template in enumerate(probe.template for probe in probes):
-        usual = template.bias + np.sum(template.weights @ snapshot.codec.mean)
+        usual = template.bias + np.sum(template.weights @ layer.codec.mean)
         first, second = (
             usual + score_map(centred[..., :end], Template(template.weights[..., :end])) / part
             for end, part in (
@@ -157,17 +158,17 @@ def test_the_cascade_gives_the_lesser_of_its_two_estimates(snapshot, shape, shar
 
 
 @given(shape=SHAPES, keep=st.integers(1, 30), rank=st.integers(1, 60))
-def test_what_the_cascade_skips_never_changes_its_shortlist(snapshot, shape, keep, rank):
-    probes = with_mirror_image(snapshot, random_template(snapshot, shape, 3, luck=1.0))
-    every = np.sort(shortlist(TwoStages(), snapshot, probes, 40_000, [2])["score"])
-    some = shortlist(TwoStages(), snapshot, probes, keep, [2], floor=every[-rank])
+def test_what_the_cascade_skips_never_changes_its_shortlist(layer, shape, keep, rank):
+    probes = with_mirror_image(layer, random_template(layer, shape, 3, luck=1.0))
+    every = np.sort(shortlist(TwoStages(), layer, probes, 40_000, [2])["score"])
+    some = shortlist(TwoStages(), layer, probes, keep, [2], floor=every[-rank])
     np.testing.assert_array_equal(np.sort(some["score"]), every[every >= every[-rank]][-keep:])
 
 
-def test_windows_of_many_kinds_are_scored_in_full_together(snapshot):
+def test_windows_of_many_kinds_are_scored_in_full_together(layer):
     forms = [*FORMS.values(), {"rescore": lambda cells: cells.max(axis=(1, 2, 3))}]
-    templates = [random_template(snapshot, (9 - 2 * n, 3 + n), n, **f) for n, f in enumerate(forms)]
-    probes, segment = [Probe(t, 0, t.shape) for t in templates], snapshot.segments[0]
+    templates = [random_template(layer, (9 - 2 * n, 3 + n), n, **f) for n, f in enumerate(forms)]
+    probes, segment = [Probe(t, 0, t.shape) for t in templates], layer.segments[0]
     probe, y, x = np.random.default_rng(0).integers(0, 4, (3, 40))
     expected = [score_map(segment.grid(0), template) for template in templates[:3]]
     mixed = make_windows(probe, 0, y, x, np.zeros(40))
@@ -181,8 +182,8 @@ def test_windows_of_many_kinds_are_scored_in_full_together(snapshot):
 @given(
     y=st.floats(-3, 20), x=st.floats(-3, 30), steps=st.tuples(st.floats(0.3, 3), st.floats(0.3, 3))
 )
-def test_a_warped_window_is_bilinear(snapshot, y, x, steps):
-    segment, shape, padding = snapshot.segments[0], (5, 7), 25
+def test_a_warped_window_is_bilinear(layer, y, x, steps):
+    segment, shape, padding = layer.segments[0], (5, 7), 25
     cut = cells.cut(segment, make_windows(0, 1, y, x, [0], steps), shape)[0]
     down, across = (np.indices(shape) + 0.5) * np.reshape(steps, (2, 1, 1)) - 0.5 + padding
     planes = np.moveaxis(segment.grid(1, padding), 2, 0)

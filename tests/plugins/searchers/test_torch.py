@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from test_searchers import FORMS, random_template, shortlist
 
 from lookalike import Index, LookalikeError, Probe
+from lookalike.interfaces.components import Components
 from lookalike.testing import check_searcher
 from lookalike_plugins.searchers.gpu import Torch
 from lookalike_plugins.searchers.reference import Reference
@@ -38,11 +39,11 @@ def in_order(windows):
     levels=st.sampled_from([2, 99]),
 )
 def test_it_scores_every_window_once_and_rightly(index, device, shape, form, padding, levels):
-    snapshot = Index(index.path)._read(lambda snapshot: snapshot)
-    templates = [random_template(snapshot, shape, seed, **FORMS[form]) for seed in (1, 2)]
+    layer = Index(index.path).snapshots.read(Components.layer)
+    templates = [random_template(layer, shape, seed, **FORMS[form]) for seed in (1, 2)]
     probes = [Probe(template, 0, shape, levels=levels) for template in templates]
     found, expected = (
-        in_order(shortlist(searcher, snapshot, probes, 40_000, [1], padding))
+        in_order(shortlist(searcher, layer, probes, 40_000, [1], padding))
         for searcher in (Torch(device), Reference())
     )
     for key in ("probe", "level", "y", "x"):
@@ -56,11 +57,11 @@ def test_a_gpus_blocks_and_precision_with_no_tensor_left_behind(index, form, mon
     """On the CPU, but a tensor that is made without naming its device is unusable."""
     monkeypatch.setattr(convolution, "ON_CPU", convolution.ON_GPU)
     monkeypatch.setattr(convolution, "_engine", lambda name: convolution.Engine(torch.device(name)))
-    snapshot = index._read(lambda snapshot: snapshot)
-    probes = [Probe(random_template(snapshot, (3, 10), 1, **FORMS[form]), 0, (3, 10), levels=9)]
-    expected = in_order(shortlist(Reference(), snapshot, probes, 40_000, [1]))
+    layer = index.snapshots.read(Components.layer)
+    probes = [Probe(random_template(layer, (3, 10), 1, **FORMS[form]), 0, (3, 10), levels=9)]
+    expected = in_order(shortlist(Reference(), layer, probes, 40_000, [1]))
     with torch.device("meta"):
-        found = in_order(shortlist(Torch("cpu"), snapshot, probes, 40_000, [1]))
+        found = in_order(shortlist(Torch("cpu"), layer, probes, 40_000, [1]))
     np.testing.assert_allclose(found["score"], expected["score"], atol=5e-3)
 
 
@@ -76,16 +77,15 @@ def test_a_full_device_is_explained(error):
 @everywhere
 @pytest.mark.parametrize("pictures", [[5, 2], [0, 3, 4, 9, 15]], ids=["alone", "with the rest"])
 def test_each_picture_keeps_its_best_windows(index, device, pictures):
-    snapshot = index._read(lambda snapshot: snapshot)
-    probes = [Probe(random_template(snapshot, (6, 9), n), n % 2, (6, 9)) for n in range(3)]
+    layer = index.snapshots.read(Components.layer)
+    probes = [Probe(random_template(layer, (6, 9), n), n % 2, (6, 9)) for n in range(3)]
     found, expected = (
-        shortlist(searcher, snapshot, probes, 7, pictures)
-        for searcher in (Torch(device), Reference())
+        shortlist(searcher, layer, probes, 7, pictures) for searcher in (Torch(device), Reference())
     )
     assert len(found) == 2 * 7 * len(pictures)
     for picture in pictures:
         for query in (0, 1):
-            levels = snapshot.segments[0].levels_of(picture)
+            levels = layer.segments[0].levels_of(picture)
             ours, wanted = (
                 np.sort(w["score"][np.isin(w["level"], levels) & (w["probe"] % 2 == query)])
                 for w in (found, expected)

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike import simd
-from lookalike.compute.compiler import inner_kernel, kernel
-from lookalike.core.arrays import Doubles, Floats
+from lookalike import Doubles, Floats, inner_kernel, kernel, simd
 
 PARTS = 4
 SIDE = PARTS + 2

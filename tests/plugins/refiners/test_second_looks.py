@@ -8,9 +8,9 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lookalike import make_windows, overlaps, pool
-from lookalike.refining import fitting, texture
-from lookalike.refining.refiner import Candidates
+from lookalike import make_candidates, overlaps, pool
+from lookalike_plugins.refiners import texture
+from lookalike_plugins.refiners.outline import layouts
 
 seeds = st.integers(0, 9999)
 
@@ -33,7 +33,7 @@ def test_pooling_averages_over_areas(before, after):
 @given(seed=seeds, rows=st.integers(1, 6), columns=st.integers(1, 6))
 def test_the_best_rectangle_beats_every_other(seed, rows, columns):
     gains = random_grid(seed, rows, columns)[..., 0].copy()
-    left, top, right, bottom = fitting.best_rectangle(gains).astype(int)
+    left, top, right, bottom = layouts.best_rectangle(gains).astype(int)
     spans = (itertools.combinations(range(side + 1), 2) for side in gains.shape)
     best = max(gains[a:b, c:d].sum() for (a, b), (c, d) in itertools.product(*spans))
     assert gains[top:bottom, left:right].sum() == pytest.approx(best, abs=1e-5)
@@ -41,7 +41,7 @@ def test_the_best_rectangle_beats_every_other(seed, rows, columns):
 
 def test_a_layout_is_the_mean_of_each_part():
     grid = random_grid(0, 12, 16, 32)
-    layout = fitting.describe(fitting.integrate(grid), np.array([2.0, 3, 14, 9]))
+    layout = layouts.describe(layouts.integrate(grid), np.array([2.0, 3, 14, 9]))
     np.testing.assert_allclose(layout[1:-1, 1:-1], pool(grid[3:9, 2:14], (4, 4)), atol=1e-5)
     np.testing.assert_allclose(layout[0, 0], grid[2:3, 0:2].mean(axis=(0, 1)), atol=1e-5)
 
@@ -56,9 +56,9 @@ def test_likeness_is_a_weighted_correlation(seed, ring, share):
         parts = (parts - (1 - share) * parts.mean(axis=(0, 1))).ravel()
         return parts / np.linalg.norm(parts)
 
-    pattern = fitting.pattern_of(second, weights, ring=ring, mean_share=share)
+    pattern = layouts.pattern_of(second, weights, ring=ring, mean_share=share)
     expected = direction(first) @ direction(second)
-    assert fitting.likeness(3 * first, pattern) == pytest.approx(expected, abs=1e-4)
+    assert layouts.likeness(3 * first, pattern) == pytest.approx(expected, abs=1e-4)
 
 
 @given(seeds)
@@ -68,20 +68,20 @@ def test_climbing_finds_an_object_of_another_shape(seed):
     def picture(box):
         grid = 0.2 * random_grid(box[0], 20, 24)
         grid[box[1] : box[3], box[0] : box[2]] += pool(thing, (box[3] - box[1], box[2] - box[0]))
-        return fitting.integrate(grid)
+        return layouts.integrate(grid)
 
-    layout = fitting.describe(picture((4, 4, 13, 13)), np.array([4.0, 4, 13, 13]))
-    pattern = fitting.pattern_of(layout, np.ones(16, np.float32), ring=True, mean_share=0.3)
+    layout = layouts.describe(picture((4, 4, 13, 13)), np.array([4.0, 4, 13, 13]))
+    pattern = layouts.pattern_of(layout, np.ones(16, np.float32), ring=True, mean_share=0.3)
     start = np.array([[8.0, 4, 18, 15]])
-    found, _ = fitting.climb(picture((6, 5, 20, 14)), start, pattern, 1.0, 0.02)
+    found, _ = layouts.climb(picture((6, 5, 20, 14)), start, pattern, 1.0, 0.02)
     assert overlaps([*found[:2], *(found[2:] - found[:2])], (6, 5, 14, 9)) > 0.8
 
 
 def test_neighbours_pool_their_boxes_and_scores_within_a_picture():
-    windows = make_windows(0, 0, 0, 0, [5, 5, 4, 3])
-    windows["picture"] = [0, 0, 1, 0]
+    candidates = make_candidates([0, 0, 1, 0], np.eye(2, 3), [5, 5, 4, 3])
     boxes = np.array([[0.0, 0, 10, 10], [2, 0, 10, 10], [0, 0, 10, 10], [50, 0, 10, 10]])
-    pooled, scores = texture.pool_neighbours(Candidates(windows, boxes, np.zeros(4, bool)))
+    candidates["box"] = boxes
+    pooled, scores = texture.Texture().pool(candidates)
     np.testing.assert_allclose(scores, [5 + np.log(2), -np.inf, 4, 3])
     np.testing.assert_allclose(pooled[[0, 2, 3]], [[1, 0, 10, 10], boxes[2], boxes[3]])
 

@@ -3,6 +3,7 @@
 import atexit
 import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
@@ -11,10 +12,10 @@ import numpy as np
 
 from lookalike.api import Index
 from lookalike.core.arrays import Bytes, Floats
-from lookalike.core.progress import silent
 from lookalike.core.queries import Example, Query
 from lookalike.core.traits import Traits
 from lookalike.interfaces.feature import Feature
+from lookalike.interfaces.matcher import Matcher
 from lookalike.search.pipeline import Search
 from lookalike.search.settings import Options, Settings
 from lookalike.testing.pictures import FACE, QUERY, Planted, scene
@@ -26,24 +27,29 @@ QUERIES = (
 )
 
 
-class Trial:
+class Testbed:
     """Planted pictures, with a thumbnail and a strip among them, in a temporary folder."""
 
-    def __init__(self, feature: Feature | None = None) -> None:
+    def __init__(self, feature: Feature | str = "hog", add: Sequence[Matcher] = ()) -> None:
         folder = Path(tempfile.mkdtemp(prefix="lookalike-"))
         # Not sooner: Windows deletes no file while an index has it mapped.
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         self.planted = Planted.make(folder / "pictures", plain=6)
         scene(7, (20, 16)).save(self.planted.folder / "thumbnail.png")
         scene(8, (500, 12)).save(self.planted.folder / "strip.png")
-        self.index = Index.build(self.planted.folder, folder / "index", feature=feature)
+        self.index = Index.build(self.planted.folder, folder / "index", feature=feature, add=add)
 
     def start(self, **options: Unpack[Options]) -> Search:
         """Return a search in which no model takes a planted object for a negative."""
         settings = replace(
             Settings(**options), top=len(self.planted.truth), negatives_exclude="face*"
         )
-        return self.index._read(lambda now: Search(now, settings, self.index.threads, silent))
+        snapshots = self.index.snapshots
+        return snapshots.read(lambda now: Search(now, settings, snapshots.execution()))
+
+    def take_offline(self) -> None:
+        """Move the pictures to where the index does not look."""
+        self.planted.folder.rename(self.planted.folder.with_name("away"))
 
     def require_finds(self, share: float, **options: Unpack[Options]) -> None:
         """Require that the first hits box this share of the planted objects."""

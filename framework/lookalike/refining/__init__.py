@@ -1,1 +1,0 @@
-"""A second look at the best windows: better boxes, and a better order."""

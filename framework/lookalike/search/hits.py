@@ -1,0 +1,71 @@
+"""From candidates to hits: the files that show them, and their boxes in whole pixels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from lookalike.core.arrays import Table
+from lookalike.core.boxes import Box
+from lookalike.core.candidates import mapped, picture_keys, poses_of
+from lookalike.core.hits import Hit
+from lookalike.pictures.identity import content_id
+from lookalike.store.scope import Scope
+
+
+class Place(NamedTuple):
+    """The fields of a `Hit` that say which picture it is in."""
+
+    image: str
+    path: Path
+    size: tuple[int, int]
+    page: int
+    content: str
+
+
+def places_of(scope: Scope, segment: int, picture: int) -> list[Place]:
+    """Return each file in scope that shows a picture, by name."""
+    bundle, folder = scope.layer.segments[segment], scope.layer.snapshot.folder
+    first, last, page = bundle.pictures[picture][["digest", "digest_end", "page"]].tolist()
+    size = bundle.size_of(picture)
+    return [
+        Place(file.name, folder / file.name, size, page, content_id((first, last), file.size))
+        for file in scope.files(segment, picture)
+    ]
+
+
+def whole_pixels(box: Sequence[float], size: tuple[int, int]) -> Box:
+    """Return the nearest box of whole pixels that is inside a picture, and not empty."""
+    left, top, right, bottom = map(round, Box(*box).clipped(*size).corners)
+    left, top = min(left, size[0] - 1), min(top, size[1] - 1)
+    return Box(left, top, max(right - left, 1), max(bottom - top, 1))
+
+
+def hits_of(query: str, matches: Table, scope: Scope, top: int, fold: bool) -> list[Hit]:
+    """Return a hit for each match in each file, best first, until there are `top` files.
+
+    fold : whether identical files give one hit, which names the others
+    """
+    by_picture, hits = dict[int, list[int]](), []
+    for row, key in enumerate(picture_keys(matches).tolist()):
+        by_picture.setdefault(key, []).append(row)
+    corners, boxes = mapped(poses_of(matches)).round(1).tolist(), matches["box"].tolist()
+    facts = matches[["segment", "picture", "score", "mirrored", "angle", "verified"]].tolist()
+    for rows in by_picture.values():
+        places = places_of(scope, *facts[rows[0]][:2])
+        for place in places[: min(top, 1) if fold else top]:
+            top -= 1
+            for row in rows:
+                score, mirrored, angle, verified = facts[row][2:]
+                hit = Hit(
+                    query=query,
+                    box=whole_pixels(boxes[row], place.size),
+                    score=score,
+                    mirrored=mirrored,
+                    angle=round(angle, 1) % 360,
+                    duplicates=tuple(other.image for other in places[1:]) if fold else (),
+                    verified=verified,
+                    corners=tuple(map(tuple, corners[row])),
+                    **place._asdict(),
+                )
+                hits.append(hit)
+    return sorted(hits, key=lambda hit: -hit.score)

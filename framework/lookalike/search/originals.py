@@ -1,0 +1,118 @@
+"""The pixels of a query's examples and of candidates, as matchers and refiners see them."""
+
+import math
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from cachetools import LRUCache
+from PIL import Image, ImageOps
+
+from lookalike.core.boxes import Box
+from lookalike.core.errors import PictureError
+from lookalike.core.queries import Example, Query
+from lookalike.interfaces.matcher import Cutout
+from lookalike.pictures.identity import Locator
+from lookalike.pictures.reader import Picture, open_pages, read_picture
+from lookalike.search.hits import places_of
+from lookalike.store import previews
+from lookalike.store.rows import RowBundle
+from lookalike.store.scope import Scope
+
+_EXAMPLES = 4
+_CUTOUT_PIXELS = 400_000
+_SURROUNDINGS = 0.2  # of a box's mean side
+_DECODED = 16
+
+
+def cutouts(query: Query) -> list[Cutout]:
+    """Return a query's first few positive examples, in square pixels and facing its way."""
+    return list(map(_cutout, query.positives[:_EXAMPLES]))
+
+
+def _cutout(example: Example) -> Cutout:
+    with open_pages(example.image, example.content) as pages:
+        size, shown = pages.size(example.page), pages.shown_size(example.page)
+        box = example.box_within(*size)
+        side = math.sqrt(box.width * box.height)
+        share = min(math.sqrt(_CUTOUT_PIXELS) / side, 1)
+        picture = pages.read(example.page, lambda *_: share, box.grown(_SURROUNDINGS * side))
+    image, inner = Image.fromarray(picture.pixels), picture.in_pixels(box)
+    wanted = box.scaled(share * shown[0] / size[0], share * shown[1] / size[1])
+    across, down = wanted.width / inner.width, wanted.height / inner.height
+    if max(abs(across - 1), abs(down - 1)) > 0.02:
+        sides = max(round(image.width * across), 1), max(round(image.height * down), 1)
+        inner = inner.scaled(sides[0] / image.width, sides[1] / image.height)
+        image = image.resize(sides, Image.Resampling.HAMMING)
+    if example.mirrored:
+        image, inner = ImageOps.mirror(image), inner._replace(x=image.width - inner.corners[2])
+    if example.angle % 360:
+        image, inner = _turned(image, inner, example.angle)
+    return Cutout(np.asarray(image), inner)
+
+
+def _turned(image: Image.Image, box: Box, angle: float) -> tuple[Image.Image, Box]:
+    """Return a picture turned about its box's centre, and the largest like box inside that one."""
+    cosine, sine = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
+    width, height = (box.width, box.height) if cosine >= sine else (box.height, box.width)
+    cosine, sine = max(cosine, sine), min(cosine, sine)
+    fit = min(width / (width * cosine + height * sine), height / (width * sine + height * cosine))
+    side = math.ceil(math.hypot(*image.size))
+    centre = box.x + box.width / 2, box.y + box.height / 2
+    left, top = (round(middle - side / 2) for middle in centre)
+    ys, xs = np.arange(top, top + side), np.arange(left, left + side)
+    square = Image.fromarray(np.asarray(image).take(ys, 0, mode="clip").take(xs, 1, mode="clip"))
+    inner = Box((side - fit * width) / 2, (side - fit * height) / 2, fit * width, fit * height)
+    return square.rotate(angle, Image.Resampling.BICUBIC), inner
+
+
+class Originals:
+    """Reads candidates' pictures from the index's previews, or else from their own files."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._snapshot = scope, scope.layer.snapshot
+        self._locator, self._lock = Locator(self._snapshot.folder), threading.Lock()
+        self._decoded = LRUCache[tuple[int, int], Picture](_DECODED)
+        self._unread: set[tuple[int, int]] = set()
+
+    def read(self, segment: int, picture: int, region: Box, scale: float) -> Picture | None:
+        """Return at least a region of a picture, or None if it cannot be read."""
+        key, size = (segment, picture), self._scope.layer.segments[segment].size_of(picture)
+        if math.prod(size) > previews.QUICK_PIXELS:
+            bundle = self._previews.get(segment)
+            rows = bundle.described([picture])[0] if bundle else None
+            if rows and len(rows["bytes"]):
+                return previews.read_preview(rows, size, region.clipped(*size), scale)
+            return self._from_file(key, scale, region)
+        with self._lock:
+            whole = self._decoded.get(key)
+        if whole is None and (whole := self._from_file(key, 1, None)):
+            with self._lock:
+                self._decoded[key] = whole
+        return whole
+
+    @cached_property
+    def _previews(self) -> dict[int, RowBundle]:
+        return self._snapshot.rows(previews.NAME)
+
+    def _from_file(self, key: tuple[int, int], scale: float, region: Box | None) -> Picture | None:
+        place = places_of(self._scope, *key)[0]
+        try:
+            path = self._locator.find(place.path, place.content)
+            return read_picture(
+                path, place.page, lambda *_: scale, region=region, content=place.content
+            )
+        except PictureError:
+            self._unread.add(key)
+            return None
+
+    def notes(self) -> Iterator[str]:
+        """Yield a line if any picture could not be read."""
+        if self._unread:
+            example = min(places_of(self._scope, *key)[0].image for key in self._unread)
+            yield (
+                f"{len(self._unread):,} of the pictures, such as {example}, have changed or cannot"
+                f" be read in {self._snapshot.folder}, so their hits were not checked against"
+                " their pixels. Connect their drive, or run `lookalike index` again."
+            )

@@ -1,0 +1,87 @@
+"""What a Matcher promises."""
+
+import numpy as np
+
+from lookalike.core.arrays import Arrays, Doubles, Ints
+from lookalike.core.candidates import CANDIDATE, poses_of
+from lookalike.core.queries import PictureLike
+from lookalike.indexing.describers import are_rows
+from lookalike.interfaces.matcher import Matcher
+from lookalike.interfaces.plugin import shown
+from lookalike.interfaces.registry import Registry
+from lookalike.interfaces.searcher import Quota
+from lookalike.pictures.reader import read_picture
+from lookalike.search.originals import cutouts
+from lookalike.store.rows import Rows
+from lookalike.testing.pictures import QUERY, scene
+from lookalike.testing.promises import (
+    check_plugin,
+    check_steady,
+    promise,
+    require,
+    require_finite,
+    require_same,
+    shipped,
+)
+from lookalike.testing.testbed import QUERIES, Testbed
+
+_QUOTA = Quota(3, 100)
+
+
+def check_matcher(matcher: Matcher | str) -> None:
+    """Raise `BrokenPromiseError` unless a matcher, or the installed one so named, is sound."""
+    plugin = Registry().resolve(Matcher, matcher)
+    check_plugin(plugin)
+    sources: list[PictureLike] = [
+        QUERY,
+        scene(0),
+        scene(1, (16, 16)),
+        scene(2, (900, 16)),
+        np.zeros((99, 99), np.uint8),
+    ]
+    with promise(plugin, "`scale` is above 0"):
+        require(plugin.scale(640, 480) > 0, f"got {plugin.scale(640, 480)}")
+    pictures = [read_picture(source, scale=plugin.scale) for source in sources]
+    with promise(plugin, "`fit` returns a dict of numeric arrays"):
+        vocabulary = plugin.fit(iter(pictures))
+        require(all(each.dtype.kind in "buif" for each in vocabulary.values()), "got other arrays")
+    with promise(
+        plugin, "`describe` gives the same numeric columns, of one length, for any picture"
+    ):
+        described = [plugin.describe(picture, vocabulary, None) for picture in pictures]
+        for columns in described:
+            require(are_rows(columns), f"got {shown(columns)}")
+            require(_layout(columns) in ({}, _layout(described[0])), f"got {_layout(columns)}")
+
+    def describe(copy: Matcher, case: int) -> Doubles:
+        columns = copy.describe(pictures[case], vocabulary, None).values()
+        return np.concatenate([np.zeros(1), *(column.ravel() for column in columns)])
+
+    check_steady(plugin, "describe", describe, 2)
+    with promise(plugin, "`plan` has something to look up for a face, which can be pickled"):
+        plan = shipped(plugin.plan(cutouts(QUERIES[0]), vocabulary))
+        require(plan is not None, "got None")
+    sizes = np.array([picture.size for picture in pictures])
+
+    def propose(copy: Matcher, held: list[int], asked: Ints) -> Doubles:
+        rows = Rows.of([described[at] for at in held], sizes[held])
+        found = copy.propose(plan, rows, asked, _QUOTA)
+        require(getattr(found, "dtype", None) == CANDIDATE, f"got a {type(found).__name__}")
+        require(np.isin(found["picture"], asked).all(), "got a picture that was not asked for")
+        require_finite(numbers := np.column_stack([found["score"], poses_of(found).reshape(-1, 6)]))
+        own = numbers[np.take(held, found["picture"]) == 0]
+        return np.asarray(own[np.argsort(-own[:, 0], kind="stable")])
+
+    every = list(range(len(pictures)))
+    with promise(plugin, "`propose` returns finite candidates in the pictures asked for"):
+        together = propose(plugin, every, np.array(every))
+        propose(plugin, every, np.array(every[1:]))
+    with promise(plugin, "a picture's candidates do not depend on the other pictures"):
+        require_same(together, propose(plugin, [1, 0], np.array([1])))
+    check_steady(plugin, "propose", lambda copy, _: propose(copy, every, np.array(every)), 1)
+    with promise(plugin, "a search with it alone finds at least half of some planted objects"):
+        Testbed(add=[plugin]).require_finds(0.5, using=plugin.name)
+
+
+def _layout(columns: Arrays) -> dict[str, object]:
+    return {name: (column.dtype.name, column.shape[1:]) for name, column in columns.items()}
