@@ -7,17 +7,38 @@ each other or with scalars, which take the vector's type. These names work only 
 bounds-checked: leave room for a whole vector.
 """
 
+import contextlib
 import operator
+import platform
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, cast
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 _I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+
+
+def _declare_dot_products() -> None:
+    """Add Arm's dot products to numba's target, where Linux lists them. LLVM does not look."""
+    if platform.machine() == "aarch64" and config.CPU_FEATURES is None:
+        with contextlib.suppress(OSError):
+            if b"asimddp" in Path("/proc/cpuinfo").read_bytes().split():
+                features = binding.get_host_cpu_features()
+                features["dotprod"] = True
+                config.CPU_FEATURES = features.flatten()
+
+
+_declare_dot_products()
+
+
+def target() -> tuple[str, str, str]:
+    """Return the system, CPU and features for which numba compiles, which its first use fixed."""
+    return cast(tuple[str, str, str], cpu_target.target_context.codegen().magic_tuple())
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -256,7 +277,7 @@ RUNS = 4
 
 def byte_product_form() -> tuple[str, int]:
     """Return how numba's target CPU best multiplies bytes, and the 32-bit lanes in a run."""
-    _, name, listed = cpu_target.target_context.codegen().magic_tuple()
+    _, name, listed = target()
     features = set(listed.split(","))
     if "+avx512bw" in features:
         return ("vnni" if "+avx512vnni" in features else "madd"), 16
