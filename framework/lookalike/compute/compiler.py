@@ -9,10 +9,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from lookalike.compute.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything that fastmath allows, except assuming that there are no infinities or NaNs.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_FAST_MATH = ("nsz", "arcp", "contract", "afn", "reassoc")
 
 
 def kernel(function: Function) -> Function:
@@ -32,10 +34,11 @@ def inner_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, *, counts_references: bool) -> Function:
-    options = {"fastmath": _FAST_MATH, "error_model": "numpy", "_nrt": counts_references}
-    compiled = numba.njit(nogil=True, **options)(function)
+    # numba has no public name for `_nrt` or `_cache`.
+    options = {"nogil": True, "error_model": "numpy", "_nrt": counts_references}
+    compiled = numba.njit(fastmath=set(_FAST_MATH), **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function, (_FAST_MATH, options))
     return cast(Function, compiled)
 
 
