@@ -1,6 +1,5 @@
 """How this process uses its CPUs: our threads have them all, and BLAS has one."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -16,8 +15,10 @@ Result = TypeVar("Result")
 
 
 def usable_cpus() -> int:
-    """Return how many CPUs this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many CPUs this process may use, by its affinity and its container's quota."""
+    import loky
+
+    return int(loky.cpu_count())
 
 
 @contextmanager

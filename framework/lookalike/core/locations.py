@@ -1,6 +1,5 @@
 """Where things are on this computer."""
 
-import os
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -18,4 +17,6 @@ def _files(distribution: str) -> dict[str, metadata.PackagePath]:
 
 def cache_folder() -> Path:
     """Return the folder for what this user can lose without harm."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lookalike"
+    import platformdirs
+
+    return platformdirs.user_cache_path("lookalike", appauthor=False)
