@@ -8,17 +8,26 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Protocol, Self
 
 from lookalike.compute.threads import Item, Result, parallel, serial_blas
 from lookalike.core.progress import Progress, silent
-from lookalike.interfaces.plugin import Plugin
 
 Home = Callable[[Item], str]
 """Names the segment that an item reads, so that it can go to where that segment is warm."""
 Merge = Callable[[Iterable[Result]], Result]
 Step = Callable[[int, int], None]
 """Called with the items done, and the items in all."""
+
+
+class Installed(Protocol):
+    """A plugin that workers need. If it has an `identity`, theirs must have the same."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
 
 
 class Completed(NamedTuple, Generic[Result]):
@@ -44,10 +53,9 @@ class Runner(ABC):
         """Return a runner on the same threads or workers, of which nothing is required yet."""
         return self
 
-    @abstractmethod
-    def require(
+    def require(  # noqa: B027 - threads have whatever their caller has
         self,
-        plugins: Sequence[Plugin] = (),
+        plugins: Sequence[Installed] = (),
         *,
         index: Path | None = None,
         file: Path | None = None,
@@ -123,16 +131,6 @@ class Threads(Runner):
     def slots(self) -> int:
         return self.count
 
-    def require(
-        self,
-        plugins: Sequence[Plugin] = (),
-        *,
-        index: Path | None = None,
-        file: Path | None = None,
-        writable: Path | None = None,
-    ) -> None:
-        """Threads have whatever their caller has."""
-
     def stream(
         self,
         work: Callable[[Item], Result],
@@ -172,14 +170,12 @@ class Threads(Runner):
             yield from (batch.result for batch in batches)
 
     def compute(self, graph: Any, progress: Progress, stage: str) -> Any:
-        from dask.callbacks import Callback
-
         def report(key: Any, result: Any, tasks: Any, state: Any, worker: Any) -> None:
             left = sum(len(state[group]) for group in ("ready", "waiting", "running"))
             progress(stage, len(state["finished"]), len(state["finished"]) + left)
 
         with serial_blas:
-            callbacks = [Callback(posttask=report)._callback]
+            callbacks = [(None, None, None, report, None)]  # the fourth is called after each task
             return graph.compute(scheduler="threads", num_workers=self.count, callbacks=callbacks)
 
 

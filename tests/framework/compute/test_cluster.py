@@ -107,9 +107,9 @@ def test_a_picture_that_two_workers_stored_is_one_picture(farm, tmp_path, monkey
 
 
 def test_tasks_that_run_twice_leave_nothing_behind(farm, shades, tmp_path, monkeypatch):
-    def twice(parcel, items, usual=tasks.first_batch):
-        first = usual(parcel, items)
-        usual(parcel, items)
+    def twice(work, items, usual=tasks.first_batch):
+        first = usual(work, items)
+        usual(work, items)
         return first
 
     monkeypatch.setattr(tasks, "first_batch", twice)

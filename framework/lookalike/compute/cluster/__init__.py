@@ -18,7 +18,7 @@ def connect(scheduler: Scheduler) -> Runner | None:
         return scheduler
     if not importlib.util.find_spec("distributed"):
         raise LookalikeError(
-            "--scheduler needs the extra `cluster`. In lookalike's source folder, run:"
+            "`scheduler=` needs the extra `cluster`. In lookalike's source folder, run:"
             ' pip install ".[cluster]"'
         )
     from lookalike.compute.cluster.runner import Cluster

@@ -143,7 +143,7 @@ class Connection:
         except KilledWorker as error:
             raise LookalikeError(
                 f"One task ended several workers, last {error.last_worker.address}. See its log,"
-                " and try a higher --memory-limit."
+                " and give the workers a higher memory limit."
             ) from error
         except LookalikeError:
             raise

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import cloudpickle  # type: ignore[import-untyped]
 
+from lookalike.compute.runners import Installed
 from lookalike.core.errors import LookalikeError
-from lookalike.interfaces.feature import Feature
-from lookalike.interfaces.plugin import Plugin
 
 _SHARE = "Every worker needs it at the same path, on a shared drive."
 _MET: set["Need"] = set()
@@ -27,7 +26,7 @@ class Need(NamedTuple):
     access: int = os.R_OK
     plugin: bytes = b""
     identity: str | None = None
-    """Of a feature, or of lookalike."""
+    """Of the plugin, or of lookalike."""
 
     def is_met(self) -> bool:
         """Return whether this process has it."""
@@ -49,7 +48,7 @@ def version() -> str:
 
 
 def needs_of(
-    plugins: Sequence[Plugin], index: Path | None, file: Path | None, writable: Path | None
+    plugins: Sequence[Installed], index: Path | None, file: Path | None, writable: Path | None
 ) -> Iterator[Need]:
     """Yield the needs of `Runner.require`. No worker is blamed for a path that we lack too."""
     yield Need(f"has another version of lookalike. Install {version()} there.", identity=version())
@@ -58,7 +57,7 @@ def needs_of(
             f"lacks the {plugin.kind} {plugin.name!r}, or has another version of it."
             " Install the same one there.",
             plugin=cloudpickle.dumps(plugin),
-            identity=plugin.identity if isinstance(plugin, Feature) else None,
+            identity=getattr(plugin, "identity", None),
         )
     paths = [
         index and Need(f"cannot see the index {index.parent}. {_SHARE}", index),

@@ -15,15 +15,14 @@ from lookalike.compute.cluster import tasks
 from lookalike.compute.cluster.connection import Connection, Task
 from lookalike.compute.cluster.placement import Slot, place
 from lookalike.compute.cluster.requirements import Need, needs_of, refusal, unmet, version
-from lookalike.compute.runners import Batcher, Home, Merge, Runner
+from lookalike.compute.runners import Batcher, Home, Installed, Merge, Runner
 from lookalike.compute.threads import Item, Result
 from lookalike.core.progress import Progress, silent
-from lookalike.interfaces.plugin import Plugin
 
 _ITEMS_A_TASK = 1024  # a few seconds of scanning, or a few segments' pictures to choose from
 
 
-class _Errand:
+class _TaskGroup:
     """One function's tasks.
 
     kept : whether each worker keeps the function for its next task, which costs a round trip
@@ -33,7 +32,7 @@ class _Errand:
         self, connection: Connection, needs: Sequence[Need], work: object, kept: bool
     ) -> None:
         self._connection, self._kept = connection, kept
-        self._parcel = needs, cloudpickle.dumps(work)
+        self._pickled = needs, cloudpickle.dumps(work)
         self._sent: dict[str, Future[Any]] = {}
         self._listed, self._slots = time.monotonic(), connection.slots()
         self.running: dict[Task, tuple[Slot, int]] = {}
@@ -46,12 +45,14 @@ class _Errand:
             self._slots, self._listed = self._connection.slots(), time.monotonic()
         return self._slots
 
-    def start(self, slot: Slot, function: Callable[..., Any], load: object, count: int = 1) -> None:
+    def start(
+        self, slot: Slot, function: Callable[..., Any], items: object, count: int = 1
+    ) -> None:
         submit, address = self._connection.submit, slot.address
         if self._kept and address not in self._sent:
-            self._sent[address] = submit(address, tasks.Parcel, *self._parcel)
-        parcel = self._sent[address] if self._kept else tasks.Parcel(*self._parcel)
-        future = submit(address, function, parcel, cloudpickle.dumps(load))
+            self._sent[address] = submit(address, tasks.PickledWork, *self._pickled)
+        pickled = self._sent[address] if self._kept else tasks.PickledWork(*self._pickled)
+        future = submit(address, function, pickled, cloudpickle.dumps(items))
         self.running[Task(future)] = slot, count
 
     def take(self, task: Task | None = None) -> tuple[Any, int]:
@@ -87,7 +88,7 @@ class Cluster(Runner):
 
     def require(
         self,
-        plugins: Sequence[Plugin] = (),
+        plugins: Sequence[Installed] = (),
         *,
         index: Path | None = None,
         file: Path | None = None,
@@ -112,8 +113,8 @@ class Cluster(Runner):
             raise refusal(complaint, workers)
         self._needs = tuple(dict.fromkeys([*self._needs, *needs]))
 
-    def _errand(self, work: object, *, kept: bool = True) -> closing[_Errand]:
-        return closing(_Errand(self._connection, self._needs, work, kept))
+    def _task_group(self, work: object, *, kept: bool = True) -> closing[_TaskGroup]:
+        return closing(_TaskGroup(self._connection, self._needs, work, kept))
 
     def stream(
         self,
@@ -122,18 +123,18 @@ class Cluster(Runner):
         ahead: int,
         home: Home[Item] | None = None,
     ) -> Generator[Result, None, None]:
-        with self._errand(work) as errand:
-            while waiting or errand.running:
-                running = errand.running.items()
+        with self._task_group(work) as group:
+            while waiting or group.running:
+                running = group.running.items()
                 busy = Counter(slot for task, (slot, _) in running if not task.fetched.done())
-                while waiting and len(errand.running) < ahead:
-                    item, slots = waiting.popleft(), errand.slots
+                while waiting and len(group.running) < ahead:
+                    item, slots = waiting.popleft(), group.slots
                     slot = (
                         place([home(item)], slots)[0] if home else min(slots, key=busy.__getitem__)
                     )
-                    errand.start(slot, tasks.call, item)
+                    group.start(slot, tasks.call, item)
                     busy[slot] += 1
-                yield errand.take()[0]
+                yield group.take()[0]
 
     def reduce(
         self,
@@ -144,24 +145,24 @@ class Cluster(Runner):
         progress: Progress = silent,
         stage: str = "",
     ) -> Result:
-        def results(errand: _Errand) -> Iterator[Result]:
+        def results(group: _TaskGroup) -> Iterator[Result]:
             # One task for each thread: none waits in a queue, from which another would take it.
             shares, done = defaultdict[Slot, list[Item]](list), 0
-            for item, slot in zip(items, place(list(map(home, items)), errand.slots), strict=True):
+            for item, slot in zip(items, place(list(map(home, items)), group.slots), strict=True):
                 shares[slot].append(item)
             for start in range(0, max(map(len, shares.values()), default=0), _ITEMS_A_TASK):
                 for slot, share in shares.items():
                     if some := share[start : start + _ITEMS_A_TASK]:
-                        errand.start(slot, tasks.reduce, some, len(some))
-                while errand.running:
+                        group.start(slot, tasks.reduce, some, len(some))
+                while group.running:
                     progress(stage, done, len(items))
-                    result, count = errand.take()
+                    result, count = group.take()
                     yield result
                     done += count
             progress(stage, done, len(items))
 
-        with self._errand((work, merge), kept=False) as errand:
-            return merge(results(errand))
+        with self._task_group((work, merge), kept=False) as group:
+            return merge(results(group))
 
     def batches(
         self,
@@ -174,24 +175,24 @@ class Cluster(Runner):
         # A task makes one batch and hands back its other items, for whichever thread is free.
         waiting, done = deque(items), 0
 
-        def deal(errand: _Errand) -> None:
-            busy = {slot for slot, _ in errand.running.values()}
-            free = [slot for slot in errand.slots if slot not in busy]
+        def deal(group: _TaskGroup) -> None:
+            busy = {slot for slot, _ in group.running.values()}
+            free = [slot for slot in group.slots if slot not in busy]
             while waiting and free:
                 even = -(-len(waiting) // len(free))
                 count = min(max(even, least), len(waiting), _ITEMS_A_TASK)
                 share = [waiting.popleft() for _ in range(count)]
-                errand.start(free.pop(), tasks.first_batch, share, count)
+                group.start(free.pop(), tasks.first_batch, share, count)
 
-        with self._errand(work) as errand:
-            while waiting or errand.running:
-                deal(errand)
-                out = sum(count for _, count in errand.running.values())
+        with self._task_group(work) as group:
+            while waiting or group.running:
+                deal(group)
+                out = sum(count for _, count in group.running.values())
                 progress(stage, done, done + out + len(waiting))
-                ended = [errand.take(task)[0] for task in self._connection.finished(errand.running)]
+                ended = [group.take(task)[0] for task in self._connection.finished(group.running)]
                 for _, left in ended:
                     waiting.extendleft(reversed(left))
-                deal(errand)  # so that no worker waits for our caller
+                deal(group)  # so that no worker waits for our caller
                 for batch, _ in ended:
                     yield batch.result
                     done += batch.items

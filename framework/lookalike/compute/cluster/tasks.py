@@ -20,21 +20,21 @@ from lookalike.compute.threads import serial_blas
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-class Parcel:
-    """Work, which is unpacked once, and only by a worker that meets its needs.
+class PickledWork:
+    """Work, which is loaded once, and only by a worker that meets its needs.
 
     One that joined or restarted after the client's checks could otherwise give wrong results.
     """
 
-    def __init__(self, needs: Sequence[Need], packed: bytes) -> None:
-        self._needs, self._packed = needs, packed
+    def __init__(self, needs: Sequence[Need], pickled: bytes) -> None:
+        self._needs, self._pickled = needs, pickled
         self._lock = threading.Lock()
         self._work: Any = None
 
     def __reduce__(self) -> tuple[type, tuple[Sequence[Need], bytes]]:
-        return Parcel, (self._needs, self._packed)
+        return PickledWork, (self._needs, self._pickled)
 
-    def open(self) -> Any:
+    def load(self) -> Any:
         """Return the work."""
         with self._lock:
             if self._work is None:
@@ -42,7 +42,7 @@ class Parcel:
                     worker = get_worker()
                     raise refusal(complaint, [(worker.name, worker.address)])
                 _reuse_freed_memory()
-                self._work = pickle.loads(self._packed)
+                self._work = pickle.loads(self._pickled)
         return self._work
 
 
@@ -57,22 +57,22 @@ def _reuse_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
-def call(parcel: Parcel, item: bytes) -> Any:
+def call(pickled: PickledWork, item: bytes) -> Any:
     """Return one item's result."""
-    work = parcel.open()
+    work = pickled.load()
     with serial_blas:
         return work(pickle.loads(item))
 
 
-def reduce(parcel: Parcel, items: bytes) -> Any:
+def reduce(pickled: PickledWork, items: bytes) -> Any:
     """Return the items' results, merged."""
-    work, merge = parcel.open()
+    work, merge = pickled.load()
     with serial_blas:
         return merge(map(work, pickle.loads(items)))
 
 
-def first_batch(parcel: Parcel, items: bytes) -> tuple[Any, deque[Any]]:
+def first_batch(pickled: PickledWork, items: bytes) -> tuple[Any, deque[Any]]:
     """Return the first batch that the items make, and those that are left."""
-    work, waiting = parcel.open(), deque(pickle.loads(items))
+    work, waiting = pickled.load(), deque(pickle.loads(items))
     with closing(work(waiting, Inline(), lambda done, total: None)) as batches:
         return next(batches), waiting
