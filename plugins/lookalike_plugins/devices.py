@@ -1,8 +1,10 @@
 """The hardware that torch can use."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -11,9 +13,29 @@ from lookalike import LookalikeError
 _LOCK = threading.Lock()
 
 
+def fault_of(device: torch.device | str) -> str | None:
+    """Return why a device fails, if it does. torch lists even GPUs that it has no kernels for."""
+    try:
+        with _LOCK:
+            ones = torch.ones((1, 1, 2, 2), device=device)
+            # Products and convolutions each have a library of their own. `item` waits for errors.
+            torch.conv2d(ones @ ones, ones).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # each backend has its own way
+        return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+    return None
+
+
+@cache
 def best_device() -> torch.device:
-    """Return the GPU if there is one, or else the CPU."""
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    """Return the GPU if there is one that works, or else the CPU."""
+    gpu = torch.accelerator.current_accelerator(check_available=True)
+    if gpu and (fault := fault_of(gpu)):
+        logging.getLogger("lookalike").warning(
+            f"torch cannot use this computer's GPU ({fault}), so the CPU is used."
+            " Another build of torch may suit it."
+        )
+        gpu = None
+    return gpu or torch.device("cpu")
 
 
 @contextmanager

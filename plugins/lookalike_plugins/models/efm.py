@@ -82,7 +82,7 @@ class Efm(Model):
         if not weights.any():
             raise LookalikeError(
                 "The model 'efm' finds nothing that sets the query apart from the collection."
-                " Index more varied pictures, or use --model whitening."
+                " Index more varied pictures, or use `model='whitening'`."
             )
         target = float(np.mean(flat(positives) @ weights))
         return Template(weights.reshape(original.shape), target=target)

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lookalike import Batch, Ints, LookalikeError, Segment, Table, make_windows
-from lookalike_plugins.devices import best_device, exclusive
+from lookalike_plugins.devices import best_device, exclusive, fault_of
 from lookalike_plugins.searchers.mosaic import Mosaic, lay_out
 
 ON_GPU, ON_CPU = (8, torch.float16), (2, torch.float32)
@@ -26,7 +26,7 @@ _PROBES_AT_ONCE = 4
 _CPU_BYTES = 500_000_000
 _WORTH_KEEPING = 0.25  # of a segment's pictures; fewer get a mosaic of their own, for one scan
 _STARTING = threading.Lock()
-_ADVICE = "Keep less of the index there, as with --searcher torch:gigabytes=0."
+_ADVICE = "Keep less of the index there, as with `searcher='torch:gigabytes=0'`."
 
 
 class Bank(NamedTuple):
@@ -71,7 +71,7 @@ class Engine:
     def __init__(self, device: torch.device) -> None:
         self._device, is_cpu = device, device.type == "cpu"
         self._block, dtype = ON_CPU if is_cpu else ON_GPU
-        with exclusive(device, "Try --searcher cascade."):
+        with exclusive(device, "Try `searcher='cascade'`."):
             self._like = torch.zeros(0, dtype=dtype, device=device)
         if is_cpu:
             self._budget = _CPU_BYTES
@@ -192,9 +192,9 @@ def engine_on(name: str) -> Engine:
 
 @cache
 def _engine(name: str) -> Engine:
-    try:
-        return Engine(torch.device(name))
-    except (RuntimeError, AssertionError, ImportError) as error:  # each backend has its own way
+    if fault := fault_of(name):
         raise LookalikeError(
-            f"torch cannot use the device {name!r} here. Try --searcher torch:device=auto."
-        ) from error
+            f"torch cannot use the device {name!r} here ({fault})."
+            " Try `searcher='torch:device=auto'`."
+        )
+    return Engine(torch.device(name))

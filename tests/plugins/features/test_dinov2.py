@@ -100,6 +100,27 @@ def test_the_index_knows_its_model(deep, planted, tmp_path):
 
 
 @needs_deep
+def test_a_change_upstream_does_not_change_the_model(tmp_path):
+    """A copy of the hub's cache, in which `main` has moved on."""
+    pinned, hub = locate(Dinov2().model), tmp_path / "models--facebook--dinov2-small"
+    shutil.copytree(pinned, hub / "snapshots" / pinned.name)
+    (newer := hub / "snapshots" / ("f" * 40)).mkdir()
+    shutil.copy(pinned / "config.json", newer)
+    (newer / "model.safetensors").write_bytes(b"other weights")
+    (hub / "refs").mkdir()
+    (hub / "refs/main").write_text(newer.name)
+    code = (
+        "from lookalike_plugins.features.dinov2 import Dinov2\n"
+        "for feature in Dinov2(), Dinov2('facebook/dinov2-small@main'): print(feature.identity)"
+    )
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    output = subprocess.check_output([sys.executable, "-c", code], env=offline, text=True)
+    default, chosen = output.splitlines()
+    assert default == "weights ae1e99fcefd534ed"  # as every index made so far records it
+    assert chosen != default
+
+
+@needs_deep
 def test_a_missing_model_is_explained(planted, tmp_path):
     for model in (tmp_path, tmp_path / "nowhere"):
         with pytest.raises(LookalikeError, match="dinov2:model=FOLDER"):

@@ -22,6 +22,7 @@ pytest.importorskip("torch")
 import torch
 
 from lookalike_plugins.devices import best_device, exclusive
+from lookalike_plugins.features.dinov2 import with_torch
 from lookalike_plugins.searchers import convolution
 
 everywhere = pytest.mark.parametrize("device", sorted({"cpu", best_device().type}))
@@ -113,6 +114,39 @@ def test_it_keeps_a_searchers_promises(device):
 def test_a_device_that_is_not_here_is_named(index, device):
     with pytest.raises(LookalikeError, match=f"cannot use the device '{device}'"):
         index.search(QUERY, FACE, searcher=f"torch:device={device}")
+
+
+@pytest.fixture
+def listed_gpu(monkeypatch):
+    """Have torch list a GPU on which tensors can be made, but nothing runs."""
+
+    def convolve(values, *arguments, usual=torch.conv2d):
+        if values.is_meta:
+            raise RuntimeError("CUDA error: no kernel image is available\nFor debugging...")
+        return usual(values, *arguments)
+
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("meta"))
+    monkeypatch.setattr(torch, "conv2d", convolve)
+    best_device.cache_clear()
+    yield
+    best_device.cache_clear()
+
+
+@pytest.mark.usefixtures("listed_gpu")
+def test_a_gpu_without_kernels_gives_way_to_the_cpu_with_one_note(index, caplog):
+    found, expected = (index.search(QUERY, FACE, searcher=Torch(name)) for name in ("auto", "cpu"))
+    assert found == expected
+    assert with_torch.choose("float16").device.type == "cpu"
+    (note,) = (record.message for record in caplog.records if record.levelname == "WARNING")
+    assert "(CUDA error: no kernel image is available), so the CPU is used" in note
+    with pytest.raises(LookalikeError, match=r"device 'meta' here \(CUDA error: no kernel"):
+        index.search(QUERY, FACE, searcher=Torch("meta"))
+
+
+def test_a_gpu_that_works_is_used(monkeypatch):
+    working = torch.device("cpu:1")
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: working)
+    assert best_device.__wrapped__() == working
 
 
 def test_torch_is_asked_for_by_name_and_loaded_only_to_scan(index, monkeypatch):

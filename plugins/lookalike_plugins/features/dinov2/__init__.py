@@ -27,7 +27,9 @@ class Dinov2(Feature):
 
     name = "dinov2"
 
-    model: str = option("facebook/dinov2-small", "a name on huggingface.co, or a folder")
+    model: str = option(
+        "facebook/dinov2-small", "NAME or NAME@REVISION on huggingface.co, or a folder"
+    )
     tokens: int = option(400, "patches in a picture", low=64, high=_TILE**2)
     precision: str = option(
         "auto",

@@ -14,6 +14,12 @@ import numpy as np
 from lookalike import Floats, LookalikeError
 
 _FILES = ["config.json", "*.safetensors"]
+_REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/dinov2-with-registers-small": "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
+}
+"""An index is of no use with other weights than its own, so a name must not follow upstream."""
 _WITH_REGISTERS = "dinov2_with_registers"
 
 
@@ -43,14 +49,17 @@ def locate(model: str) -> Path:
             ' pip install ".[deep]"'
         )
     folder, cause = Path(model), "it holds no config.json and .safetensors file"
+    name, _, revision = model.partition("@")
+    wanted: dict[str, Any] = {
+        "revision": revision or _REVISIONS.get(name),
+        "allow_patterns": _FILES,
+    }
     for offline in (True, False):
         if not Path(model).is_dir():
             from huggingface_hub import snapshot_download
 
             try:
-                folder = Path(
-                    snapshot_download(model, allow_patterns=_FILES, local_files_only=offline)
-                )
+                folder = Path(snapshot_download(name, local_files_only=offline, **wanted))
             except Exception as error:  # the hub's client and the network each fail in many ways
                 cause = type(error).__name__
                 continue
@@ -58,7 +67,7 @@ def locate(model: str) -> Path:
             return folder
     raise LookalikeError(
         f"Cannot get the model {model!r} ({cause}). Check its name and the connection to"
-        " huggingface.co, or download it elsewhere and give --feature dinov2:model=FOLDER."
+        " huggingface.co, or download it elsewhere and give `feature='dinov2:model=FOLDER'`."
     )
 
 

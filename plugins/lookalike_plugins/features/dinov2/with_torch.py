@@ -14,7 +14,7 @@ from lookalike_plugins.devices import best_device, exclusive
 from lookalike_plugins.features.dinov2.transformer import Arithmetic, Layer, Transformer
 
 _LARGEST_BATCH = 32
-_ADVICE = "Try fewer --threads, or the CPU, with --feature dinov2:precision=int8."
+_ADVICE = "Try a lower `threads=`, or the CPU, with `feature='dinov2:precision=int8'`."
 
 
 @dataclass(frozen=True)

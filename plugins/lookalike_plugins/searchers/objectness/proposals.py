@@ -29,9 +29,9 @@ def propose(
             " Use read_picture to convert them."
         )
     if count < 1:
-        raise LookalikeError(f"count must be 1 or more; got {count}.")
+        raise LookalikeError(f"`count=` must be 1 or more; got {count}.")
     if not 0 <= overlap < 1:
-        raise LookalikeError(f"overlap must be at least 0 and under 1; got {overlap}.")
+        raise LookalikeError(f"`overlap=` must be at least 0 and under 1; got {overlap}.")
     parameters = parameters or shipped()
     log_odds = parameters.log_odds(pixels)
     kept = suppress(as_boxes(parameters.windows), log_odds, overlap, count)
