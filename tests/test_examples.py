@@ -10,11 +10,12 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lookalike import Box, Hit, Index, Registry, testing
 from plugin_support import record_package
-from support import FACE, QUERY, run, write_queries, write_set
+from support import FACE, QUERY, photo, run, write_queries, write_set
 from web_support import serving
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +26,10 @@ INSTALLED = {offer.package for offer in Registry().offers()}
 needs_examples = pytest.mark.skipif(
     not {f"lookalike-{name}" for name in KINDS} <= INSTALLED and os.environ.get("CI") != "true",
     reason="needs the packages in examples/",
+)
+needs_resnet = pytest.mark.skipif(
+    "lookalike-resnet" not in INSTALLED and os.environ.get("CI") != "true",
+    reason="needs examples/lookalike-resnet",
 )
 
 
@@ -52,7 +57,7 @@ def labelled(planted, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", [*KINDS, "resnet"])
 def test_an_example_imports_only_public_names(name):
     source = ROOT / "examples" / f"lookalike-{name}" / f"lookalike_{name}.py"
     assert set(re.findall(r"(?:from|import) (lookalike\S*)", source.read_text())) == {"lookalike"}
@@ -62,6 +67,37 @@ def test_an_example_imports_only_public_names(name):
 @pytest.mark.parametrize("name", KINDS)
 def test_an_example_conforms(name):
     getattr(testing, f"check_{KINDS[name]}")(name)
+
+
+@needs_resnet
+def test_the_network_conforms():
+    testing.check_feature("resnet")
+
+
+@needs_resnet
+def test_the_network_equals_that_of_transformers():
+    import lookalike_resnet as ours
+    import torch
+    import transformers
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    def our_name(theirs):
+        part = theirs.replace("convolution", "conv").replace("normalization", "bn")
+        part = re.sub(r"embedder\.embedder\.(\w+)", r"\g<1>1", part)
+        part = re.sub(r"encoder\.stages\.(\d)\.layers", lambda m: f"layer{int(m[1]) + 1}", part)
+        part = re.sub(r"layer\.(\d)\.(\w+)", lambda m: f"{m[2]}{int(m[1]) + 1}", part)
+        return part.replace("shortcut.conv", "downsample.0").replace("shortcut.bn", "downsample.1")
+
+    sizes = {"depths": [2, 2, 2], "hidden_sizes": [64, 128, 256], "layer_type": "basic"}
+    model = transformers.ResNetModel(transformers.ResNetConfig(**sizes)).eval()
+    weights = load_file(hf_hub_download(ours.MODEL, "model.safetensors", revision=ours.REVISION))
+    model.load_state_dict({name: weights[our_name(name)] for name in model.state_dict()})
+    pixels = np.asarray(photo("chelsea.png").resize((144, 80)))
+    values = torch.tensor((pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
+    grid = model(values.permute(2, 0, 1)[None].float()).last_hidden_state[0].detach()
+    expected = (grid / grid.norm(dim=0)).permute(1, 2, 0)
+    np.testing.assert_allclose(ours.ResNet().cells(pixels), expected, atol=1e-4)
 
 
 @needs_examples
