@@ -1,5 +1,6 @@
 """The command line. A command parses, calls the library and prints, and imports only as it runs."""
 
+import errno
 import gc
 import io
 import os
@@ -20,8 +21,11 @@ from lookalike.cli import (
     search,
     serve,
 )
-from lookalike.cli.console import note, show_notices
+from lookalike.cli.console import Command, note, show_notices
 from lookalike.core.errors import LookalikeError
+from lookalike.pictures.listing import plain_cause
+
+_CANNOT_WRITE = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,7 +44,7 @@ for _command in (
     info.info,
     plugins.plugins,
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 app.add_typer(detect.app, name="detect")
 
 
@@ -67,11 +71,24 @@ def main() -> None:
     # Imports make many objects and little garbage, and our own threads do the parallel work.
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if sys.stdout is None:  # closed by the shell, which matters only to a command that prints
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     # Like the results. Windows would otherwise give a pipe a code page that lacks most names.
     cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     show_notices()
     try:
-        app(prog_name="lookalike", windows_expand_args=False)  # a glob is for --include to match
+        try:
+            app(prog_name="lookalike", windows_expand_args=False)  # a glob is for --include
+        finally:
+            sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in _CANNOT_WRITE:
+            raise
+        # What is still in the buffer would fail again as Python ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno != errno.EPIPE:  # there the reader, such as `head`, has seen enough
+            note(f"Error: Cannot write {error.filename or 'the output'}: {plain_cause(error)}.")
+        sys.exit(1)
     except LookalikeError as error:
         note(f"Error: {error}")
         sys.exit(1)

@@ -1,19 +1,22 @@
 """Results, progress and notes on the console, and the options that commands share."""
 
+import io
 import logging
 import re
 import sys
 import threading
 import time
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, cast
 
 import typer
+from typer.core import TyperCommand
 
-from lookalike.core.errors import LookalikeWarning
+from lookalike.core.errors import LookalikeError, LookalikeWarning
 from lookalike.output.names import printable
 
 if TYPE_CHECKING:
@@ -61,11 +64,38 @@ def with_flags(text: str) -> str:
     return re.sub(r"`([a-z_]+)=([^`]*)`", flag, text)
 
 
+class Command(TyperCommand):
+    """Refuses an option that is given twice, where the parser would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # not while the shell completes a line
+            _, _, given = self.make_parser(ctx).parse_args(list(args))
+            for option, times in Counter(given).items():
+                is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+                if times > 1 and not (option.multiple or is_switch):
+                    name = "/".join(option.opts + option.secondary_opts)
+                    raise LookalikeError(f"{name} is given {times} times, and takes one. Keep one.")
+        return super().parse_args(ctx, args)
+
+
 def write_output(content: bytes) -> None:
     """Write results to standard output, byte for byte."""
     sys.stdout.flush()
-    sys.stdout.buffer.write(content)
+    rest = memoryview(content)
+    while rest:  # under `python -u`, a disk that fills takes only a part, and says nothing
+        rest = rest[sys.stdout.buffer.write(rest) :]
     sys.stdout.buffer.flush()
+
+
+class _StandardOutput(io.RawIOBase):
+    def write(self, content: Any) -> int:
+        write_output(content)
+        return len(content)
+
+
+def standard_output() -> BinaryIO:
+    """Return `write_output` as a file, for results that are too large to hold."""
+    return cast(BinaryIO, _StandardOutput())
 
 
 def counted(count: int, thing: str) -> str:

@@ -8,6 +8,7 @@ import typer
 
 from lookalike import formats
 from lookalike.cli.console import (
+    Command,
     ForceOption,
     IndexOption,
     SchedulerOption,
@@ -15,6 +16,7 @@ from lookalike.cli.console import (
     counted,
     note,
     progress_bar,
+    standard_output,
     write_output,
 )
 from lookalike.cli.evaluate import FeatureOption, FormatOption, ImagesOption, is_json
@@ -45,7 +47,7 @@ SetIndexOption = Annotated[
 ]
 
 
-@app.command()
+@app.command(cls=Command)
 def build(
     path: SetArgument,
     output: DetectorArgument,
@@ -100,7 +102,7 @@ def build(
     note(f"Wrote {output}, from {counted(len(labelled.images), 'picture')}.")
 
 
-@app.command()
+@app.command(cls=Command)
 def run(
     path: DetectorArgument,
     location: IndexOption = None,
@@ -128,10 +130,10 @@ def run(
     if not output and format in (*formats.FOLDER_FORMATS, "sheet"):
         raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
 
-    from lookalike import detection
     from lookalike.api import Index
+    from lookalike.detection import Detector, detections
 
-    detector = detection.Detector.load(path)
+    detector = Detector.load(path)
     with progress_bar() as progress:
         found = detector.detect(
             Index(location, threads=threads, scheduler=scheduler),
@@ -142,13 +144,14 @@ def run(
             progress=progress,
         )
     if output:
-        for line in detection.save(found, output, format, detector.labels, force=force):
-            note(f"Note: {line}")
+        notes = detections.save(found, output, format, detector.labels, force=force, reading=[path])
     else:
-        write_output(detection.render(found, format, detector.labels))
+        notes = detections.write(found, standard_output(), format, detector.labels)
+    for line in notes:
+        note(f"Note: {line}")
 
 
-@app.command()
+@app.command(cls=Command)
 def score(
     path: DetectorArgument,
     truth: SetArgument,

@@ -124,12 +124,12 @@ def evaluate(
             scheduler=scheduler,
             progress=progress,
         )
+    try:
+        write_output((evaluation.as_json if as_json else evaluation.as_table)(report).encode())
+    finally:  # a closed pipe loses no saved report
+        if output:
+            evaluation.save_report(report, output, force=force, reading=reading)
     if as_json:
-        write_output(evaluation.as_json(report).encode())
         for kind, lines in (("Partial", report.gaps), ("Note", report.notes)):
             for line in lines:
                 note(f"{kind}: {line}")
-    else:
-        write_output(evaluation.as_table(report).encode())
-    if output:
-        evaluation.save_report(report, output, force=force, reading=reading)

@@ -16,7 +16,7 @@ from lookalike.cli.console import (
     ThreadsOption,
     note,
     progress_bar,
-    write_output,
+    standard_output,
 )
 from lookalike.core.errors import LookalikeError
 
@@ -152,7 +152,7 @@ def search(
         others = [
             [parse_example(text, first) for text in texts or ()] for texts in (positive, negative)
         ]
-        asked = [Query([first, *others[0]], others[1], name)]
+        asked = [Query([first, *others[0]], others[1], name or None)]
         names = dict.fromkeys((image.name, asked[0].name), asked[0].name)
     else:
         raise LookalikeError(
@@ -165,6 +165,10 @@ def search(
     marks = Marks()
     for marked in feedback or ():
         marks.add(read_marks(marked, names, index.folder))
+    if output:  # again, now that the queries have named their pictures
+        examples = (each for q in map(marks.teach, asked) for each in (*q.positives, *q.negatives))
+        reading += {each.image for each in examples if isinstance(each.image, Path)}
+        formats.format_for(output, format, force=force, reading=reading)
     options: Options = {
         "top": _TOP if top is None else top,
         "per_image": parse_per_image(per_image),
@@ -218,7 +222,8 @@ def deliver(
     hits: "Hits", queries: "list[Query]", output: Path | None, format: str, force: bool = False
 ) -> None:
     """Write the hits, and print whatever should be known about them."""
-    shown = [query for query in queries if query.name in hits.queries]
+    searched = set(hits.queries)
+    shown = [query for query in queries if query.name in searched]
     examples = {}
     if format in formats.ILLUSTRATED_FORMATS:
         from lookalike.formats.originals import crop_of
@@ -227,7 +232,6 @@ def deliver(
     if output:
         notes = formats.save(hits, output, format, examples, force=force)
     else:
-        content, notes = formats.render_with_notes(hits, format, examples)
-        write_output(content)
+        notes = formats.write(hits, standard_output(), format, examples)
     for line in (*hits.notes, *notes):
         note(f"Note: {line}")

@@ -60,7 +60,8 @@ class Hit:
     @property
     def folder(self) -> Path:
         """The indexed folder."""
-        return self.path.parents[min(self.image.count("/"), len(self.path.parents) - 1)]
+        depth = 0 if Path(self.image).is_absolute() else self.image.count("/")
+        return self.path.parents[min(depth, len(self.path.parents) - 1)]
 
 
 class Hits(Sequence[Hit]):

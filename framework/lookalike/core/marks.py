@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from typing import NamedTuple
 
 from lookalike.core.boxes import overlaps
@@ -23,13 +24,16 @@ class Marks:
     """The marks of all rounds. A later mark on the same match replaces the earlier."""
 
     def __init__(self) -> None:
-        self._by_picture: dict[tuple[str, str, int], list[Mark]] = defaultdict(list)
+        self._by_query: dict[str, dict[tuple[str, int], list[Mark]]] = defaultdict(dict)
 
     def add(self, marks: Iterable[Mark]) -> None:
         """Take in one round's marks."""
         for mark in marks:
-            others = self._by_picture[_picture(mark.hit)]
-            others[:] = [*(other for other in others if not _same(other.hit, mark.hit)), mark]
+            others = self._by_query[mark.hit.query].setdefault(_picture(mark.hit), [])
+            for other in _on(mark.hit, others):
+                if other.hit.image == mark.hit.image:
+                    others.remove(other)
+            others.append(mark)
 
     def teach(self, query: Query) -> Query:
         """Return a query that has learnt from its marks."""
@@ -39,8 +43,9 @@ class Marks:
         """Return the hits, less any that were marked wrong and have been found again."""
 
         def is_wrong(hit: Hit) -> bool:
-            marks = self._by_picture.get(_picture(hit), ())
-            return any(not mark.right and _same(mark.hit, hit) for mark in marks)
+            marks = _on(hit, self._by_query[hit.query].get(_picture(hit), []))
+            own = [mark for mark in marks if mark.hit.image == hit.image]
+            return any(not mark.right for mark in own or marks)  # or those of a copy, or a new name
 
         return Hits((hit for hit in hits if not is_wrong(hit)), hits.queries, hits.notes)
 
@@ -50,13 +55,16 @@ class Marks:
         return Hits((hit for hits in ranked for hit in hits), queries)
 
     def _hits(self, query: str, right: bool) -> list[Hit]:
-        marks = (mark for marks in self._by_picture.values() for mark in marks)
-        return [mark.hit for mark in marks if (mark.hit.query, mark.right) == (query, right)]
+        pictures = self._by_query[query].values()
+        return [mark.hit for marks in pictures for mark in marks if mark.right == right]
 
 
-def _picture(hit: Hit) -> tuple[str, str, int]:
-    return hit.query, hit.image, hit.page
+def _picture(hit: Hit) -> tuple[str, int]:
+    return hit.content or hit.image, hit.page
 
 
-def _same(first: Hit, second: Hit) -> bool:
-    return bool(overlaps(first.box, second.box)[0, 0] > _SAME)
+def _on(hit: Hit, marks: list[Mark]) -> list[Mark]:
+    """Return those of a picture's marks that are on the same match as the hit."""
+    if not marks:
+        return []
+    return list(compress(marks, overlaps(hit.box, [mark.hit.box for mark in marks])[0] > _SAME))

@@ -1,10 +1,10 @@
 """Detections, and the forms in which they are written."""
 
-import json
+import io
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from lookalike.detection.storage import Contents
 from lookalike.evaluation.sets import LabelledBox
 from lookalike.formats import tables
 from lookalike.formats.datasets import coco
+from lookalike.formats.originals import located
 from lookalike.output import writer
 from lookalike.output.names import printable
 from lookalike.search.hits import places_of, whole_pixels
@@ -24,7 +25,8 @@ from lookalike.search.scanner import Scanner
 
 _PLACE = ("image", "x", "y", "width", "height", "score", "page", "path", "mirrored")
 _EXEMPLAR = ("exemplar", "exemplar_x", "exemplar_y", "exemplar_width", "exemplar_height")
-COLUMNS = ("label", *_PLACE, *_EXEMPLAR)
+_NAMING_EXEMPLARS = ("table", "csv", "json", "coco")
+COLUMNS = ("label", *_PLACE, *_EXEMPLAR, "content")
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,17 @@ def records(detections: Iterable[Detection]) -> list[dict[str, Any]]:
     """Return each detection as plain values, keyed by COLUMNS."""
     rows = ((found, tables.record(found)) for found in detections)
     return [
-        {"label": found.label, **{key: row[key] for key in _PLACE}, **_resemblance(found)}
+        {
+            "label": found.label,
+            **{key: row[key] for key in _PLACE},
+            **_resemblance(found),
+            "content": found.content,
+        }
         for found, row in rows
     ]
 
 
-def _table(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
+def _table(detections: Sequence[Detection]) -> bytes:
     rows = [("label", "score", "x,y,width,height", "image", "exemplar")]
     for each in detections:
         page = f"#{each.page}" if each.page > 1 else ""
@@ -87,23 +94,19 @@ def _table(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
     return "".join(f"{line}\n" for line in tables.aligned(rows)).encode()
 
 
-def _coco(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
-    ordered = sorted(detections, key=lambda found: (found.image, found.page))
-    dataset = json.loads(coco(Hits(ordered, labels)))
-    for annotation, found in zip(dataset["annotations"], ordered, strict=True):
-        annotation["exemplar"] = {"file_name": found.exemplar.image, "bbox": found.exemplar.box}
-    return f"{json.dumps(dataset)}\n".encode()
+def _coco_exemplar(found: Detection) -> dict[str, Any]:
+    return {"exemplar": {"file_name": found.exemplar.image, "bbox": found.exemplar.box}}
 
 
-def _csv(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
-    return tables.csv_rows(COLUMNS, records(detections))
-
-
-def _json(detections: Sequence[Detection], labels: Sequence[str]) -> bytes:
-    return tables.json_rows(records(detections))
-
-
-_NAMING_EXEMPLARS = {"table": _table, "csv": _csv, "json": _json, "coco": _coco}
+def _naming_exemplars(
+    detections: Sequence[Detection], format: str, labels: Sequence[str], notes: list[str]
+) -> bytes:
+    if format == "coco":
+        return coco(located(Hits(detections, labels)), notes, _coco_exemplar)
+    if format == "table":
+        return _table(detections)
+    rows = records(detections)
+    return tables.csv_rows(COLUMNS, rows) if format == "csv" else tables.json_rows(rows)
 
 
 def render(detections: Sequence[Detection], format: str, labels: Sequence[str] = ()) -> bytes:
@@ -111,8 +114,20 @@ def render(detections: Sequence[Detection], format: str, labels: Sequence[str] =
 
     labels : every class, so that their numbers do not depend on which were found
     """
-    write = _NAMING_EXEMPLARS.get(formats.format_for(None, format))
-    return write(detections, labels) if write else formats.render(Hits(detections, labels), format)
+    buffer = io.BytesIO()
+    write(detections, buffer, format, labels)
+    return buffer.getvalue()
+
+
+def write(
+    detections: Sequence[Detection], stream: BinaryIO, format: str, labels: Sequence[str] = ()
+) -> list[str]:
+    """Write what `render` gives to an open file, and return a note on each thing left out."""
+    format, notes = formats.format_for(None, format), list[str]()
+    if format not in _NAMING_EXEMPLARS:
+        return formats.write(Hits(detections, labels), stream, format)
+    stream.write(_naming_exemplars(detections, format, labels, notes))
+    return notes
 
 
 def save(
@@ -129,5 +144,7 @@ def save(
     format = formats.format_for(output, format, force=force, reading=reading)
     if format not in _NAMING_EXEMPLARS:
         return formats.save(Hits(detections, labels), output, format, force=force, reading=reading)
-    writer.write_file(output, render(detections, format, labels), force=force, reading=reading)
-    return []
+    notes: list[str] = []
+    content = _naming_exemplars(detections, format, labels, notes)
+    writer.write_file(output, content, force=force, reading=reading)
+    return notes

@@ -21,7 +21,7 @@ from lookalike.core.queries import Example, PictureLike, Query, as_queries
 from lookalike.figures.canvas import CHANCE, canvas, chart, panel
 from lookalike.figures.cells import draw_cells
 from lookalike.figures.covariance import Spectrum, uniqueness
-from lookalike.formats.originals import crop_of
+from lookalike.formats.originals import crop_of, located
 from lookalike.pictures.reader import read_picture
 from lookalike.search.settings import Options
 
@@ -34,7 +34,7 @@ _GAINS = LinearSegmentedColormap.from_list(
 
 def facing(example: Example | Hit) -> Image.Image:
     """Return a box's pixels, mirrored and turned to face the way its query does."""
-    example = Example.of(example)
+    example = Example.of(located(Hits([example]))[0] if isinstance(example, Hit) else example)
     image = crop_of(example, _SIDE)
     image = ImageOps.mirror(image) if example.mirrored else image
     return image.rotate(example.angle, Image.Resampling.BICUBIC, expand=True)
@@ -43,7 +43,7 @@ def facing(example: Example | Hit) -> Image.Image:
 def mean_window(hits: Iterable[Hit], size: tuple[int, int]) -> Bytes:
     """Return the mean of one or more hits' pixels at this width and height, (rows, columns, 3)."""
     total, count = np.zeros((size[1], size[0], 3)), 0
-    for hit in hits:
+    for hit in located(Hits(hits)):
         total, count = total + np.asarray(facing(hit).resize(size)), count + 1
     if not count:
         raise LookalikeError("There are no hits to average.")
@@ -114,7 +114,9 @@ class Explanation:
     def uniqueness(self) -> Figure:
         """Return how unusual each part of the query's whole picture is."""
         example = self.query.positives[0]
-        picture = read_picture(example.image, example.page, self._traits.scale)
+        picture = read_picture(
+            example.image, example.page, self._traits.scale, content=example.content
+        )
         distances = uniqueness(picture.pixels, self.examination)
         title = "Uniqueness: how unlike pictures in general each part is"
         figure, (left, right) = _grid(title, 1, 2, picture.size, 5.0)
@@ -128,7 +130,7 @@ class Explanation:
 
     def contributions(self, hits: Iterable[Hit] | None = None) -> Figure:
         """Return which cells made each hit score; by default, the best five."""
-        shown = list(self.hits[:5] if hits is None else hits)
+        shown = located(self.hits[:5] if hits is None else Hits(hits))
         if not shown:
             raise LookalikeError("There are no hits to draw. Give one or more.")
         gains = [self.examination.contributions(hit) for hit in shown]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import io
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from lookalike.core.errors import LookalikeError
 from lookalike.formats import tables
 from lookalike.formats.tables import records
 from lookalike.output import writer
-from lookalike.output.names import printable
 from lookalike.pictures.formats import SUFFIXES
 
 if TYPE_CHECKING:
@@ -19,15 +19,18 @@ if TYPE_CHECKING:
 
     from lookalike.core.hits import Hits
 
-__all__ = ["format_for", "records", "render", "render_with_notes", "save", "suffix_for"]
+__all__ = ["format_for", "records", "render", "render_with_notes", "save", "suffix_for", "write"]
 
 FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html")
 FOLDER_FORMATS = ("voc", "yolo", "crops")
 """Saved as a folder, or as one file if the name ends in .zip."""
 ILLUSTRATED_FORMATS = ("sheet", "html")
 """They show each query's example beside its hits."""
-PIXEL_FORMATS = ("crops", *ILLUSTRATED_FORMATS)
+PIXEL_FORMATS = (*FOLDER_FORMATS, *ILLUSTRATED_FORMATS)
 """They read the originals."""
+
+_SUBFOLDERS = {"voc": ("Annotations", "ImageSets", "JPEGImages"), "yolo": ("images", "labels")}
+_TABLES = {"table": tables.table, "csv": tables.as_csv, "json": tables.as_json}
 
 # The formats that a suffix can hold. The first is meant when none is given.
 _BY_SUFFIX = {
@@ -66,8 +69,11 @@ def format_for(
             "Name a folder or a .zip file" if fitting == ".zip" else f"End the name in {fitting}"
         )
         raise LookalikeError(f"The name {output} does not suit the {format} format. {advice}.")
-    check = writer.check_folder if _is_folder(output, format) else writer.check_file
-    check(output, force=force, reading=reading)
+    if _is_folder(output, format):
+        names = [f"{folder}/any" for folder in _SUBFOLDERS.get(format, ())]
+        writer.check_folder(output, names, force=force, reading=reading)
+    else:
+        writer.check_file(output, force=force, reading=reading)
     return format
 
 
@@ -87,38 +93,42 @@ def save(
 ) -> list[str]:
     """Write the hits, and return a note on each thing left out, such as a missing original.
 
-    `examples` holds a picture of what each query asked for, which the sheet and the page show.
+    examples : a picture of what each query asked for, which the sheet and the page show
+    force, reading : as for `lookalike.output.writer`
     """
-    output = Path(output)
-    reading = {*reading, *(hit.path for hit in hits)}
+    output, notes = Path(output), list[str]()
     format = format_for(output, format, force=force, reading=reading)
-    content, notes = _build(hits, format, examples or {}, output.suffix.lower())
-    if isinstance(content, bytes):
-        writer.write_file(output, content, force=force, reading=reading)
-    elif _is_folder(output, format):
-        writer.write_folder(output, content.items(), force=force, reading=reading)
+    hits = _as_named_now(hits, format)
+    reading = {*reading, *(hit.path for hit in hits)}
+    content = _build(hits, format, examples or {}, output.suffix.lower(), notes)
+    if _is_folder(output, format) and not isinstance(content, bytes):
+        writer.write_folder(output, content, force=force, reading=reading)
     else:
-        writer.write_file(output, _zipped(content), force=force, reading=reading)
-    return notes
+        writer.write_file(output, partial(_pour, content), force=force, reading=reading)
+    return list(dict.fromkeys(notes))
+
+
+def write(
+    hits: Hits, stream: BinaryIO, format: str, examples: Mapping[str, Image.Image] | None = None
+) -> list[str]:
+    """As `save`, but to an open file: text as UTF-8, the sheet as PNG, a folder as a zip."""
+    format, notes = format_for(None, format), list[str]()
+    _pour(_build(_as_named_now(hits, format), format, examples or {}, ".png", notes), stream)
+    return list(dict.fromkeys(notes))
 
 
 def render_with_notes(
     hits: Hits, format: str, examples: Mapping[str, Image.Image] | None = None
 ) -> tuple[bytes, list[str]]:
-    """As `save`, but return one blob too: text as UTF-8, the sheet as PNG, a folder as a zip."""
-    content, notes = _build(hits, format_for(None, format), examples or {}, ".png")
-    return content if isinstance(content, bytes) else _zipped(content), notes
+    """Return what `write` writes, and its notes."""
+    buffer = io.BytesIO()
+    notes = write(hits, buffer, format, examples)
+    return buffer.getvalue(), notes
 
 
 def render(hits: Hits, format: str, examples: Mapping[str, Image.Image] | None = None) -> bytes:
     """Return only the blob."""
     return render_with_notes(hits, format, examples)[0]
-
-
-def _zipped(files: dict[str, bytes]) -> bytes:
-    buffer = io.BytesIO()
-    writer.write_zip(buffer, ((printable(n).replace("\\", "_"), c) for n, c in files.items()))
-    return buffer.getvalue()
 
 
 def _suits(suffix: str, format: str) -> bool:
@@ -133,26 +143,38 @@ def _is_folder(output: Path, format: str) -> bool:
     return format in FOLDER_FORMATS and output.suffix.lower() != ".zip"
 
 
+def _as_named_now(hits: Hits, format: str) -> Hits:
+    """Follow renamed files, except for a table, which opens none and names each by content."""
+    if format in _TABLES:
+        return hits
+    from lookalike.formats.originals import located
+
+    return located(hits)
+
+
+def _pour(content: bytes | writer.Files, stream: BinaryIO) -> None:
+    if isinstance(content, bytes):
+        stream.write(content)
+    else:
+        writer.write_zip(stream, content)
+
+
 def _build(
-    hits: Hits, format: str, examples: Mapping[str, Image.Image], suffix: str
-) -> tuple[bytes | dict[str, bytes], list[str]]:
-    """Return a file's bytes or a folder's files, and notes on what was left out."""
+    hits: Hits, format: str, examples: Mapping[str, Image.Image], suffix: str, notes: list[str]
+) -> bytes | writer.Files:
+    """Return a file's bytes, or a folder's files, which add to `notes` as they are made."""
+    if format in _TABLES:
+        return _TABLES[format](hits)
     if format == "sheet":
         from lookalike.formats.sheet import contact_sheet
 
-        return contact_sheet(hits, examples, "PNG" if suffix == ".png" else "JPEG")
+        return contact_sheet(hits, examples, "PNG" if suffix == ".png" else "JPEG", notes)
     if format == "html":
         from lookalike.formats.page import html_page
 
-        return html_page(hits, examples)
-    if format == "crops":
-        from lookalike.formats.crops import crops
+        return html_page(hits, examples, notes)
+    from lookalike.formats import crops, datasets
 
-        return crops(hits)
-    if format in ("coco", "voc", "yolo"):
-        from lookalike.formats.datasets import coco, voc, yolo
-
-        return (
-            coco(hits) if format == "coco" else voc(hits) if format == "voc" else yolo(hits)
-        ), []
-    return {"table": tables.table, "csv": tables.as_csv, "json": tables.as_json}[format](hits), []
+    if format == "coco":
+        return datasets.coco(hits, notes)
+    return {"crops": crops.crops, "voc": datasets.voc, "yolo": datasets.yolo}[format](hits, notes)

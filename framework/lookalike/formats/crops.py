@@ -3,28 +3,29 @@
 from PIL import Image
 
 from lookalike.core.hits import Hit, Hits
-from lookalike.formats.originals import encoded, from_originals
-from lookalike.formats.tables import COLUMNS, csv_rows, record, whole_box
+from lookalike.formats.originals import by_picture, each_original, encoded, original
+from lookalike.formats.tables import COLUMNS, csv_rows, record
 from lookalike.output.names import distinct, slug
-from lookalike.pictures.reader import Picture
+from lookalike.output.writer import Files
 
 
-def crops(hits: Hits) -> tuple[dict[str, bytes], list[str]]:
-    """Return a folder a query of full-resolution PNGs, and a table that says where each is from."""
-    cut, notes = from_originals(hits, lambda _: 1, _crop)
-    files, rows = {}, []
+def crops(hits: Hits, notes: list[str]) -> Files:
+    """Yield a folder a query of full-resolution PNGs, and a table that says where each is from."""
+    names, cut = dict[Hit, str](), set[Hit]()
     folders = distinct([slug(query) for query in hits.queries])
-    for folder, found in zip(folders, hits.by_query().values(), strict=True):
-        digits = max(3, len(str(len(found))))
-        for rank, hit in enumerate(found, 1):
-            name = f"{folder}/{rank:0{digits}}_{slug(hit.path.stem)}.png" if hit in cut else ""
-            if name:
-                files[name] = cut[hit]
-            rows.append(record(hit) | {"crop": name})
-    return files | {"hits.csv": csv_rows((*COLUMNS, "crop"), rows)}, notes
+    for folder, ranked in zip(folders, hits.by_query().values(), strict=True):
+        digits = max(3, len(str(len(ranked))))
+        for rank, hit in enumerate(ranked, 1):
+            names.setdefault(hit, f"{folder}/{rank:0{digits}}_{slug(hit.path.stem)}.png")
+    for found, pictures in each_original(by_picture(names), _cut, notes):
+        cut.update(found)
+        yield from zip((names[hit] for hit in found), pictures, strict=True)
+    rows = (record(hit) | {"crop": name if hit in cut else ""} for hit, name in names.items())
+    yield "hits.csv", csv_rows((*COLUMNS, "crop"), rows)
 
 
-def _crop(hit: Hit, picture: Picture) -> bytes:
-    x, y, width, height = whole_box(hit)
-    image = Image.fromarray(picture.pixels[y : y + height, x : x + width])
-    return encoded(image, "PNG", compress_level=1)
+def _cut(found: list[Hit]) -> list[bytes]:
+    picture = original(found[0], parts=[hit.box for hit in found])
+    boxes = (map(round, picture.in_pixels(hit.box).corners) for hit in found)
+    parts = (picture.pixels[top:bottom, left:right] for left, top, right, bottom in boxes)
+    return [encoded(Image.fromarray(part), "PNG", compress_level=1) for part in parts]

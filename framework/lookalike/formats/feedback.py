@@ -2,20 +2,25 @@
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError
-from lookalike.core.hits import Hit
+from lookalike.core.hits import Hit, Point
 from lookalike.core.marks import Mark
 from lookalike.core.queries import Example
 from lookalike.formats.queries import find_file
 from lookalike.formats.spreadsheet import Row, read_table
 from lookalike.output.names import spreadsheet_text
+from lookalike.pictures.identity import Locator, content_of, holds
 from lookalike.pictures.reader import open_pages
 
 _MARKS = dict.fromkeys(("right", "yes", "y", "true", "1"), True)
 _MARKS |= dict.fromkeys(("wrong", "no", "n", "false", "0"), False)
+_OPTIONAL = "score", "page", "path", "mirrored", "angle", "verified", "corners", "content"
 
 
 def read_marks(path: Path, queries: Mapping[str, str], folder: Path) -> list[Mark]:
@@ -24,15 +29,13 @@ def read_marks(path: Path, queries: Mapping[str, str], folder: Path) -> list[Mar
     queries : each query's name, by any name that the file may know it by
     folder : the indexed folder, to which the `image` column is relative
     """
-    optional = "score", "page", "mirrored", "angle"
-    rows = read_table(path, ("query", "image", *Box._fields, "mark"), optional)
-    # Results guard a name that looks like a formula, and a spreadsheet may keep or drop the guard.
-    names = {spreadsheet_text(known, "'"): name for known, name in queries.items()} | dict(queries)
-    marks = []
-    for row in rows:
+    reader, marks = _MarkReader(queries, folder), []
+    for row in read_table(path, ("query", "image", *Box._fields, "mark"), _OPTIONAL):
         try:
+            if row.problem:  # it may hide a mark
+                raise LookalikeError(row.problem)
             if row.cells["mark"]:
-                marks.append(_mark(row, names, folder))
+                marks.append(reader.mark(row))
         except LookalikeError as error:
             raise LookalikeError(
                 f"{path.name}, line {row.line}: {str(error).rstrip('.')}."
@@ -42,25 +45,79 @@ def read_marks(path: Path, queries: Mapping[str, str], folder: Path) -> list[Mar
     return marks
 
 
-def _mark(row: Row, names: Mapping[str, str], folder: Path) -> Mark:
-    cells = row.cells
-    right, mirrored = (_MARKS.get(cells[key].lower() or "no") for key in ("mark", "mirrored"))
-    if row.problem:
-        raise LookalikeError(row.problem)
-    if right is None:
-        raise LookalikeError(f"mark is {cells['mark']!r}, not right, wrong or empty")
-    if mirrored is None:
-        raise LookalikeError(f"mirrored is {cells['mirrored']!r}, not true or false")
-    if cells["query"] not in names:
-        raise LookalikeError(f"this search has no query named {cells['query']!r}")
-    path, page = find_file(cells["image"], folder), int(row.number("page")) if cells["page"] else 1
-    with open_pages(path) as pages:
-        size = pages.size(page)
-    box = Example(path, [row.number(side) for side in Box._fields]).box_within(*size)
-    image = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
-    # Nothing is learnt from a score, so one that a spreadsheet has mangled stops nothing.
-    plain = re.fullmatch(r"-?\d+([.,]\d+)?", cells["score"])
-    score = float(cells["score"].replace(",", ".")) if plain else 0.0
-    angle = row.number("angle") if cells["angle"] else 0.0
-    hit = Hit(names[cells["query"]], image, box, score, path, size, page, mirrored, angle)
-    return Mark(hit, right)
+class _MarkReader:
+    def __init__(self, queries: Mapping[str, str], folder: Path) -> None:
+        self._folder, self._locator, self._measured = folder, Locator(folder), cache(_measured)
+        # A spreadsheet may keep the guard before a name, or drop it.
+        self._names = dict(queries) | {
+            spreadsheet_text(known, guard).strip(): name
+            for guard in ("", "'")
+            for known, name in queries.items()
+        }
+
+    def mark(self, row: Row) -> Mark:
+        cells = row.cells
+        right = _flag(row, "mark", "right, wrong or empty")
+        if cells["query"] not in self._names:
+            raise LookalikeError(f"this search has no query named {cells['query']!r}")
+        path, page = self._file(row), row.page()
+        size, content = self._measured(path, page)
+        box = Example(path, [row.number(side) for side in Box._fields]).box_within(*size)
+        inside = path.is_relative_to(self._folder)
+        # Nothing is learnt from a score, so one that a spreadsheet has mangled stops nothing.
+        plain = re.fullmatch(r"-?\d+([.,]\d+)?", cells["score"])
+        hit = Hit(
+            self._names[cells["query"]],
+            (path.relative_to(self._folder) if inside else path).as_posix(),
+            box,
+            float(cells["score"].replace(",", ".")) if plain else 0.0,
+            path,
+            size,
+            page,
+            mirrored=_flag(row, "mirrored"),
+            angle=row.number("angle", small=True) if cells["angle"] else 0.0,
+            content=content,
+            verified=_flag(row, "verified"),
+            corners=_corners(cells["corners"], box),
+        )
+        return Mark(hit, right)
+
+    def _file(self, row: Row) -> Path:
+        """Return where the file that was marked is now."""
+        name, content = row.cells["image"], row.cells["content"].lower()
+        # A space at the start of `image` is trimmed, but shows within `path`.
+        tail = "/".join(row.cells["path"].split("/")[-1 - name.count("/") :])
+        name = tail if tail.strip() == name else name
+        try:
+            path = find_file(name, self._folder)
+        except LookalikeError:
+            if not holds(path := self._locator.find(self._folder / name, content), content):
+                raise
+        if content and not holds(path := self._locator.find(path, content), content):
+            raise LookalikeError(
+                f"{name} has changed since it was searched, and no other file is as it was. To"
+                " mark it as it is now, empty its `content` cell"
+            )
+        return path
+
+
+def _measured(path: Path, page: int) -> tuple[tuple[int, int], str]:
+    with open_pages(path) as pages, path.open("rb") as file:
+        return pages.size(page), content_of(file)
+
+
+def _flag(row: Row, column: str, choices: str = "true or false") -> bool:
+    value = _MARKS.get(row.cells[column].lower() or "no")
+    if value is None:
+        raise LookalikeError(f"{column} is {row.cells[column]!r}, not {choices}")
+    return value
+
+
+def _corners(text: str, box: Box) -> tuple[Point, ...]:
+    """Return the corners in a cell, or none if the user has moved the box out of them."""
+    numbers = np.array(re.findall(r"-?\d+(?:\.\d+)?", text), float)
+    if len(numbers) != 8:
+        return ()
+    points = numbers.reshape(4, 2)
+    around = np.concatenate([box[:2] - points.min(axis=0), points.max(axis=0) - box.corners[2:]])
+    return tuple(map(tuple, points.tolist())) if around.min() >= -1 else ()

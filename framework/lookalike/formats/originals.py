@@ -2,83 +2,134 @@
 
 import io
 import math
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from PIL import Image
 
 from lookalike.compute.threads import usable_cpus
 from lookalike.core.boxes import Box
 from lookalike.core.errors import PictureError
-from lookalike.core.hits import Hit
+from lookalike.core.hits import Hit, Hits, Point
 from lookalike.core.queries import Example
 from lookalike.output.names import printable
+from lookalike.pictures.identity import Locator
 from lookalike.pictures.pixels import flatten
-from lookalike.pictures.reader import Picture, read_picture
+from lookalike.pictures.reader import Picture, open_pages, read_picture
 
 T = TypeVar("T")
 
+CHANGED = "it has changed since it was indexed"
 _THREADS = 4
 """Each may hold a whole scan."""
 _CONTEXT = 4
 """A view is at most this many times as large as its box, so that a small match can be seen."""
 
 
-def from_originals(
-    hits: Iterable[Hit], share: Callable[[Hit], float], make: Callable[[Hit, Picture], T]
-) -> tuple[dict[Hit, T], list[str]]:
-    """Return what `make` gives for each hit, and a note on each original that cannot be used.
+class View(NamedTuple):
+    """A hit's surroundings, and where it lies in their pixels."""
 
-    Each page is decoded once, at the largest `share` of its resolution that its hits need.
-    """
-    pages: dict[tuple[Path, int], list[Hit]] = {}
+    image: Image.Image
+    box: Box
+    corners: tuple[Point, ...]
+    """Empty unless the hit is turned, so that its sides are not the box's."""
+
+
+def located(hits: Hits) -> Hits:
+    """Return the hits under the names that their files have now."""
+    locator = cache(Locator)
+    find = cache(lambda folder, path, content: locator(folder).find(path, content))
+
+    def moved(hit: Hit) -> Hit:
+        path: Path = find(hit.folder, hit.path, hit.content) if hit.content else hit.path
+        if path == hit.path:
+            return hit
+        return replace(hit, image=path.relative_to(hit.folder).as_posix(), path=path)
+
+    return Hits(map(moved, hits), hits.queries, hits.notes)
+
+
+def by_picture(hits: Iterable[Hit]) -> list[list[Hit]]:
+    """Return the hits on each page of each file, in the order of their names."""
+    groups: dict[tuple[str, int, Path, str], list[Hit]] = {}
     for hit in hits:
-        pages.setdefault((hit.path, hit.page), []).append(hit)
+        groups.setdefault((hit.image, hit.page, hit.path, hit.content), []).append(hit)
+    return [groups[key] for key in sorted(groups)]
 
-    def visit(found: list[Hit]) -> dict[Hit, T] | PictureError:
-        first = found[0]
-        try:
-            picture = read_picture(first.path, first.page, lambda *_: max(map(share, found)))
-        except PictureError as error:
-            return error
-        if picture.size != tuple(first.size):
-            return PictureError(str(first.path), "it has changed since it was indexed")
-        return {hit: make(hit, picture) for hit in found}
 
-    with ThreadPoolExecutor(min(_THREADS, usable_cpus())) as pool:
-        results = list(pool.map(visit, pages.values()))
-    made = {hit: item for done in results if isinstance(done, dict) for hit, item in done.items()}
-    notes = [printable(str(done)) for done in results if isinstance(done, PictureError)]
-    return made, list(dict.fromkeys(notes))
+def original(hit: Hit, share: float = 1, parts: Sequence[Box] = ()) -> Picture:
+    """Return the very page that was searched, or as much of it as holds these parts."""
+    region = None
+    if parts:
+        lefts, tops, rights, bottoms = zip(*(part.corners for part in parts), strict=True)
+        region = Box(min(lefts), min(tops), max(rights) - min(lefts), max(bottoms) - min(tops))
+    picture = read_picture(hit.path, hit.page, lambda *_: share, region=region, content=hit.content)
+    if picture.size != tuple(hit.size):
+        raise PictureError(str(hit.path), CHANGED)
+    return picture
+
+
+def each_original(
+    pictures: Iterable[list[Hit]], make: Callable[[list[Hit]], T], notes: list[str]
+) -> Iterator[tuple[list[Hit], T]]:
+    """Yield each picture's hits with what `make` gives for them, or note why it cannot be read.
+
+    Threads work only a few pictures ahead, so that memory does not grow with their number.
+    """
+    threads = min(_THREADS, usable_cpus())
+    ahead: deque[tuple[list[Hit], Future[T]]] = deque()
+
+    def finished(leaving: int) -> Iterator[tuple[list[Hit], T]]:
+        while len(ahead) > leaving:
+            found, future = ahead.popleft()
+            try:
+                yield found, future.result()
+            except PictureError as error:
+                notes.append(printable(str(error)))
+
+    with ThreadPoolExecutor(threads) as pool:
+        for found in pictures:
+            ahead.append((found, pool.submit(make, found)))
+            yield from finished(threads)
+        yield from finished(0)
 
 
 def views(
-    hits: Iterable[Hit], frame: tuple[int, int], make: Callable[[Image.Image, Box], T]
-) -> tuple[dict[Hit, T], list[str]]:
-    """As `from_originals`; `make` gets the hit's surroundings, fitted to `frame`, and its box."""
+    hits: Iterable[Hit], frame: tuple[int, int], make: Callable[[View], T], notes: list[str]
+) -> dict[Hit, T]:
+    """Return what `make` gives for each hit's surroundings, fitted to `frame`."""
 
-    def zoom(hit: Hit) -> float:
-        window = surroundings(hit, frame[0] / frame[1])
-        return min(frame[0] / window.width, frame[1] / window.height)
+    def visit(found: list[Hit]) -> list[T]:
+        windows = [surroundings(hit, frame[0] / frame[1]) for hit in found]
+        zooms = [min(frame[0] / window.width, frame[1] / window.height) for window in windows]
+        picture = original(found[0], max(zooms), windows)
+        return [make(_view(picture, *each)) for each in zip(found, windows, zooms, strict=True)]
 
-    def view(hit: Hit, picture: Picture) -> T:
-        window, factor = surroundings(hit, frame[0] / frame[1]), zoom(hit)
-        rows, columns = picture.pixels.shape[:2]
-        part = picture.in_pixels(window)
-        left, top, right, bottom = part.clipped(columns, rows).corners
-        x, y = int(left), int(top)
-        cut = Image.fromarray(picture.pixels[y : math.ceil(bottom), x : math.ceil(right)])
-        image = cut.resize(
-            (max(1, round(window.width * factor)), max(1, round(window.height * factor))),
-            Image.Resampling.BICUBIC,
-            (left - x, top - y, min(right - x, cut.width), min(bottom - y, cut.height)),
-        )
-        box = hit.box._replace(x=hit.box.x - window.x, y=hit.box.y - window.y)
-        return make(image, box.scaled(image.width / window.width, image.height / window.height))
+    visited = each_original(by_picture(hits), visit, notes)
+    return {hit: item for found, made in visited for hit, item in zip(found, made, strict=True)}
 
-    return from_originals(hits, zoom, view)
+
+def _view(picture: Picture, hit: Hit, window: Box, zoom: float) -> View:
+    rows, columns = picture.pixels.shape[:2]
+    left, top, right, bottom = picture.in_pixels(window).clipped(columns, rows).corners
+    x, y = int(left), int(top)
+    cut = Image.fromarray(picture.pixels[y : math.ceil(bottom), x : math.ceil(right)])
+    image = cut.resize(
+        (max(1, round(window.width * zoom)), max(1, round(window.height * zoom))),
+        Image.Resampling.BICUBIC,
+        (left - x, top - y, min(right - x, cut.width), min(bottom - y, cut.height)),
+    )
+    across, down = image.width / window.width, image.height / window.height
+    box = hit.box._replace(x=hit.box.x - window.x, y=hit.box.y - window.y).scaled(across, down)
+    corners = tuple(((x - window.x) * across, (y - window.y) * down) for x, y in hit.corners)
+    (x0, y0), (x1, y1), _, (x3, y3) = corners
+    slant = max(min(abs(x1 - x0), abs(y1 - y0)), min(abs(x3 - x0), abs(y3 - y0)))
+    return View(image, box, corners if slant >= 1 else ())
 
 
 def surroundings(hit: Hit, aspect: float) -> Box:
@@ -94,10 +145,10 @@ def surroundings(hit: Hit, aspect: float) -> Box:
 
 def crop_of(example: Example, side: int = 400) -> Image.Image:
     """Return an example's pixels to show to a user, at about this size unless they are fewer."""
-    picture = read_picture(
-        example.image, example.page, lambda *size: side / max(example.box_within(*size)[2:])
-    )
-    return Image.fromarray(picture.cropped(example.box_within(*picture.size)).pixels)
+    with open_pages(example.image, example.content) as pages:
+        box = example.box_within(*pages.size(example.page))
+        picture = pages.read(example.page, lambda *_: side / max(box.width, box.height), box)
+    return Image.fromarray(picture.pixels)
 
 
 def fitted(example: Image.Image, frame: tuple[int, int]) -> Image.Image:

@@ -10,24 +10,26 @@ from PIL import Image
 
 from lookalike.core.boxes import Box
 from lookalike.core.hits import Hits
-from lookalike.formats.originals import encoded, fitted, views
+from lookalike.formats.originals import View, encoded, fitted, views
 from lookalike.formats.tables import count_matches, remarks, whole_box
 from lookalike.output.names import printable
 
 _FRAME = 480, 360
 
 
-class _View(NamedTuple):
+class _Tile(NamedTuple):
     address: str
     width: float
     """As a percentage of the frame's."""
     box: Box
     """In percentages of the view."""
+    points: str
+    """Likewise, the corners of a turned hit."""
 
 
-def html_page(hits: Hits, examples: Mapping[str, Image.Image]) -> tuple[bytes, list[str]]:
-    """Return the page, and notes. It is made to be passed on, so it holds no absolute path."""
-    shown, notes = views(hits, _FRAME, _view)
+def html_page(hits: Hits, examples: Mapping[str, Image.Image], notes: list[str]) -> bytes:
+    """Return the page. It is made to be passed on, so it holds no absolute path."""
+    shown = views(hits, _FRAME, _tile, notes)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(
         printable=printable, matches=count_matches, remarks=remarks, whole_box=whole_box
@@ -39,12 +41,14 @@ def html_page(hits: Hits, examples: Mapping[str, Image.Image]) -> tuple[bytes, l
         views=shown,
         examples={query: _address(fitted(image, _FRAME)) for query, image in examples.items()},
     )
-    return page.encode(), notes
+    return page.encode()
 
 
-def _view(image: Image.Image, box: Box) -> _View:
-    percentages = box.scaled(100 / image.width, 100 / image.height)
-    return _View(_address(image), 100 * image.width / _FRAME[0], percentages)
+def _tile(view: View) -> _Tile:
+    across, down = 100 / view.image.width, 100 / view.image.height
+    points = " ".join(f"{x * across:.2f},{y * down:.2f}" for x, y in view.corners)
+    width = 100 * view.image.width / _FRAME[0]
+    return _Tile(_address(view.image), width, view.box.scaled(across, down), points)
 
 
 def _address(image: Image.Image) -> str:

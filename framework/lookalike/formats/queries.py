@@ -9,6 +9,7 @@ from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import Example, Query
 from lookalike.formats.spreadsheet import Row, read_table
+from lookalike.output.names import spreadsheet_text, unescaped
 
 _KINDS = {"": True, "positive": True, "negative": False}
 
@@ -75,20 +76,25 @@ def _query_row(row: Row, folder: Path) -> QueryRow:
             raise LookalikeError(f"{column} is empty")
     boxed = any(cells[side] for side in Box._fields)
     box = Box.of([row.number(side) for side in Box._fields]) if boxed else None
-    page = row.number("page") if cells["page"] else 1
-    if page < 1 or page % 1:
-        raise LookalikeError(f"page is {cells['page']!r}, not a whole number counted from 1")
+    page = row.page()
     positive = _KINDS.get(cells["kind"].lower())
     if positive is None:
         raise LookalikeError(f"kind is {cells['kind']!r}, not positive or negative")
     image = find_file(cells["image"], folder)
-    return QueryRow(cells["query"], image, box, int(page), positive, row.line)
+    return QueryRow(_name(cells["query"]), image, box, page, positive, row.line)
+
+
+def _name(cell: str) -> str:
+    """Return a query's name as typed, or as it was before we wrote it into a table."""
+    name = unescaped(cell.removeprefix("'"))
+    return name if spreadsheet_text(name, "'") == cell else cell
 
 
 def find_file(name: str, folder: Path) -> Path:
-    """Return the file meant, whichever system's slashes and accents the name was typed with."""
+    """Return the file meant, as we write its name or with any system's slashes and accents."""
     slashed = name.replace("\\", "/")
-    for spelling in (name, slashed, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD"))):
+    accented = (unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))
+    for spelling in (unescaped(name), name, slashed, *accented):
         if os.path.isfile(folder / spelling):  # noqa: PTH113 (Path.is_file raises on a long name)
             return folder / spelling
     raise LookalikeError(f"no file {str(folder / slashed)!r}; paths are relative to {folder}")

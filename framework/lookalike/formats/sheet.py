@@ -7,10 +7,9 @@ from functools import cache
 
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from lookalike.core.boxes import Box
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.locations import bundled
-from lookalike.formats.originals import encoded, fitted, views
+from lookalike.formats.originals import View, encoded, fitted, views
 from lookalike.formats.tables import count_matches, remarks
 from lookalike.output.names import printable
 from lookalike.pictures.formats import OUTPUT_SOFTWARE
@@ -25,9 +24,9 @@ _ACCENT = "#ffc61a"
 
 
 def contact_sheet(
-    hits: Hits, examples: Mapping[str, Image.Image], format: str
-) -> tuple[bytes, list[str]]:
-    """Return a PNG or JPEG, marked as ours so that it is never indexed, and notes."""
+    hits: Hits, examples: Mapping[str, Image.Image], format: str, notes: list[str]
+) -> bytes:
+    """Return a PNG or JPEG, marked as ours so that it is never indexed."""
     groups = dict(list(hits.by_query().items())[:MAX_ROWS]) or {"Results": hits}
     # An example has the first column to itself, so that ranks line up from row to row.
     indent = int(any(query in examples for query in groups))
@@ -35,7 +34,7 @@ def contact_sheet(
     full_row = 5 if most % 5 == 0 else _COLUMNS - indent  # 10 or 20 hits fill whole rows
     across = max(3 - indent, min(most, full_row))
     shown = {query: found[: MAX_ROWS // len(groups) * across] for query, found in groups.items()}
-    tiles, notes = views((hit for found in shown.values() for hit in found), _TILE, _boxed)
+    tiles = views((hit for found in shown.values() for hit in found), _TILE, _boxed, notes)
     if (count := sum(map(len, shown.values()))) < len(hits) or len(groups) < len(hits.queries):
         notes.append(
             f"The sheet has room for {count:,} of {len(hits):,} hits; html shows them all."
@@ -56,22 +55,32 @@ def contact_sheet(
             x = _MARGIN + (column + indent) * (_WIDTH + _GAP)
             y = top + _HEADING + row * (_HEIGHT + _CAPTION)
             _mount(sheet, x, y, tiles.get(hit), _MAT)
+            if hit.verified:
+                _badge(sheet, x + 6, y + 6, "same")
             _caption(sheet, x, y + _HEIGHT, place + 1, hit)
         top += height
 
     exif = Image.Exif()
     exif[ExifTags.Base.Software] = OUTPUT_SOFTWARE
-    return encoded(sheet, format, exif=exif, quality=90, subsampling=0, compress_level=2), notes
+    return encoded(sheet, format, exif=exif, quality=90, subsampling=0, compress_level=2)
 
 
-def _boxed(view: Image.Image, box: Box) -> Image.Image:
-    """Return the view with its box drawn, and dimmed outside it."""
-    left, top, right, bottom = (round(side) for side in box.corners)
-    right, bottom = max(right, left + 1), max(bottom, top + 1)
-    tile = view.point(lambda level: level * 0.72)
-    tile.paste(view.crop((left, top, right, bottom)), (left, top))
-    ImageDraw.Draw(tile).rectangle((left, top, right - 1, bottom - 1), outline=_ACCENT, width=3)
+def _boxed(view: View) -> Image.Image:
+    """Return the view with its hit outlined, and dimmed outside it."""
+    left, top, right, bottom = (round(side) for side in view.box.corners)
+    right, bottom = max(right - 1, left), max(bottom - 1, top)
+    corners = view.corners or ((left, top), (right, top), (right, bottom), (left, bottom))
+    inside = Image.new("1", view.image.size)
+    ImageDraw.Draw(inside).polygon(corners, fill=1)
+    tile = Image.composite(view.image, view.image.point(lambda level: level * 0.72), inside)
+    ImageDraw.Draw(tile).polygon(corners, outline=_ACCENT, width=3)
     return tile
+
+
+def _badge(sheet: Image.Image, x: int, y: int, text: str) -> None:
+    draw, font = ImageDraw.Draw(sheet), _font(12, bold=True)
+    draw.rounded_rectangle((x, y, x + font.getlength(text) + 14, y + 19), 4, _ACCENT)
+    draw.text((x + 7, y + 14), text, _INK, font, "ls")
 
 
 def _heading(sheet: Image.Image, top: int, query: str, count: str) -> None:
@@ -105,7 +114,8 @@ def _caption(sheet: Image.Image, x: int, y: int, rank: int, hit: Hit) -> None:
     draw.text((x, y + 21), str(rank), _INK, bold, "ls")
     draw.text((x + indent, y + 21), _elided(hit.image, plain, room), _INK, plain, "ls")
     draw.text((x + _WIDTH, y + 21), score, _FAINT, plain, "rs")
-    said = _elided(" · ".join(remarks(hit)), _font(12), _WIDTH - indent)
+    others = (remark for remark in remarks(hit) if remark != "same")
+    said = _elided(" · ".join(others), _font(12), _WIDTH - indent)
     draw.text((x + indent, y + 39), said, _FAINT, _font(12), "ls")
 
 

@@ -27,11 +27,20 @@ class Row(NamedTuple):
     decimal_mark: str
     """The one that goes with the file's delimiter. Tabs go with either, so they give none."""
 
-    def number(self, column: str) -> float:
-        """Return a cell as a number of pixels, with a decimal point or comma."""
+    def page(self) -> int:
+        """Return the `page` cell, which is 1 if empty."""
+        page = self.number("page") if self.cells["page"] else 1
+        if page < 1 or page % 1:
+            raise LookalikeError(
+                f"page is {self.cells['page']!r}, not a whole number counted from 1"
+            )
+        return int(page)
+
+    def number(self, column: str, *, small: bool = False) -> float:
+        """Return a cell as a number with a decimal point or comma. If `small`, it is below 1000."""
         text = self.cells[column]
         doubtful = re.fullmatch(r"([1-9]\d?)([.,])(\d{3})", text)
-        if doubtful and doubtful[2] != self.decimal_mark:
+        if doubtful and not small and doubtful[2] != self.decimal_mark:
             whole, mark, part = doubtful.groups()
             raise LookalikeError(
                 f"{column} is {text!r}, which can be read two ways; "
@@ -59,46 +68,60 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     except UnicodeError:
         raise LookalikeError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     for delimiter, decimal_mark in _DECIMAL_MARKS.items():
-        rows = _rows(text, delimiter)
-        for _, cells in rows:
-            header = [cell.lower() for cell in cells or ()]
+        rows = _rows(text, delimiter, len(required))
+        for _, cells, _ in rows:
+            header = [cell.lower() for cell in cells]
             if set(required) <= set(header):
                 wanted = [*required, *optional]
                 if twice := [name for name in wanted if header.count(name) > 1]:
                     raise LookalikeError(f"{path} has two columns named {twice[0]}. Rename one.")
                 return [
-                    Row(line, *_by_column(cells, header, wanted), decimal_mark)
-                    for line, cells in rows
-                    if cells is None or [cell.lower() for cell in cells] != header
+                    Row(line, *_by_column(cells, stray, header, wanted), decimal_mark)
+                    for line, cells, stray in rows
+                    if [cell.lower() for cell in cells] != header
                 ]
     raise LookalikeError(f"{path} has no header row. Add one that names {','.join(required)}.")
 
 
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str] | None]]:
-    """Yield each row that holds anything, with its line. A row with a stray quote is None."""
+def _rows(text: str, delimiter: str, width: int) -> Iterator[tuple[int, list[str], bool]]:
+    """Yield each row that holds anything: its line, its cells, and whether a quote is astray.
+
+    A stray quote would swallow the rows below, so the quotes on its line are read as text.
+    """
     lines = io.StringIO(text).readlines()
     start = 0
     while start < len(lines):
         rest = (lines[n].rstrip(" \n") + "\n" for n in range(start, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
-            cells = [cell.strip() for cell in next(reader)]
-        except csv.Error:  # an open quote would swallow the rows below, so go on from the next
-            start += 1
-            yield start, None
-            continue
+            cells = next(reader)
+            stray = any(_holds_a_row(cell, delimiter, width) for cell in cells)
+        except csv.Error:
+            stray = True
+        cells = [cell.strip() for cell in (lines[start].split(delimiter) if stray else cells)]
         if any(cells):
-            yield start + 1, cells
-        start += reader.line_num
+            yield start + 1, cells, stray
+        start += 1 if stray else reader.line_num
+
+
+def _holds_a_row(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a cell of several lines has a row's worth of parts, with a box among them."""
+    if "\n" not in cell:
+        return False
+    parts = re.split(f"[{delimiter}\n]", cell)
+    sides = [part for part in parts if re.fullmatch(r'[-\d.,"\s]*', part)]
+    return cell.count(delimiter) >= width - 1 and len(sides) >= 4
 
 
 def _by_column(
-    cells: list[str] | None, header: list[str], wanted: list[str]
+    cells: list[str], stray: bool, header: list[str], wanted: list[str]
 ) -> tuple[dict[str, str], str | None]:
-    named = dict(zip(header, cells or (), strict=False))
+    named = dict(zip(header, cells, strict=False))
+    found = {name: named.get(name, "") for name in wanted}
     problem = None
-    if cells is None:
+    # Harmless only as one quote in a column that is ignored, such as a ditto mark in the notes.
+    if stray and (sum('"' in cell for cell in cells) > 1 or '"' in "".join(found.values())):
         problem = "a quotation mark is unmatched"
     elif any(cells[len(header) :]):
         problem = "it has more cells than the header; put quotes round a value that holds a comma"
-    return {name: named.get(name, "") for name in wanted}, problem
+    return found, problem

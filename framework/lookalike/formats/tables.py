@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 COLUMNS = (
     "query", "image", "x", "y", "width", "height", "score",
-    "page", "path", "mirrored", "angle", "duplicates",
+    "page", "path", "mirrored", "angle", "duplicates", "verified", "corners", "content",
 )  # fmt: skip
 
 
@@ -30,7 +30,8 @@ def record(hit: Hit) -> dict[str, Any]:
     score = float(f"{hit.score:.7g}")  # scores are worked out in single precision
     where = (hit.query, hit.image, *whole_box(hit), score, int(hit.page), str(hit.path))
     how = (bool(hit.mirrored), float(hit.angle), list(hit.duplicates))
-    return dict(zip(COLUMNS, where + how, strict=True))
+    corners = [[round(float(x), 2), round(float(y), 2)] for x, y in hit.corners]
+    return dict(zip(COLUMNS, (*where, *how, bool(hit.verified), corners, hit.content), strict=True))
 
 
 def records(hits: Hits) -> list[dict[str, Any]]:
@@ -64,8 +65,10 @@ def csv_rows(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes
 
 
 def _cell(column: str, value: object) -> object:
+    if column == "corners":
+        return json.dumps(value)
     if isinstance(value, list):
-        return "|".join(str(_cell(column, part)) for part in value)
+        return "|".join(str(_cell(column, part)).replace("|", r"\x7c") for part in value)
     if isinstance(value, str):  # after "./" a path still names the same file
         return spreadsheet_text(value, "'" if column in ("query", "label") else "./")
     return str(value).lower() if isinstance(value, bool) else value
@@ -78,12 +81,13 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def remarks(hit: Hit) -> list[str]:
-    """Return what sets a hit apart from a plain one, such as 'page 3' and 'mirrored'."""
-    copies = len(hit.duplicates)
+    """Return what sets a hit apart from a plain one, such as 'same' and 'page 3'."""
+    copies, angle = len(hit.duplicates), round(hit.angle, 1)
     said = {
+        "same": hit.verified,
         f"page {hit.page}": hit.page > 1,
         "mirrored": hit.mirrored,
-        f"turned {hit.angle:g}°": hit.angle,
+        f"turned {angle:g}°": angle % 360,
         f"+{copies} {'copy' if copies == 1 else 'copies'}": copies,
     }
     return [remark for remark, applies in said.items() if applies]

@@ -108,7 +108,10 @@ def check_folder(
         for name in sorted(set(names) - ours):
             path = output / name
             if not _is_inside(output, name):
-                raise _refusal(output, f"{printable(name)} in it would be written through a link")
+                folder = printable(name.rpartition("/")[0])
+                raise _refusal(
+                    output, f"{folder} in it is a link", "Remove it, or write elsewhere."
+                )
             _check_place(output, _real(path.parent))
             if os.path.lexists(path) and identities.get(_identity(path)) != name.casefold():
                 guard.check(path, "was not made by lookalike")

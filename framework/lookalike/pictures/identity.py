@@ -52,26 +52,35 @@ class Locator:
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock = folder, threading.Lock()
-        self._by_size: dict[str, list[str]] | None = None
+        self._unread: dict[str, list[str]] | None = None
+        """Names by size. Scans are often all of one size, so each is hashed only once."""
+        self._read: dict[str, list[Path]] = defaultdict(list)
 
     def find(self, path: Path, content: str) -> Path:
         """Return where a file with this content is now. If none is, return the path given."""
-        if not content or _holds(path, content):
+        if not content or holds(path, content):
             return path
-        paths = (self._folder / name for name in self._named(content.rpartition("-")[2]))
-        return next((other for other in paths if _holds(other, content)), path)
-
-    def _named(self, size: str) -> list[str]:
         with self._lock:
-            if self._by_size is None:
-                self._by_size = defaultdict(list)
-                with suppress(LookalikeError):  # the drive is away
-                    for file in list_files(self._folder).files:
-                        self._by_size[str(file.size)].append(file.name)
-            return self._by_size.get(size, [])
+            unread = self._unread_of_size(content.rpartition("-")[2])
+            found = next((other for other in self._read[content] if holds(other, content)), None)
+            while unread and not found:
+                other = self._folder / unread.pop()
+                with suppress(OSError), other.open("rb") as file:
+                    self._read[its := content_of(file)].append(other)
+                    found = other if its == content else None
+        return found or path
+
+    def _unread_of_size(self, size: str) -> list[str]:
+        if self._unread is None:
+            self._unread = defaultdict(list)
+            with suppress(LookalikeError):  # the drive is away
+                for file in reversed(list_files(self._folder).files):
+                    self._unread[str(file.size)].append(file.name)
+        return self._unread[size]
 
 
-def _holds(path: Path, content: str) -> bool:
+def holds(path: Path, content: str) -> bool:
+    """Whether there is a file here with this content."""
     with suppress(OSError):
         if path.is_file() and content.endswith(f"-{path.stat().st_size}"):
             with path.open("rb") as file:

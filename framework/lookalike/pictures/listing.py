@@ -3,27 +3,32 @@
 import os
 import re
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.core.errors import LookalikeError
 from lookalike.pictures.formats import OUTPUT_MARKER, SUFFIXES
+from lookalike.pictures.ledger import Ledger, is_as_written, read_ledger
 
 # What operating systems, file servers and photo programs leave behind, in lower case.
-_LITTER = re.compile(
-    r"\._.*|~\$.*|\.trash.*|\.pending-.*|\.?@__thumb|@eadir|@recycle|@recently-snapshot|#recycle"
-    r"|[#.~]snapshots?|\$recycle\.bin|recycler|system volume information|lost\+found|__macosx"
-    r"|\.apple(db|desktop|double)|\.spotlight-v100|\.fseventsd|\.temporaryitems|icon\r"
-    r"|\.documentrevisions-v100|\.thumbnails|\.dtrash|\.picasaoriginals|\.dropbox\.cache|\.git"
-    r"|\.st(folder|versions)|\.ipynb_checkpoints|__pycache__|.*\.lrdata|.*\.zarr"
+_LITTER_FILES = re.compile(r"\._.*|~\$.*|\.trashed-\d+-.*|\.pending-\d+-.*|icon\r")
+_THUMBNAILS = re.compile(r"\.?@__thumb|@eadir|\.thumbnails|\.appledouble|.*\.lrdata")
+# Bins, backups and the like: never indexed, but named if they hold a picture.
+_SYSTEM_FOLDERS = re.compile(
+    r"@recycle|@recently-snapshot|#recycle|[#~]snapshots?|\$recycle\.bin|recycler|lost\+found"
+    r"|system volume information|__macosx|__pycache__|\._.*|\.trash.*|\.snapshots?|\.git"
+    r"|\.apple(db|desktop)|\.spotlight-v100|\.fseventsd|\.temporaryitems|\.documentrevisions-v100"
+    r"|\.dtrash|\.picasaoriginals|\.dropbox\.cache|\.st(folder|versions)|\.ipynb_checkpoints"
+    r"|\.lookalike-staging"
 )
 _SIDECARS = frozenset({
     ".aae", ".cos", ".csv", ".db", ".dop", ".htm", ".html", ".ini", ".jgw", ".json", ".jsonl",
     ".lock", ".log", ".md", ".md5", ".on1", ".pgw", ".pp3", ".sha1", ".sha256", ".tfw", ".thm",
     ".toml", ".tsv", ".txt", ".xml", ".xmp", ".yaml", ".yml",
 })  # fmt: skip
-_MARKERS = frozenset({OUTPUT_MARKER, "zarr.json"})
+_ZARR_MARKERS = frozenset({"zarr.json", ".zarray", ".zgroup"})
 
 
 class File(NamedTuple):
@@ -49,43 +54,16 @@ class Listing:
 
 
 def list_files(folder: Path) -> Listing:
-    """Return the files under `folder` that may hold pictures, without opening any.
+    """Return the files under `folder` that may hold pictures, less our own unedited results.
 
     Links to folders are followed last, and only to a place that has not been listed and does not
     hold the link or `folder`. So a picture keeps its plainest name, and no walk goes in circles.
     """
-    found = Listing([], {}, [])
-    root = Path(os.path.realpath(folder))
-    seen: set[Path] = set()
-    waiting = deque([("", root, root)])  # a name, its path, and the real folder that holds it
-    while waiting:
-        name, path, holder = waiting.popleft()
-        try:
-            real = path.resolve()
-            if real in seen or real in holder.parents or real in root.parents:
-                found.skipped[name] = "folder link to a place above it or already listed"
-                continue
-            seen.add(real)
-            with os.scandir(real) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
-        except OSError as error:
-            if not name:
-                raise LookalikeError(
-                    f"Cannot list the folder {folder}: {plain_cause(error)}. "
-                    "Check the path, and that its drive is connected."
-                ) from error
-            _note_unreachable(found, name, plain_cause(error))
-            continue
-        if name and any(entry.name in _MARKERS for entry in entries):
-            continue
-        prefix = name and f"{name}/"
-        for entry in entries:
-            if _sort_entry(entry, prefix + entry.name, found):
-                add = waiting.append if entry.is_symlink() else waiting.appendleft
-                add((prefix + entry.name, Path(entry.path), real))
-    return Listing(
-        sorted(found.files), dict(sorted(found.skipped.items())), sorted(found.unreachable)
-    )
+    walk = _Walk(folder)
+    while walk.waiting:
+        walk.enter(walk.waiting.popleft())
+    files, skipped, unreachable = walk.files, walk.skipped, walk.unreachable
+    return Listing(sorted(files), dict(sorted(skipped.items())), sorted(unreachable))
 
 
 def plain_cause(error: OSError) -> str:
@@ -93,32 +71,101 @@ def plain_cause(error: OSError) -> str:
     return (error.strerror or str(error)).lower()
 
 
-def _sort_entry(entry: os.DirEntry[str], name: str, found: Listing) -> bool:
-    """Note an entry in `found`, and return whether it is a folder to look into."""
-    lower = entry.name.lower()
-    if _LITTER.fullmatch(lower):
+class _Folder(NamedTuple):
+    name: str
+    path: Path
+    holder: Path
+    """The real folder that it was found in."""
+    in_zarr: bool = False
+    """Whether that is part of an index or another zarr store, where only pictures are of note."""
+
+
+class _Walk:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._root = folder, Path(os.path.realpath(folder))
+        self._seen: set[Path] = set()
+        self._results: dict[str, Ledger] = {}
+        """What the ledgers met so far say of each name."""
+        self.waiting = deque([_Folder("", self._root, self._root)])
+        self.files: list[File] = []
+        self.skipped: dict[str, str] = {}
+        self.unreachable: list[str] = []
+
+    def enter(self, folder: _Folder) -> None:
+        name, prefix = folder.name, folder.name and f"{folder.name}/"
+        try:
+            real = folder.path.resolve()
+            if real in self._seen or real in folder.holder.parents or real in self._root.parents:
+                self.skipped[name] = "folder link to a place above it or already listed"
+                return
+            self._seen.add(real)
+            with os.scandir(real) as scan:
+                entries = sorted(scan, key=lambda entry: entry.name)
+        except OSError as error:
+            if not name:
+                raise LookalikeError(
+                    f"Cannot list the folder {self._folder}: {plain_cause(error)}. "
+                    "Check the path, and that its drive is connected."
+                ) from error
+            if not (folder.in_zarr and isinstance(error, FileNotFoundError)):  # an update's doing
+                self._lose(name, plain_cause(error))
+            return
+        names = {entry.name for entry in entries} if name else set()
+        if OUTPUT_MARKER in names:
+            with suppress(OSError):
+                for result, crc in read_ledger(real):
+                    self._results.setdefault(prefix + result, set()).add((prefix + result, crc))
+        is_node = not names.isdisjoint(_ZARR_MARKERS)
+        quiet = folder.in_zarr or is_node or name.lower().endswith(".zarr")
+        for entry in entries:
+            # The arrays and chunks of a store may be millions.
+            if self._sort(entry, prefix + entry.name, quiet) and not (is_node and folder.in_zarr):
+                add = self.waiting.append if entry.is_symlink() else self.waiting.appendleft
+                add(_Folder(prefix + entry.name, Path(entry.path), real, quiet))
+
+    def _sort(self, entry: os.DirEntry[str], name: str, quiet: bool) -> bool:
+        """Note an entry, and return whether it is a folder to look into."""
+        lower = entry.name.lower()
+        hidden = lower.startswith(".")
+        try:
+            if entry.is_dir():
+                if _SYSTEM_FOLDERS.fullmatch(lower):
+                    if _holds_a_picture(entry.path):
+                        self.skipped[name] = "a bin, backup or system folder"
+                elif not _THUMBNAILS.fullmatch(lower):
+                    if not hidden:
+                        return True
+                    self.skipped[name] = "hidden folder"
+            elif _names_a_picture(lower) and entry.is_file():
+                ledger = self._results.get(name)
+                if not (ledger and is_as_written(Path(entry.path), name, ledger)):
+                    status = entry.stat()
+                    self.files.append(File(name, status.st_size, status.st_mtime_ns))
+            elif not (
+                quiet or hidden or _suffix(lower) in _SIDECARS or _LITTER_FILES.fullmatch(lower)
+            ):
+                if entry.is_file():
+                    self.skipped[name] = "not named as a picture format that lookalike reads"
+                else:
+                    entry.stat()  # raises for a link that leads nowhere
+                    self.skipped[name] = "not a regular file"
+        except OSError as error:
+            broken = entry.is_symlink() and not isinstance(error, PermissionError)
+            self._lose(name, "broken link" if broken else plain_cause(error))
         return False
-    suffix, hidden = lower[lower.rfind(".") :], lower.startswith(".")
-    try:
-        if entry.is_dir():
-            if not hidden:
-                return True
-            found.skipped[name] = "hidden folder"
-        elif suffix in SUFFIXES and entry.is_file():
-            status = entry.stat()
-            found.files.append(File(name, status.st_size, status.st_mtime_ns))
-        elif not hidden and suffix not in _SIDECARS:
-            if entry.is_file():
-                found.skipped[name] = "not named as a picture format that lookalike reads"
-            else:
-                entry.stat()  # raises for a link that leads nowhere
-                found.skipped[name] = "not a regular file"
-    except OSError as error:
-        broken = entry.is_symlink() and not isinstance(error, PermissionError)
-        _note_unreachable(found, name, "broken link" if broken else plain_cause(error))
-    return False
+
+    def _lose(self, name: str, cause: str) -> None:
+        self.skipped[name] = cause
+        self.unreachable.append(name)
 
 
-def _note_unreachable(found: Listing, name: str, cause: str) -> None:
-    found.skipped[name] = cause
-    found.unreachable.append(name)
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :]
+
+
+def _names_a_picture(lower: str) -> bool:
+    return _suffix(lower) in SUFFIXES and not _LITTER_FILES.fullmatch(lower)
+
+
+def _holds_a_picture(folder: str) -> bool:
+    return any(_names_a_picture(name.lower()) for *_, names in os.walk(folder) for name in names)

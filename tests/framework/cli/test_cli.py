@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -248,3 +249,57 @@ def test_angles(text, angles):
 def test_bad_angles(text):
     with pytest.raises(LookalikeError, match="--rotate"):
         parse_angles(text)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["search", QUERY, "--index", "a", "--index=b"],
+        ["search", QUERY, "--box", FACE, "--box", "1,1,20,20"],
+        ["search", QUERY, "--mirror", "--no-mirror"],
+        ["index", "a", "--threads", 1, "--threads", 2],
+        ["info", "--index", "a", "--index", "b"],
+        ["detect", "run", "a.npz", "--index", "a", "--index", "b"],
+    ],
+)
+def test_an_option_that_takes_one_value_is_not_given_two(cli, words):
+    status, _, notes = cli(*words)
+    assert status == 1
+    assert "is given 2 times" in notes
+
+
+def test_marks_are_replaced_only_by_force_and_never_while_they_are_read(cli, tmp_path):
+    ask, path = ("search", QUERY, "--box", FACE, "--output", "hits.csv"), tmp_path / "hits.csv"
+    assert cli(*ask)[0] == cli(*ask)[0] == 0
+    first = path.read_bytes()
+    write_marks(path, list(csv.DictReader(io.StringIO(first.decode()))), ["right"])
+    edited = path.read_bytes()
+    assert "replace it with --force." in cli(*ask, "--index", "nowhere")[2]
+    assert "is being read" in cli(*ask, "--feedback", "hits.csv", "--force")[2]
+    assert path.read_bytes() == edited
+    assert (cli(*ask, "--force")[0], path.read_bytes()) == (0, first)
+
+
+def test_a_crop_that_is_an_example_is_not_replaced(cli, tmp_path):
+    ask = "search", QUERY, "--box", FACE, "--top", 1, "--format", "crops", "--output", "out"
+    assert cli(*ask)[0] == 0
+    (crop,) = tmp_path.glob("out/*/*.png")
+    assert "is being read" in cli(*ask, "--positive", crop, "--force")[2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("words", [["--version"], ["search", QUERY, "--format", "yolo"]])
+def test_a_full_disk_gets_a_line_and_a_closed_pipe_none(words, index):
+    def notes(stdout):
+        command = [sys.executable, "-m", "lookalike", *map(str, words)]
+        env = os.environ | {"LOOKALIKE_INDEX": str(index.path)}
+        ended = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, env=env, check=False)
+        assert ended.returncode == 1
+        return ended.stderr.decode()
+
+    with Path("/dev/full").open("wb") as full:
+        assert notes(full) == "Error: Cannot write the output: no space left on device.\n"
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as pipe:
+        assert notes(pipe) == ""

@@ -87,3 +87,26 @@ def test_a_bad_row_is_named_and_the_others_kept(read, bad, cause):
 def test_an_unusable_file_is_refused(read, text, encoding, cause):
     with pytest.raises(LookalikeError, match=cause):
         read(text, encoding)
+
+
+@pytest.mark.parametrize("note", ['"', '"a 12 inch seal', '" same'])
+def test_stray_quotes_in_the_notes_swallow_no_row(read, note):
+    lines = [f"a,a.jpg,1,2,3,4,{note}", "b,a.jpg,,,,,fine", 'c,a.jpg,1,2,3,4,"', "d,a.jpg"]
+    rows, problems = read("\n".join([f"{HEADER},note", *lines]))
+    assert ([row.name for row in rows], problems) == (list("abcd"), [])
+
+
+def test_stray_quotes_in_other_columns_are_named(read):
+    rows, problems = read(f'{HEADER}\n"a,a.jpg,1,2,3,4\nb,a.jpg,1,2,3,4\nc",a.jpg,1,2,3,4')
+    assert [row.name for row in rows] == ["b", 'c"']
+    assert problems == ["q.csv, line 2: a quotation mark is unmatched."]
+
+
+def test_a_long_note_is_no_row(read):
+    rows, problems = read(f'{HEADER},note\na,a.jpg,1,2,3,4,"red, round,\nold, worn, 12, torn, wet"')
+    assert (len(rows), problems) == (1, [])
+
+
+def test_names_that_we_guarded_are_read_as_they_were(read):
+    rows, _ = read(f"{HEADER}\n'-a,a.jpg\n'tis,a.jpg\n" + r"a\x3b=1,./a.jpg")
+    assert [row.name for row in rows] == ["-a", "'tis", "a;=1"]

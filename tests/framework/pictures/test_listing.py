@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from lookalike.core.errors import LookalikeError
-from lookalike.pictures.formats import OUTPUT_MARKER
+from lookalike.output.writer import write_folder
 from lookalike.pictures.listing import Listing, list_files
 
 needs_links = pytest.mark.skipif(os.name == "nt", reason="links need privileges")
@@ -39,11 +39,34 @@ def test_a_name_that_is_not_utf8(tmp_path):
 
 
 def test_litter_sidecars_and_our_outputs_are_left_out_silently(tmp_path):
-    make(tmp_path, "._a.jpg", ".DS_Store", "Thumbs.db", "@eaDir/a.jpg/b.jpg", "$RECYCLE.BIN/a.jpg")
-    make(tmp_path, ".Trash-1000/a.jpg", "a.XMP", "hits.csv", "hits.html", "new.zarr/a.jpg")
-    make(tmp_path, "index/zarr.json", "index/0", f"crops/{OUTPUT_MARKER}", "crops/q/a.png")
+    make(tmp_path, "._a.jpg", ".DS_Store", "Thumbs.db", "@eaDir/a.jpg/b.jpg", "__MACOSX/._a.jpg")
+    make(tmp_path, "$RECYCLE.BIN/desktop.ini", "a.XMP", "hits.csv", "hits.html", "new.zarr/a/lock")
+    make(tmp_path, "index/zarr.json", "index/0", "index/cells/zarr.json", "index/cells/c/0")
+    write_folder(tmp_path / "crops", [("q/a.png", b"abc"), ("hits.csv", b"")])
     assert list_files(tmp_path) == Listing([], {}, [])
     assert names(list_files(tmp_path / "crops")) == ["q/a.png"]
+
+
+def test_a_users_pictures_among_results_or_in_an_index_are_listed(tmp_path):
+    write_folder(tmp_path / "out", [("q/ours.png", b"abc"), ("q/retouched.png", b"abd")])
+    write_folder(tmp_path / "out/inner", [("ours.png", b"abc")])
+    theirs = [
+        "a.zarr/b.jpg",
+        "index/b.jpg",
+        "index/trip/c.jpg",
+        "out/q/b.png",
+        "out/q/retouched.png",
+    ]
+    make(tmp_path, "index/zarr.json", *theirs, "~$ prices/a.jpg")
+    assert names(list_files(tmp_path)) == [*theirs, "~$ prices/a.jpg"]
+
+
+def test_a_bin_or_backup_that_holds_a_picture_is_named(tmp_path):
+    folders = ["$RECYCLE.BIN", ".Trash-1000", ".picasaoriginals", "Recycler"]
+    make(tmp_path, *(f"{folder}/files/a.jpg" for folder in folders))
+    assert list_files(tmp_path) == Listing(
+        [], dict.fromkeys(folders, "a bin, backup or system folder"), []
+    )
 
 
 def test_anything_else_is_named(tmp_path):
@@ -88,7 +111,7 @@ def test_a_missing_folder_is_not_an_empty_one(tmp_path):
         list_files(tmp_path / "gone")
 
 
-@pytest.mark.parametrize("module", ["pictures.listing", "export"])
+@pytest.mark.parametrize("module", ["pictures.listing", "formats"])
 def test_loads_no_heavy_library(module):
     script = f"import sys, lookalike.{module}; print(*{{'numpy', 'PIL'}} & set(sys.modules))"
     assert not subprocess.check_output([sys.executable, "-c", script]).strip()
