@@ -53,13 +53,14 @@ def parse_per_image(text: str) -> int | Literal["all"]:
 
 
 def parse_angles(text: str) -> list[float]:
-    """Return the degrees that 'quarters', '0,180' or '-20:20:5' stand for. They can be mixed."""
+    """Return the degrees that 'all', 'quarters', '0,180', '-20:20:5' or a mixture stand for."""
     from lookalike.search.settings import MOST_ANGLES
 
     angles = []
-    for part in text.lower().replace("quarters", "0,90,180,270").split(","):
+    for part in text.lower().replace("quarters", "0:270:90").split(","):
         try:
-            numbers = [float(number) for number in part.split(":")]
+            ends = "0:360" if part.strip() == "all" else part
+            numbers = [float(number) for number in ends.split(":")]
             first, last, step = (
                 [*numbers, _ANGLE_STEP] if len(numbers) == 2 else numbers * (3 // len(numbers))
             )
@@ -68,7 +69,7 @@ def parse_angles(text: str) -> list[float]:
             gaps = MOST_ANGLES + 1
         if not 0 <= gaps <= MOST_ANGLES or last < first:
             raise LookalikeError(
-                "--rotate takes quarters, degrees such as 0,180, or a range such as -20:20:5,"
+                "--rotate takes all, quarters, degrees such as 0,180, or a range such as -20:20:5,"
                 f" with at most {MOST_ANGLES} angles; got {text!r}."
             )
         angles += [first + (last - first) * gap / max(gaps, 1) for gap in range(gaps + 1)]

@@ -34,7 +34,7 @@ app = typer.Typer(no_args_is_help=True, help="Learn classes from labelled boxes,
 
 DetectorArgument = Annotated[Path, typer.Argument(metavar="DETECTOR", help="The detector's file.")]
 SetArgument = Annotated[
-    Path, typer.Argument(metavar="SET", help="A VOC, COCO or objects set. It is only read.")
+    Path, typer.Argument(metavar="SET", help="A VOC, COCO, YOLO or objects set. It is only read.")
 ]
 SplitOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="The part of the set to use.")

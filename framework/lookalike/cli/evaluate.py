@@ -37,7 +37,9 @@ def is_json(format: str) -> bool:
 def evaluate(
     path: Annotated[
         Path,
-        typer.Argument(metavar="SET", help="A VOC, COCO, Oxford or objects set. It is only read."),
+        typer.Argument(
+            metavar="SET", help="A VOC, COCO, YOLO, Oxford or objects set. It is only read."
+        ),
     ],
     location: Annotated[
         list[Path] | None,
@@ -50,7 +52,8 @@ def evaluate(
     protocol: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="For VOC and COCO: retrieval or success.  [default: retrieval]"
+            metavar="NAME",
+            help="For VOC, COCO and YOLO: retrieval or success.  [default: retrieval]",
         ),
     ] = None,
     split: Annotated[
@@ -89,7 +92,7 @@ def evaluate(
     cache: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="For the indexes it builds.  [default: ~/.cache/lookalike]"
+            metavar="DIR", help="For the indexes it builds.  [default: your cache folder]"
         ),
     ] = None,
     threads: ThreadsOption = None,

@@ -86,18 +86,35 @@ def search(
     min_score: Annotated[
         float | None, typer.Option(metavar="SCORE", help="Drop weaker matches.")
     ] = None,
+    using: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[,NAME]",
+            help="Only these features and matchers. May be repeated.  [default: all]",
+        ),
+    ] = None,
     model: ModelOption = "whitening",
     searcher: SearcherOption = "cascade",
     background: Annotated[
         str, typer.Option(metavar="KIND", help="Statistics: auto, generic, collection or full.")
     ] = "auto",
     mirror: Annotated[bool, typer.Option(help="Look for the mirror image too.")] = True,
-    refine: Annotated[bool, typer.Option(help="Fit the boxes, and re-rank the best hits.")] = True,
+    refine: Annotated[
+        bool, typer.Option(help="Let refiners fit and re-rank the best hits.")
+    ] = True,
+    refiner: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="With any options. May be repeated, in order.  [default: those that the features"
+            " and matchers ask for]",
+        ),
+    ] = None,
     rotate: Annotated[
         str,
         typer.Option(
             metavar="ANGLES",
-            help="Turns to look for: quarters, a list such as 0,180, or -20:20[:STEP].",
+            help="Turns for features to try: all, quarters, a list such as 0,180, or -20:20[:STEP].",
         ),
     ] = "0",
     include: Annotated[
@@ -178,6 +195,8 @@ def search(
         "background": background,
         "mirror": mirror,
         "refine": refine,
+        "using": using or (),
+        "refiners": refiner or None,
         "angles": parse_angles(rotate),
         "include": include or (),
         "exclude": exclude or (),

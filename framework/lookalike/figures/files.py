@@ -7,21 +7,19 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from PIL import ExifTags, Image
 
 from lookalike.core.errors import LookalikeError
 from lookalike.output import writer
-from lookalike.pictures.formats import OUTPUT_SOFTWARE
+from lookalike.pictures.seal import sealed
 
 
 def as_png(figure: Figure) -> bytes:
     """Return a PNG, marked so that it is never indexed."""
-    exif, buffer = Image.Exif(), io.BytesIO()
-    exif[ExifTags.Base.Software] = OUTPUT_SOFTWARE
+    buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
-        figure.savefig(buffer, format="png", pil_kwargs={"exif": exif, "compress_level": 3})
-    return buffer.getvalue()
+        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
+    return sealed(buffer.getvalue())
 
 
 def save_figure(figure: Figure, output: str | os.PathLike[str], *, force: bool = False) -> None:

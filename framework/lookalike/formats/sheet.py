@@ -5,14 +5,14 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache
 
-from PIL import ExifTags, Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.locations import bundled
 from lookalike.formats.originals import View, encoded, fitted, views
 from lookalike.formats.tables import count_matches, remarks
 from lookalike.output.names import printable
-from lookalike.pictures.formats import OUTPUT_SOFTWARE
+from lookalike.pictures.seal import sealed
 
 MAX_ROWS = 120
 """Keeps the sheet within what viewers open. Further hits are left out, with a note."""
@@ -60,9 +60,7 @@ def contact_sheet(
             _caption(sheet, x, y + _HEIGHT, place + 1, hit)
         top += height
 
-    exif = Image.Exif()
-    exif[ExifTags.Base.Software] = OUTPUT_SOFTWARE
-    return encoded(sheet, format, exif=exif, quality=90, subsampling=0, compress_level=2)
+    return sealed(encoded(sheet, format, quality=90, subsampling=0, compress_level=2))
 
 
 def _boxed(view: View) -> Image.Image:

@@ -15,6 +15,7 @@ from typing import BinaryIO
 from lookalike.core.locations import cache_folder
 from lookalike.pictures.formats import OUTPUT_MARKER
 from lookalike.pictures.ledger import parse_ledger
+from lookalike.pictures.seal import seal_holds
 
 _ATTRIBUTE = "user.lookalike.sha256"
 _ZIP_END = b"PK\5\6"
@@ -33,8 +34,10 @@ def issue(file: BinaryIO) -> None:
 
 
 def is_ours(path: Path) -> bool:
-    """Whether a file is as we wrote it. A zipped folder carries its own proof."""
+    """Whether a file is as we wrote it. A picture or a zipped folder carries its own proof."""
     with path.open("rb") as file:
+        if seal_holds(file):
+            return True
         digest = _digest(file)
     if sys.platform == "linux":
         with suppress(OSError):

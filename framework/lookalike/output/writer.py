@@ -24,6 +24,7 @@ from lookalike.output.names import printable
 from lookalike.pictures.formats import HEAD_BYTES, OUTPUT_MARKER, SUFFIXES, sniff
 from lookalike.pictures.ledger import Ledger, encode_ledger, is_as_written, read_ledger
 from lookalike.pictures.listing import plain_cause
+from lookalike.pictures.seal import seal_holds
 
 Files = Iterable[tuple[str, bytes]]
 """A folder's contents, by relative path with forward slashes. They are held one at a time."""
@@ -32,6 +33,8 @@ _STAGING = ".lookalike-staging"
 _HARMLESS = re.compile(r"\.lookalike-.*|\.DS_Store|Thumbs\.db|desktop\.ini|lost\+found")
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 _OF_AN_INDEX = ("zarr.json", "lookalike-writer")
+_FORCE = "Choose another place for the results, or replace it with `force=True`."
+_FORCE_IN = "Choose another place for the results, or write among them with `force=True`."
 
 
 def check_file(
@@ -163,10 +166,6 @@ def write_zip(stream: BinaryIO, files: Files) -> None:
         archive.writestr(OUTPUT_MARKER, encode_ledger(ledger))
 
 
-_FORCE = "Choose another place for the results, or replace it with `force=True`."
-_FORCE_IN = "Choose another place for the results, or write among them with `force=True`."
-
-
 class _Guard:
     """Says whether an existing file may go: the output itself, or one in it."""
 
@@ -179,7 +178,9 @@ class _Guard:
         if doubt and not path.is_file():
             raise self._refusal(path, "is not a file")
         if doubt and _is_users_picture(path):
-            raise self._refusal(path, "is a picture that lookalike did not make as it is now")
+            raise self._refusal(
+                path, "is a picture that lookalike did not make, or that has been edited"
+            )
         if self._reads(path, *(each for each in path.parents if each.is_relative_to(self._output))):
             raise self._refusal(path, "is being read by this command")
         if doubt and self._reads(*_real(path).parents):
@@ -203,6 +204,8 @@ def _is_users_picture(path: Path) -> bool:
 
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
+        if seal_holds(file) is not None:
+            return False
     real = _real(path)
     kind = mimetypes.guess_type(real.name)[0] or ""
     named = real.suffix.lower() in SUFFIXES or kind.startswith(("image/", "video/"))

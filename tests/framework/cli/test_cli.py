@@ -219,6 +219,8 @@ def test_notes_on_what_is_left_out_come_with_standard_output_too(cli, planted, t
         (["search", QUERY, "--rotate", "left"], "--rotate takes"),
         (["search", QUERY, "--right", "99"], "Ranks are numbers from 1 to"),
         (["search", QUERY, "--right", "1,2", "--wrong", "2"], "Rank 2 is in both"),
+        (["search", QUERY, "--using", "hog,sift", "--using", "hog"], "sift"),
+        (["search", QUERY, "--refiner", "nothing"], "No refiner named 'nothing'"),
         (["search", QUERY, "--only-right"], "needs marks"),
         (["search", QUERY, "--output", QUERY], "did not make"),
         (["index", "nowhere"], "no folder"),
@@ -235,6 +237,7 @@ def test_a_mistake_gets_one_line_and_a_failing_status(cli, words, cause):
     ("text", "angles"),
     [
         ("quarters", [0, 90, 180, 270]),
+        ("All", list(range(0, 360, 10))),
         ("0, -90", [0, 270]),
         ("-20:20", [340, 350, 0, 10, 20]),
         ("-5:5", [355, 5, 0]),

@@ -278,3 +278,15 @@ def test_a_damaged_ledger_vouches_for_nothing(tmp_path):
         writer.check_folder(tmp_path)
     writer.write_folder(tmp_path, [("a.txt", b"new")], force=True)
     assert writer.check_folder(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg"])
+def test_a_sheet_is_ours_on_any_computer_until_it_is_retouched(name, tmp_path, cache):
+    save(hits_in("a.jpg"), tmp_path / name)
+    path = shutil.copyfile(tmp_path / name, tmp_path / f"copy of {name}")
+    shutil.rmtree(cache)
+    writer.check_file(path)
+    with Image.open(path) as sheet:
+        sheet.rotate(1).save(path, exif=sheet.getexif())
+    with pytest.raises(LookalikeError, match="has been edited"):
+        writer.check_file(path)
