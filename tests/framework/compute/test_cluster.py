@@ -27,7 +27,7 @@ from lookalike.indexing import staging, writer
 from lookalike.interfaces.components import Components
 from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
-from lookalike.search.shortlists import leaders
+from lookalike.search.shortlists import merge_shortlists
 from lookalike.store import bundles, segment
 from lookalike.store.manifest import WORKSPACE, read_manifest
 from lookalike.store.scope import Scope
@@ -387,7 +387,7 @@ def test_merging_in_stages_keeps_the_best(seed, total, split):
         lists[-1]["segment"] = number
 
     def merge(tables):
-        return leaders(owners, Quota(9, total), np.full(2, -np.inf, np.float32), tables)
+        return merge_shortlists(owners, Quota(9, total), np.full(2, -np.inf, np.float32), tables)
 
     found, every = merge([merge(lists[:split]), merge(lists[split:])]), joined(lists)
     for query in (0, 1):
