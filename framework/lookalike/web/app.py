@@ -138,9 +138,7 @@ class _Api:
 
     async def explain(self, request: Request) -> Response:
         search = read_search(await _body(request, _MOST_JSON))
-        cells, extent = await self._exports.run(
-            request, lambda step: self._service.explain(search, step)
-        )
+        cells, extent = await self._exports.run(request, lambda _: self._service.explain(search))
         return JSONResponse({"cells": cells.tolist(), "extent": extent})
 
     async def export(self, request: Request) -> Response:

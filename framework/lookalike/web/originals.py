@@ -4,27 +4,22 @@ import math
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from cachetools import LRUCache, cached
+from cachetools import LRUCache
 from PIL import Image
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import PictureError
 from lookalike.core.queries import Example
-from lookalike.core.traits import Traits
-from lookalike.interfaces.view import Patch
+from lookalike.pictures.geometry import stretch_of
 from lookalike.pictures.identity import Locator
-from lookalike.pictures.reader import open_pages, read_picture
+from lookalike.pictures.reader import Picture, open_pages, read_picture
 from lookalike.store.catalogue import Version
 from lookalike.web.collection import Entry
 
-_QUICK = 1_000_000
-"""A picture of fewer pixels is decoded in less time than anyone can notice."""
 _MOST_HELD = 300_000_000
 _HELD_PIXELS = 75_000_000
-_MARK_BYTES = 100_000_000
 
 
 class OriginalReader:
@@ -34,8 +29,8 @@ class OriginalReader:
         self._locator, self._locator_expires = Locator(Path()), -math.inf
         self._lock = threading.Lock()
         # The newest stays, however large it is.
-        self._held = LRUCache[str, Image.Image](
-            _HELD_PIXELS, lambda image: min(image.width * image.height, _HELD_PIXELS)
+        self._held = LRUCache[str, Picture](
+            _HELD_PIXELS, lambda picture: min(math.prod(picture.size), _HELD_PIXELS)
         )
         self._decoding = threading.Lock()
 
@@ -72,48 +67,33 @@ class OriginalReader:
         self.source(entry)
         with self._decoding:  # one at a time, as each may take a gigabyte
             if math.prod(entry.size) <= _MOST_HELD and not self._decoded(entry):
-                image = self._decode(entry, 1)
+                picture = self._decode(entry, 1, None)
                 with self._lock:
-                    self._held[entry.key] = image
+                    self._held[entry.key] = picture
 
     def region(self, entry: Entry, box: Box | None, side: int) -> Image.Image:
-        """Return a box's pixels, or all, reduced until the longer side is at most `side`."""
+        """Return a box's pixels, or all, made square and reduced to at most `side` long."""
         box = Example(entry.file.name, box).box_within(*entry.size)
-        share = min(side / max(box.width, box.height), 1)
-        image = self._decoded(entry) or self._decode(entry, share)
-        within = box.scaled(image.width / entry.size[0], image.height / entry.size[1])
-        left, top, right, bottom = within.corners
+        if whole := self._decoded(entry):
+            picture = whole.cropped(box)
+        else:
+            picture = self._decode(entry, side / max(box.width, box.height), box)
+        image, shown = Image.fromarray(picture.pixels), box.scaled(*stretch_of(picture.aspect))
+        share = min(side / max(shown.width, shown.height), 1)
         return image.resize(
-            (max(round(box.width * share), 1), max(round(box.height * share), 1)),
+            (max(round(shown.width * share), 1), max(round(shown.height * share), 1)),
             Image.Resampling.BICUBIC,
-            (left, top, min(right, image.width), min(bottom, image.height)),
+            picture.in_pixels(box).clipped(*image.size).corners,
             reducing_gap=1.5,
         )
 
-    def example(self, entry: Entry, example: Example, traits: Traits) -> Example:
-        """Return an example in an entry's picture, as only the pixels that a search reads."""
-        example = replace(example, image=self.source(entry))
-        return example if math.prod(entry.size) <= _QUICK else _cut_out(example, traits)
-
-    def _decoded(self, entry: Entry) -> Image.Image | None:
+    def _decoded(self, entry: Entry) -> Picture | None:
         with self._lock:
             return self._held.get(entry.key)
 
-    def _decode(self, entry: Entry, share: float) -> Image.Image:
-        source = self.source(entry)
+    def _decode(self, entry: Entry, share: float, box: Box | None) -> Picture:
+        source, content = self.source(entry), entry.content
         try:
-            picture = read_picture(source, entry.page, lambda *_: share, content=entry.content)
+            return read_picture(source, entry.page, lambda *_: share, region=box, content=content)
         except PictureError as error:
             raise PictureError(entry.file.name, error.cause) from error
-        return Image.fromarray(picture.pixels)
-
-
-@cached(
-    LRUCache(_MARK_BYTES, lambda example: example.image.nbytes),
-    key=lambda e, traits: repr((e.content, e.page, e.box, e.mirrored, e.angle, traits)),
-    lock=threading.Lock(),
-)
-def _cut_out(example: Example, traits: Traits) -> Example:
-    patch = Patch.read(example, traits)
-    box = patch.picture.in_pixels(patch.box)
-    return replace(example, image=patch.picture.pixels, box=box, page=1, content="")

@@ -52,6 +52,7 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     searcher: str | None = None
     mirror: bool | None = None
     angles: list[Number] | None = None
+    using: str | list[str] | None = None
     hits: list[HitReference] | None = None
     name: str | None = None
     """The hits' label in a download. Without one, they go by their query's file."""

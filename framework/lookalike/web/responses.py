@@ -40,8 +40,7 @@ def _hit(entry: Entry, found: Hit) -> Json:
     """Describe a hit, and the picture that it is in."""
     row = record(found)
     how = {key: row[key] for key in ("score", "mirrored", "angle")}
-    corners = [[round(float(value), 2) for value in corner] for corner in found.corners]
-    where = {"box": whole_box(found), "corners": corners}
+    where = {"box": whole_box(found), "corners": found.corners}
     return picture(entry) | where | how | {"verified": bool(found.verified)}
 
 
@@ -70,6 +69,7 @@ def choices(service: SearchService) -> Json:
     }
     return plugins | {
         "problems": list(map(printable, registry.problems())),
+        "using": service.index.snapshots.read(lambda components: components.names()),
         "formats": formats.FORMATS,
         "defaults": {key: getattr(defaults, key) for key in ("model", "searcher", "top", "mirror")},
         "limits": {

@@ -65,22 +65,20 @@ class SearchService:
     ) -> tuple[list[tuple[Entry, Hit]], list[str]]:
         """Return each hit with its picture, and notes for the user."""
         with self._busy():
-            query, notes = self._query(search, progress)
+            query, notes = self._query(search)
             hits = self.index.search(query, progress=progress, **search.options)
         collection = self.collection()
         found = [(entry, hit) for hit in hits if (entry := collection.entry_of(hit))]
         return found, [*hits.notes, *notes]
 
-    def explain(
-        self, search: SearchRequest, progress: Progress = silent
-    ) -> tuple[Floats, tuple[float, float]]:
+    def explain(self, search: SearchRequest) -> tuple[Floats, tuple[float, float]]:
         """Return what each cell adds to one hit's score, and the object's extent in cells."""
         hits = search.hits or []
         if len(hits) != 1:
             raise LookalikeError(f"Give one hit to explain, in 'hits'; got {len(hits)}.")
         with self._busy():
             hit = self._hit(hits[0], "", readable=True)
-            examination = self.index.examine(self._query(search, progress)[0], **search.options)
+            examination = self.index.examine(self._query(search)[0], **search.options)
             return examination.contributions(hit), examination.view.extent
 
     def export(self, search: SearchRequest, format: str) -> tuple[bytes, list[str]]:
@@ -101,7 +99,8 @@ class SearchService:
             with _noting(notes, "The query was left out"):
                 box = None if search.box is None else Box.of(search.box)
                 examples[name] = self.originals.region(self.entry(search.id), box, 480)
-        content, more = formats.render_with_notes(Hits(hits, [name]), format, examples)
+        distinct = dict.fromkeys(hits)  # a deleted file's hits fall to its copy
+        content, more = formats.render_with_notes(Hits(distinct, [name]), format, examples)
         return content, notes + more
 
     def _hit(self, reference: HitReference, query: str, *, readable: bool) -> Hit:
@@ -125,22 +124,18 @@ class SearchService:
             corners=reference.corners or (),
         )
 
-    def _query(self, search: SearchRequest, progress: Progress) -> tuple[Query, list[str]]:
+    def _query(self, search: SearchRequest) -> tuple[Query, list[str]]:
         entry, notes = self.entry(search.id), list[str]()
         # From the file, as any other search: decoders reduce in their own ways.
         first = Example(self.originals.source(entry), search.box, entry.page, content=entry.content)
         query = Query([first], name=_query_name(entry))
 
-        def examples(marks: list[HitReference]) -> Iterator[Example]:
-            traits = self.index.snapshots.read(lambda now: now.feature().traits)
-            for done, mark in enumerate(marks):
-                progress("Reading marks", done, len(marks))
+        def usable(marks: list[HitReference] | None) -> Iterator[Hit]:
+            for mark in marks or ():
                 with _noting(notes, "A mark was not used"):
-                    example = Example.of(self._hit(mark, query.name, readable=False))
-                    yield self.originals.example(self.entry(mark.id), example, traits)
+                    yield self._hit(mark, query.name, readable=True)
 
-        right, wrong = examples(search.right or []), examples(search.wrong or [])
-        return query.with_feedback(right, wrong), notes
+        return query.with_feedback(usable(search.right), usable(search.wrong)), notes
 
     @contextmanager
     def _busy(self) -> Iterator[None]:

@@ -46,7 +46,8 @@ def assert_same(answer, hits):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"top": 3, "per_image": 2}, {"model": "borrowed", "angles": [0, 180]}]
+    "options",
+    [{}, {"top": 3, "per_image": 2}, {"model": "borrowed", "angles": [0, 180]}, {"using": "hog"}],
 )
 def test_a_search_is_pythons(site, archive, options):
     box = archive.truth["face0.jpg"]
@@ -72,9 +73,8 @@ def test_feedback_is_pythons_also_from_large_pictures_and_later_pages(site, arch
     right = [n for n, hit in enumerate(hits) if hit.image in ("large.jpg", "face1.jpg")]
     right += [n for n, hit in enumerate(hits) if hit.page == 2]
     expected = site.index.search(query.with_feedback([hits[n] for n in right], hits[-2:]))
-    for _ in range(2):  # the second time, the marks' pixels are kept
-        marks = {"right": [first[n] for n in right], "wrong": first[-2:]}
-        assert_same(site.search("face0.jpg", box, **marks), expected)
+    marks = {"right": [first[n] for n in right], "wrong": first[-2:]}
+    assert_same(site.search("face0.jpg", box, **marks), expected)
 
 
 def test_clients_at_once_each_get_their_own_answer(site, archive):

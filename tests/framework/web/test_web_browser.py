@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from lookalike import Box, formats, overlaps
@@ -443,6 +444,19 @@ def test_marks_and_the_address_outlive_renames(page, own_site, archive, tmp_path
     expect(page.locator("#notes")).to_be_empty()
 
 
+def test_advice_names_controls_that_are_there(page, site, archive):
+    open_search(page, site, archive, "&model=uncalibrated")
+    page.locator("#options summary").click()
+    page.get_by_label("Matches in each picture").select_option("all")
+    message = page.locator("#search-message")
+    expect(message).to_contain_text("“Matches in each picture: Every likely one” (in Options)")
+    expect(message).to_contain_text("“Score that counts as likely” (in Options)")
+    page.get_by_label("Score that counts as likely").fill("1")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hit").first).to_be_visible()
+    assert min(float(row["score"]) for row in download(page)) >= 1
+
+
 def test_a_spreadsheets_cell_is_pasted_as_text(page, site, archive):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     open_search(page, site, archive)
@@ -635,3 +649,19 @@ def test_a_picture_from_elsewhere_that_is_opened_again_has_its_marks(page, site,
     page.set_input_files("#file", QUERY)
     expect(page.locator(".hit .right[aria-pressed=true]")).to_have_count(1)
     expect(page.locator("#title")).to_have_text(QUERY.name)
+
+
+def test_a_fax_has_the_shape_that_a_viewer_gives_it(page, own_site, archive, tmp_path):
+    fax = Image.open(archive.folder / "face0.jpg").resize((400, 150))
+    fax.save(tmp_path / "pictures" / "fax.tif", dpi=(200, 100))
+    own_site.update()
+    choose(page, own_site, "fax.tif")
+    expect(page.locator("#coarse")).to_have_js_property("naturalHeight", 300)
+    box = archive.truth["face0.jpg"]
+    draw(page, box)
+    np.testing.assert_allclose(drawn(page), box.scaled(1, 0.5), atol=1)
+    card(page, "fax.tif").locator(".frame").click()
+    expect(page.locator("#detail canvas")).to_have_count(2)
+    for part in (card(page, "fax.tif"), page.locator("#detail-picture")):
+        shown = part.locator("img").first.bounding_box()
+        assert shown["width"] / shown["height"] == pytest.approx(4 / 3, rel=0.01)

@@ -31,13 +31,30 @@ export function resized([x, y, width, height], grip, [dx, dy], picture) {
   return between(first, [x + width + by("e", dx), y + height + by("s", dy)], picture);
 }
 
-/** The square round a box and a little of its surroundings, inside the picture where it fits. */
-export function squareRound([x, y, width, height], picture) {
-  const longer = Math.max(width, height);
-  const side = clamp(Math.min(picture.width, picture.height), longer, 1.3 * longer);
-  const start = (middle, limit) =>
-    side > limit ? (limit - side) / 2 : clamp(middle - side / 2, 0, limit - side);
-  return [start(x + width / 2, picture.width), start(y + height / 2, picture.height), side, side];
+/**
+ * The factors, across and down, by which a picture's preview was stretched to make its pixels
+ * square. A fax's are not.
+ */
+export function stretchOf({ width, height }, { naturalWidth: across, naturalHeight: down }) {
+  const aspect = across / width / (down / height);
+  const isRounding = Math.abs(aspect - 1) < 1 / Math.min(across, down);
+  return isRounding ? [1, 1] : [Math.max(aspect, 1), Math.max(1 / aspect, 1)];
+}
+
+export const longerSide = (box, stretch) => Math.max(box[2] * stretch[0], box[3] * stretch[1]);
+
+/** What looks a square round a box and a little of its surroundings, in the picture if it fits. */
+export function squareRound(box, picture, stretch) {
+  const limits = [picture.width, picture.height];
+  const longer = longerSide(box, stretch);
+  const room = Math.min(limits[0] * stretch[0], limits[1] * stretch[1]);
+  const side = clamp(room, longer, 1.3 * longer);
+  const sides = stretch.map((factor) => side / factor);
+  const starts = sides.map((length, axis) => {
+    const spare = limits[axis] - length;
+    return spare < 0 ? spare / 2 : clamp(box[axis] + (box[axis + 2] - length) / 2, 0, spare);
+  });
+  return [...starts, ...sides];
 }
 
 /** Intersection over union. */

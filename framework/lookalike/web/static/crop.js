@@ -1,7 +1,7 @@
 // Show an area of a picture with a box on it: at once from the preview, later from the original.
 
 import * as api from "./api.js";
-import { clipped, squareRound, wholeOf } from "./boxes.js";
+import { clipped, longerSide, squareRound, stretchOf, wholeOf } from "./boxes.js";
 import { element, place, svgElement } from "./dom.js";
 import { load } from "./tasks.js";
 
@@ -19,19 +19,31 @@ function outlineOf({ box, corners, verified, angle }, area) {
 
 export class Crop {
   /** `match` is a hit, or anything else with a box. */
-  constructor(tag, picture, match, area = squareRound(match.box, picture)) {
-    this.picture = picture;
-    this.area = area;
-    this.image = place(element("img", { className: "placed", alt: "" }), wholeOf(picture), area);
+  constructor(tag, picture, match, { whole = false } = {}) {
+    Object.assign(this, { picture, match, whole });
+    this.image = element("img", { className: "placed", alt: "" });
     this.image.setAttribute("elementtiming", "crop"); // lets a benchmark see when it is painted
-    this.frame = element(tag, { className: "frame" }, this.image, outlineOf(match, area));
+    this.outline = element("span");
+    this.frame = element(tag, { className: "frame" }, this.image, this.outline);
+    this.layOut([1, 1]);
+  }
+
+  layOut(stretch) {
+    const { picture, match, frame } = this;
+    const area = this.whole ? wholeOf(picture) : squareRound(match.box, picture, stretch);
+    const outline = outlineOf(match, area);
+    this.outline.replaceWith(outline);
+    Object.assign(this, { area, stretch, outline });
+    place(this.image, wholeOf(picture), area);
+    frame.style.setProperty("--aspect", (area[2] * stretch[0]) / (area[3] * stretch[1]));
   }
 
   /** `preview` is the JPEG in Base64, if it is here already. */
   async load(signal, preview) {
     const url = preview ? `data:image/jpeg;base64,${preview}` : api.previewUrl(this.picture);
     const loaded = await load(this.image, url, signal);
-    if (!loaded && !signal?.aborted) this.frame.classList.add("missing");
+    if (loaded) this.layOut(stretchOf(this.picture, this.image));
+    else if (!signal?.aborted) this.frame.classList.add("missing");
   }
 
   async sharpen(signal) {
@@ -39,7 +51,7 @@ export class Crop {
     if (wanted < SOFTEST * api.previewScale(this.picture)) return;
     const part = clipped(this.area, this.picture);
     const fine = place(element("img", { className: "placed", alt: "" }), part, this.area);
-    const url = api.regionUrl(this.picture, part, wanted * Math.max(part[2], part[3]));
+    const url = api.regionUrl(this.picture, part, wanted * longerSide(part, this.stretch));
     if (await load(fine, url, signal)) this.image.after(fine);
   }
 }

@@ -1,7 +1,6 @@
 // One match: the whole picture with its box, and why it matched.
 
 import * as api from "./api.js";
-import { wholeOf } from "./boxes.js";
 import { Crop } from "./crop.js";
 import { $, element } from "./dom.js";
 import { heatMap } from "./heatmap.js";
@@ -12,9 +11,11 @@ import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const nextHit = successor();
 
-function showCrop(id, crop, signal) {
+/** Resolves to the crop once its preview has come. */
+async function showCrop(id, crop, signal) {
   $(id).replaceChildren(crop.frame);
-  crop.load(signal).then(() => crop.sharpen(signal));
+  await crop.load(signal);
+  crop.sharpen(signal);
   return crop;
 }
 
@@ -41,8 +42,7 @@ async function showWhy(search, hit, signal) {
     if (signal.aborted) return;
     const query = showCrop("why-query", new Crop("div", picture, search), signal);
     const why = await api.explain({ ...search, hits: [hit] }, signal);
-    query.frame.append(heatMap(why, { box: search.box }, query.area));
-    match.frame.append(heatMap(why, hit, match.area));
+    for (const crop of await Promise.all([query, match])) crop.frame.append(heatMap(why, crop));
     $("why-status").textContent = "";
   } catch (error) {
     if (!signal.aborted) $("why-status").textContent = error.message;
@@ -54,8 +54,7 @@ export function openDetail(search, hit) {
   const [signal, at] = [nextHit(), search.hits.indexOf(hit)];
   if (!$("detail").open) showDialog($("detail"));
   $("detail-name").replaceChildren(nameOf(hit));
-  $("detail-picture").style.setProperty("--aspect", hit.width / hit.height);
-  showCrop("detail-picture", new Crop("div", hit, hit, wholeOf(hit)), signal);
+  showCrop("detail-picture", new Crop("div", hit, hit, { whole: true }), signal);
   showFacts(hit, at + 1, search.hits.length);
   showWhy(search, hit, signal);
   $("detail-actions").replaceChildren(...actionsFor(hit, true));

@@ -20,8 +20,8 @@ function startingBox() {
 }
 
 function nudged(direction, resize) {
-  const { box, picture, scale } = stage;
-  const shift = direction.map((sign) => sign * Math.max(STEP / scale, 1));
+  const { box, picture, scales } = stage;
+  const shift = direction.map((sign, axis) => sign * Math.max(STEP / scales[axis], 1));
   if (!resize) return moved(box, shift, picture);
   return resized(
     box,

@@ -60,8 +60,12 @@ for (const [kind, offers] of Object.entries(PLUGINS)) {
   // Scales of scores differ.
   $(kind).onchange = () => go({ [kind]: $(kind).value, lowest: null, min_score: null });
 }
+$("using").append(...api.choices.using.map((name) => new Option(name)));
+$("using").parentNode.hidden = api.choices.using.length < 2;
 $("problems").textContent = api.choices.problems.join(" ");
-for (const key of ["per_image", "turned"]) $(key).onchange = () => go({ [key]: $(key).value });
+for (const key of ["per_image", "turned", "using"]) {
+  $(key).onchange = () => go({ [key]: $(key).value });
+}
 $("mirror").onchange = () => go({ mirror: $("mirror").checked });
 $("min_score").onchange = ({ target: { value } }) => go({ min_score: value ? +value : null });
 
@@ -71,7 +75,7 @@ function showOptions() {
     $(kind).value = state[kind].split(":")[0];
     $(`${kind}-about`).textContent = offers[$(kind).selectedIndex]?.summary ?? "";
   }
-  for (const key of ["per_image", "turned", "min_score"]) $(key).value = state[key];
+  for (const key of ["per_image", "turned", "using", "min_score"]) $(key).value = state[key];
   $("min_score").parentNode.hidden = state.per_image !== "all";
   $("mirror").checked = state.mirror;
 }

@@ -28,7 +28,10 @@ export const inPageTerms = (text) =>
   text.replace(/`([a-z_]+)=([^`]*)`/g, (_, name, quoted) => {
     const value = quoted.replaceAll("'", "");
     const control = $("options").querySelector(`[name=${name}]`);
-    if (!control) return `the command line's --${name.replaceAll("_", "-")} ${value}`.trim();
+    if (!control) {
+      const flag = name === "path" ? "index" : name.replaceAll("_", "-");
+      return `the command line's --${flag} ${value === "True" ? "" : value}`.trim();
+    }
     const label = control.labels[0].querySelector("span").textContent;
     const option = [...(control.options ?? [])].find((each) => each.value === value);
     const setting = option?.text ?? { True: "on", False: "off" }[value] ?? value;

@@ -1,7 +1,7 @@
 // The picture that the user draws on: which part is in view, how sharply, and where the box is.
 
 import * as api from "./api.js";
-import { between, clamp, wholeOf } from "./boxes.js";
+import { between, clamp, longerSide, stretchOf, wholeOf } from "./boxes.js";
 import { $, element, place } from "./dom.js";
 import { load, pause, successor } from "./tasks.js";
 
@@ -18,18 +18,28 @@ export const stage = {
   picture: null,
   box: null,
   scale: 1,
+  stretch: [1, 1],
+
+  /** Screen pixels to one of the picture's, across and down. */
+  get scales() {
+    return this.stretch.map((factor) => factor * this.scale);
+  },
 
   show(picture) {
     const signal = nextPicture();
     nextView();
     this.picture = picture;
+    this.stretch = [1, 1];
     $("sheet").hidden = !picture;
     $("fine").hidden = true;
     $("coarse").removeAttribute("src");
     $("stage").classList.remove("missing");
     if (!picture) return;
     load($("coarse"), api.previewUrl(picture), signal).then((came) => {
-      if (!came && !signal.aborted) $("stage").classList.add("missing");
+      if (signal.aborted) return;
+      if (!came) return $("stage").classList.add("missing");
+      this.stretch = stretchOf(picture, $("coarse"));
+      if (String(this.stretch) !== "1,1") this.fit();
     });
     decoded = api.expect(picture.id, signal);
     this.fit();
@@ -49,11 +59,11 @@ export const stage = {
   /** Where a point of the window is in the picture. */
   locate([x, y]) {
     const { left, top } = $("stage").getBoundingClientRect();
-    return [(x - left - corner[0]) / this.scale, (y - top - corner[1]) / this.scale];
+    return [x - left, y - top].map((value, axis) => (value - corner[axis]) / this.scales[axis]);
   },
 
   get visible() {
-    const at = (point) => point.map((value, axis) => (value - corner[axis]) / this.scale);
+    const at = (point) => point.map((value, axis) => (value - corner[axis]) / this.scales[axis]);
     return between(at([0, 0]), at(size), this.picture);
   },
 
@@ -67,15 +77,15 @@ export const stage = {
     if (!this.picture || !size[0]) return;
     const [x, y, across, down] = (factor && this.box) || this.visible;
     const [point, before] = [about ?? [x + across / 2, y + down / 2], this.scale];
-    const { width, height } = this.picture;
+    const [width, height] = shownSize();
     const least = Math.min((size[0] - 2 * MARGIN) / width, (size[1] - 2 * MARGIN) / height);
     this.scale = clamp(before * factor, least, Math.max(least, CLOSEST));
-    this.pan(point.map((value) => value * (before - this.scale)));
+    this.pan(point.map((value, axis) => value * this.stretch[axis] * (before - this.scale)));
   },
 
   /** Move the picture by screen pixels, as far as it will go. */
   pan(shift) {
-    const sides = [this.picture.width, this.picture.height].map((side) => side * this.scale);
+    const sides = shownSize().map((side) => side * this.scale);
     corner = sides.map((side, axis) => {
       const spare = size[axis] - side;
       if (spare >= 2 * MARGIN - 1) return spare / 2;
@@ -89,12 +99,17 @@ export const stage = {
   /** Pan so that the middle of the box is in view. */
   followBox() {
     const shift = [0, 1].map((axis) => {
-      const middle = corner[axis] + (this.box[axis] + this.box[axis + 2] / 2) * this.scale;
+      const middle = corner[axis] + (this.box[axis] + this.box[axis + 2] / 2) * this.scales[axis];
       return clamp(middle, 0.2 * size[axis], 0.8 * size[axis]) - middle;
     });
     if (shift.some(Boolean)) this.pan(shift);
   },
 };
+
+function shownSize() {
+  const { picture, stretch } = stage;
+  return [picture.width * stretch[0], picture.height * stretch[1]];
+}
 
 /** Once the view rests, lay the original's pixels over the part of the preview that it shows. */
 async function sharpen(signal) {
@@ -103,7 +118,7 @@ async function sharpen(signal) {
   if (wanted <= api.previewScale(picture)) return;
   await Promise.allSettled([pause(120), decoded]);
   const fine = element("img", { id: "fine", alt: "", draggable: false });
-  const url = api.regionUrl(picture, visible, wanted * Math.max(visible[2], visible[3]));
+  const url = api.regionUrl(picture, visible, wanted * longerSide(visible, stage.stretch));
   if (await load(fine, url, signal)) $("fine").replaceWith(place(fine, visible, wholeOf(picture)));
 }
 

@@ -39,6 +39,7 @@ const FIELDS = {
   name: plain(""),
   model: plain(choices.defaults.model),
   searcher: plain(choices.defaults.searcher),
+  using: plain(""),
   top: plain(choices.defaults.top, Number),
   per_image: plain("1"),
   mirror: plain(choices.defaults.mirror, truth),
@@ -121,6 +122,7 @@ export function searchRequest(changes) {
     per_image: Number(now.per_image) || now.per_image,
     min_score: now.per_image === "all" ? now.min_score : null,
     angles: ANGLES[now.turned],
+    using: now.using || null,
   };
   return { id, box, right, wrong, model, searcher, top, mirror, ...options };
 }
