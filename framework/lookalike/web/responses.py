@@ -39,9 +39,8 @@ def results(
 def _hit(entry: Entry, found: Hit) -> Json:
     """Describe a hit, and the picture that it is in."""
     row = record(found)
-    how = {key: row[key] for key in ("score", "mirrored", "angle")}
-    where = {"box": whole_box(found), "corners": found.corners}
-    return picture(entry) | where | how | {"verified": bool(found.verified)}
+    how = {key: row[key] for key in ("score", "mirrored", "angle", "verified", "corners")}
+    return picture(entry) | {"box": whole_box(found)} | how
 
 
 def first_notes(notes: list[str]) -> str:

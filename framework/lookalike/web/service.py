@@ -92,7 +92,7 @@ class SearchService:
         name = name or "query"
         for reference in search.hits or ():
             with _noting(notes, "A match was left out"):
-                hits.append(self._hit(reference, name, readable=format in formats.PIXEL_FORMATS))
+                hits.append(self._hit(reference, name))
         if notes and not hits:
             raise UnknownPictureError(f"There is nothing to download. {notes[0]}")
         if format in formats.ILLUSTRATED_FORMATS:
@@ -103,7 +103,7 @@ class SearchService:
         content, more = formats.render_with_notes(Hits(distinct, [name]), format, examples)
         return content, notes + more
 
-    def _hit(self, reference: HitReference, query: str, *, readable: bool) -> Hit:
+    def _hit(self, reference: HitReference, query: str, *, readable: bool = False) -> Hit:
         """Return a hit under the name that its file has now."""
         entry = self.collection().entry(reference.id)
         if readable:

@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from lookalike import Box, Example, LookalikeError, Query, formats, overlaps, read_picture
+from lookalike import Box, Example, Index, LookalikeError, Query, formats, overlaps, read_picture
 from lookalike.pictures.identity import digest_of
 from lookalike.web.collection import short_hash
 from lookalike.web.requests import read_search
@@ -86,7 +86,8 @@ def test_clients_at_once_each_get_their_own_answer(site, archive):
 
 
 def test_hanging_up_stops_a_search(site, archive, gated, monkeypatch):
-    monkeypatch.setattr(site.index, "threads", 1)
+    serial = Index(site.index.path, registry=site.index.registry, threads=1)
+    monkeypatch.setattr(site.server.service, "index", serial)
     ask = {"id": site.id("face0.jpg"), "searcher": "gated"}
     with closing(HTTPConnection(site.server.origin.removeprefix("http://"))) as connection:
         connection.request("POST", "/api/search?ticket=t", json.dumps(ask))
@@ -198,6 +199,13 @@ def test_a_download_is_the_librarys(site, archive, format):
     else:  # these hold times, the query's picture, or more digits
         assert answer.content[:4] == expected[:4]
         assert 0.8 < len(answer.content) / len(expected) < 1.3
+
+
+def test_a_hit_comes_back_with_its_pose(site):
+    pose = {"angle": 33.5, "verified": True, "corners": [[9, 50], [70, 9.5], [99, 60], [40, 99]]}
+    hit = {"id": site.id("face2.jpg"), "box": [9, 9, 90, 90], **pose}
+    (row,) = site.http.post("/api/export/json", json={"id": hit["id"], "hits": [hit]}).json()
+    assert {key: row[key] for key in pose} == pose
 
 
 def test_an_explanation_is_pythons(site, archive):
