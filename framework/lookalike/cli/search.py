@@ -114,7 +114,8 @@ def search(
         str,
         typer.Option(
             metavar="ANGLES",
-            help="Turns for features to try: all, quarters, a list such as 0,180, or -20:20[:STEP].",
+            help="Turns for features to look for: all, quarters, a list such as 0,180, or"
+            " -20:20[:STEP].",
         ),
     ] = "0",
     include: Annotated[

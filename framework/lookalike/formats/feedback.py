@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from lookalike.core.marks import Mark
 from lookalike.core.queries import Example
 from lookalike.formats.queries import find_file
 from lookalike.formats.spreadsheet import Row, read_table
-from lookalike.output.names import spreadsheet_text
+from lookalike.output.names import composed, spreadsheet_text
 from lookalike.pictures.identity import Locator, content_of, holds
 from lookalike.pictures.reader import open_pages
 
@@ -49,28 +50,30 @@ class _MarkReader:
     def __init__(self, queries: Mapping[str, str], folder: Path) -> None:
         self._folder, self._locator, self._measured = folder, Locator(folder), cache(_measured)
         # A spreadsheet may keep the guard before a name, or drop it.
-        self._names = dict(queries) | {
-            spreadsheet_text(known, guard).strip(): name
-            for guard in ("", "'")
-            for known, name in queries.items()
-        }
+        spellings = [
+            *queries.items(),
+            *((spreadsheet_text(known, ""), name) for known, name in queries.items()),
+            *((spreadsheet_text(known, "'"), name) for known, name in queries.items()),
+        ]
+        self._names = {composed(spelling).strip(): name for spelling, name in spellings}
 
     def mark(self, row: Row) -> Mark:
         cells = row.cells
         right = _flag(row, "mark", "right, wrong or empty")
-        if cells["query"] not in self._names:
+        if (query := self._names.get(composed(cells["query"]))) is None:
             raise LookalikeError(f"this search has no query named {cells['query']!r}")
         path, page = self._file(row), row.page()
         size, content = self._measured(path, page)
         box = Example(path, [row.number(side) for side in Box._fields]).box_within(*size)
         inside = path.is_relative_to(self._folder)
-        # Nothing is learnt from a score, so one that a spreadsheet has mangled stops nothing.
-        plain = re.fullmatch(r"-?\d+([.,]\d+)?", cells["score"])
+        score = 0.0
+        with suppress(LookalikeError):  # nothing is learnt from it, so a mangled one stops nothing
+            score = row.number("score", small=True)
         hit = Hit(
-            self._names[cells["query"]],
+            query,
             (path.relative_to(self._folder) if inside else path).as_posix(),
             box,
-            float(cells["score"].replace(",", ".")) if plain else 0.0,
+            score,
             path,
             size,
             page,
@@ -85,6 +88,8 @@ class _MarkReader:
     def _file(self, row: Row) -> Path:
         """Return where the file that was marked is now."""
         name, content = row.cells["image"], row.cells["content"].lower()
+        if not re.fullmatch(r"([0-9a-f]{32}-\d+)?", content):
+            raise LookalikeError(f"content is {content!r}, not as it was written. Empty the cell")
         # A space at the start of `image` is trimmed, but shows within `path`.
         tail = "/".join(row.cells["path"].split("/")[-1 - name.count("/") :])
         name = tail if tail.strip() == name else name

@@ -9,7 +9,7 @@ from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import Example, Query
 from lookalike.formats.spreadsheet import Row, read_table
-from lookalike.output.names import spreadsheet_text, unescaped
+from lookalike.output.names import composed, spreadsheet_text, unescaped
 
 _KINDS = {"": True, "positive": True, "negative": False}
 
@@ -51,10 +51,12 @@ def read_queries(path: Path | str) -> QueriesFile:
     table = read_table(path, ("query", "image", *Box._fields), ("page", "kind"))
     if not table:
         raise LookalikeError(f"{path} has no rows below its header. Add a row for each query.")
-    rows, problems = [], {}
+    rows, problems, spellings = [], {}, dict[str, str]()
     for row in table:
         try:
-            rows.append(_query_row(row, path.parent))
+            read = _query_row(row, path.parent)
+            name = spellings.setdefault(composed(read.name), read.name)
+            rows.append(read._replace(name=name))
         except LookalikeError as error:
             problems[row.line] = str(error).rstrip(".")
     wanted = {row.name for row in rows if row.positive}

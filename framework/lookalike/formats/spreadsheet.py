@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class Row(NamedTuple):
 
     def number(self, column: str, *, small: bool = False) -> float:
         """Return a cell as a number with a decimal point or comma. If `small`, it is below 1000."""
-        text = self.cells[column]
+        text = unicodedata.normalize("NFKC", self.cells[column])  # full-width digits and marks
         doubtful = re.fullmatch(r"([1-9]\d?)([.,])(\d{3})", text)
         if doubtful and not small and doubtful[2] != self.decimal_mark:
             whole, mark, part = doubtful.groups()

@@ -1,6 +1,7 @@
 """Users' names as text that stays text, and as names for files of ours."""
 
 import re
+import unicodedata
 
 # Control characters, marks that reorder or break a line, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -37,6 +38,11 @@ def unescaped(text: str) -> str:
         return chr(code + 0xDC00 if match[1][0] == "x" and code >= 0x80 else code)
 
     return _ESCAPE.sub(character, text)
+
+
+def composed(text: str) -> str:
+    """Return the same text for names that look alike, however their accents are encoded."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _escape(match: re.Match[str]) -> str:

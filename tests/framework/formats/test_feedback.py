@@ -127,3 +127,14 @@ def test_teaching_a_query_looks_at_its_own_marks_alone(tmp_path):
     looks.clear()
     assert len(marks.teach(Query([Example(hit.path)], name="7")).positives) == 2
     assert len(looks) < 10
+
+
+def test_cells_as_a_spreadsheet_respells_them(tmp_path):
+    hit = make_hit(tmp_path, "a.bmp", "sc\xe9l")
+    read, path = marked(tmp_path, [hit]), tmp_path / "marks.csv"
+    text = path.read_text("utf-8").replace("\xe9", "e\u0301").replace(",1.5,", ",1.50E+00,")
+    path.write_text(text.upper().replace("SCE\u0301L,A.BMP", "sce\u0301l,a.bmp"), "utf-8")
+    assert read() == [hit]
+    path.write_text(text.replace(hit.content, "7.8E+31"), "utf-8")
+    with pytest.raises(LookalikeError, match="line 2: content is"):
+        read()

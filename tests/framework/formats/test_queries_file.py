@@ -39,6 +39,7 @@ def test_columns(read, tmp_path):
     [
         f"\ufeff{HEADER}\r\nq,scans/café.jpg,1200.5,2,3,4\r\n",
         f'{HEADER}\rq,scans\\cafe\u0301.jpg,"1,200.5",2,3,4',
+        f"{HEADER}\nq,scans/café.jpg,\uff11\uff1200\uff0e5,2,3,4",
         "sep=;\nQuery;IMAGE;X;Y;Width;Height\nq;scans/café.jpg;1.200,5;2;3;4;;\n;;;;;\n",
         'Query, 12"\n\nquery\timage\tx\ty\twidth\theight\nq\tscans/café.jpg\t1 200,5\t2\t3\t4',
         f'query, image, x, y, width, height\n\n q , "scans/café.jpg", 1200.5, 2, 3, 4\n{HEADER}',
@@ -110,3 +111,8 @@ def test_a_long_note_is_no_row(read):
 def test_names_that_we_guarded_are_read_as_they_were(read):
     rows, _ = read(f"{HEADER}\n'-a,a.jpg\n'tis,a.jpg\n" + r"a\x3b=1,./a.jpg")
     assert [row.name for row in rows] == ["-a", "'tis", "a;=1"]
+
+
+def test_a_name_is_one_query_however_its_accents_are_encoded(read):
+    queries = read(f"{HEADER}\nsc\xe9l,a.jpg\nsce\u0301l,a.jpg").queries()
+    assert [(query.name, len(query.positives)) for query in queries] == [("sc\xe9l", 2)]
