@@ -394,8 +394,9 @@ def test_a_download_survives_pictures_that_have_gone_and_says_so(own_site, archi
         return answer, " ".join(json.loads(answer.headers["lookalike-notes"]))
 
     answer, notes = download("coco")
-    assert (answer.json()["categories"][0]["name"], len(answer.json()["images"])) == ("façe", 3)
+    assert (answer.json()["categories"][0]["name"], len(answer.json()["images"])) == ("façe", 2)
     assert "has left the collection" in notes
+    assert "face3.jpg" in notes
     answer, notes = download("crops")
     assert (
         sum(".png" in name for name in zipfile.ZipFile(io.BytesIO(answer.content)).namelist()) == 2
