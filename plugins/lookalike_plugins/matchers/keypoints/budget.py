@@ -5,9 +5,9 @@ import math
 _PHOTOGRAPH = 500 * 375
 _ENLARGEMENT = 1.5
 _PHOTOGRAPH_ROWS = 1180
-_GROWTH = 0.63
+_GROWTH = 0.75
 """The pixels examined grow as this power of a picture's own."""
-_PAGE_PIXELS = 4e6
+_PAGE_PIXELS = 6e6
 _PAGE_SHAPE = 1.5
 """A longer picture counts as several of this shape, end to end."""
 _MOST_PIXELS = 32e6

@@ -9,6 +9,8 @@ from lookalike import Floats, inner_kernel, kernel, simd
 
 from .scale_space import GREY_LEVEL, SIGMA, STEPS, Plane
 
+LAYER, STRENGTH = 2, 3
+"""The columns of a peak that follow x and y."""
 _LANES = 16
 _LAYERS = STEPS + 2
 
@@ -95,9 +97,9 @@ def _find_peaks(
                 finer, coarser = responses[level, layer - 1, at], responses[level, layer + 1, at]
                 peaks[count, 0] = at + (responses[level, layer, at + 1] - left) / (2 * xx)
                 peaks[count, 1] = y + (responses[down, layer, at] - over) / (2 * yy)
-                peaks[count, 2] = layer + (coarser - finer) / (
+                peaks[count, LAYER] = layer + (coarser - finer) / (
                     2 * (2 * peak - finer - coarser) + 1e-9
                 )
-                peaks[count, 3] = math.sqrt(peak)
+                peaks[count, STRENGTH] = math.sqrt(peak)
                 count += 1
     return count

@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike import Arrays, Cutout, Ints, Matcher, Picture, Quota, Rows, Table
 
-from .budget import magnification, most_rows
+from .budget import magnification
 
 _EXAMPLES = 4
 
@@ -30,12 +30,10 @@ class Keypoints(Matcher):
 
     def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None = None) -> Arrays:
         from .columns import columns_of
-        from .extraction import extract
 
         factor = magnification(*picture.size, min_size)
         width, height = (max(round(side * factor), 1) for side in picture.size)
-        features = extract(picture.pixels, height, width, most_rows(height * width))
-        return columns_of(features, height, width, vocabulary)
+        return columns_of(picture.pixels, height, width, vocabulary)
 
     def plan(self, examples: Sequence[Cutout], vocabulary: Arrays) -> Any:
         from .query import lookups_of

@@ -16,6 +16,7 @@ _MOST_SQUEEZE = 3.0
 _SAME_POSE = 0.12
 _SAME_PLACE = 0.3
 _POSES_AT_A_PLACE = 3
+_RUNNER_UP = 3.0
 
 
 def propose(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, quota: Quota) -> Table:
@@ -48,18 +49,20 @@ def propose(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, quota: Quota)
     poses = found[:, POSE:].reshape(-1, 2, 3) @ np.stack([one.corners for one in lookups])[views]
     scores = np.sqrt(2 * _INDEPENDENCE * found[:, EVIDENCE])
 
-    kept = _within_quota(owners, scores, _rivals(owners, poses), quota)
+    rivals = _rivals(owners, poses)
+    # The best pose at a place explains most of what speaks for the others there.
+    scores = np.where(rivals > 0, _RUNNER_UP * np.tanh(scores / (2 * _RUNNER_UP)), scores)
+    kept = _within_quota(owners, scores, rivals, quota)
     examples = np.array([lookup.example for lookup in lookups])[views[kept]]
     return make_candidates(owners[kept], poses[kept], scores[kept], found[kept, SUPPORT], examples)
 
 
 def _within_quota(owners: Ints, scores: Doubles, rivals: Ints, quota: Quota) -> Ints:
-    """Return the positions to keep. A second pose at one place yields to fair poses elsewhere."""
+    """Return the positions to keep."""
     names, firsts = np.unique(owners, return_index=True)
     best = names[np.argsort(-scores[firsts], kind="stable")[: quota.total]]
     kept = np.flatnonzero(np.isin(owners, best) & (rivals < _POSES_AT_A_PLACE))
-    claims = np.where(rivals[kept] > 0, np.minimum(scores[kept] / 2, 3), scores[kept])
-    kept = kept[np.lexsort((-claims, owners[kept]))]
+    kept = kept[np.lexsort((-scores[kept], owners[kept]))]
     ranks = np.arange(len(kept)) - np.searchsorted(owners[kept], owners[kept])
     return np.asarray(kept[ranks < quota.per_picture])
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lookalike import Arrays, Box, Cutout, Doubles, Floats, Ints
 
 from .descriptors import MIRROR
-from .extraction import Features, extract
+from .extraction import Features, extract, find_peaks
 from .vocabulary import Tree, Vectors, encode, nearest_words, project, residuals
 
 _BOX_PIXELS = 400**2
@@ -86,7 +86,7 @@ def _features(cutout: Cutout) -> tuple[Features, Box]:
     rows, columns, _ = pixels.shape
     height, width = round(rows * factor), round(columns * factor)
     box = box._replace(x=box.x - left, y=box.y - top).scaled(width / columns, height / rows)
-    return extract(pixels, height, width, _PLACES, directions=_DIRECTIONS, inside=box), box
+    return extract(find_peaks(pixels, height, width, box), _PLACES, _DIRECTIONS), box
 
 
 def _cells(frames: Floats) -> Ints:

@@ -16,7 +16,7 @@ from lookalike import Arrays, Bytes, Doubles, Floats, read_picture
 
 from .budget import magnification, most_rows
 from .descriptors import MIRROR
-from .extraction import Features, extract
+from .extraction import Features, extract, find_peaks
 from .specimens import line_art_specimen, print_specimen
 from .vocabulary import BRANCHES, DIMENSIONS, Vectors, packed, project
 
@@ -46,9 +46,9 @@ def _features(pixels: Bytes) -> Features:
     rows, columns, _ = pixels.shape
     factor = magnification(columns, rows)
     height, width = round(rows * factor), round(columns * factor)
-    frames, descriptors = extract(pixels, height, width, most_rows(height * width))
-    frames[:, :3] /= factor
-    return Features(frames, descriptors)
+    features = extract(find_peaks(pixels, height, width), most_rows(height * width))
+    features.frames[:, :3] /= factor
+    return features
 
 
 def _changes(pixels: Bytes, features: Features, random: np.random.Generator) -> Floats:
@@ -69,7 +69,7 @@ def _changes(pixels: Bytes, features: Features, random: np.random.Generator) -> 
     )
     tones = (np.asarray(warped) / 255) ** np.exp(random.uniform(-0.5, 0.5))
     noisy = 255 * tones + random.normal(0, 3, (rows, columns, 1))
-    frames, descriptors = _features(noisy.clip(0, 255).astype(np.uint8))
+    frames, descriptors, _ = _features(noisy.clip(0, 255).astype(np.uint8))
     if not len(features.frames):
         return features.descriptors
     normals = np.column_stack([np.cos(frames[:, 3]), np.sin(frames[:, 3])]) @ np.linalg.inv(back)
