@@ -15,10 +15,10 @@ from lookalike.evaluation.indexes import Indexed
 from lookalike.evaluation.methods import Method
 from lookalike.evaluation.metrics import ScoredBox, best_of_each, picture_of
 from lookalike.evaluation.protocols import Protocol, Trial
-from lookalike.evaluation.sets.fields import box_in, page_of
+from lookalike.evaluation.sets.fields import box_in, plain_text
 from lookalike.evaluation.sets.folders import Finder
 from lookalike.formats.spreadsheet import read_table
-from lookalike.output.names import spreadsheet_text
+from lookalike.output.names import spreadsheet_text, unescaped
 from lookalike.search.settings import Options
 from lookalike.store.scope import Exactly
 
@@ -99,19 +99,25 @@ def read_results(file: Path, protocol: Protocol, top: int, cut: bool) -> tuple[R
     top, cut : how many pictures a search would rank, and whether to drop any beyond those
     """
     names = [trial.asked.query.name for trial in protocol.trials]
-    spellings = {form: name for name in names for form in (spreadsheet_text(name, "'"), name)}
+    # A spreadsheet may keep the guard before a name, or drop it.
+    spellings = {
+        plain_text(form): name
+        for name in names
+        for form in (spreadsheet_text(name, "'"), spreadsheet_text(name, ""), name)
+    }
     gallery, files = protocol.gallery, set(protocol.gallery.images)
     find = Finder({*files, *(each.image for each in gallery.boxes)})
     rows = read_table(file, ("query", "image", *Box._fields, "score"), ("page",))
     rankings, strangers = Rankings(), set()
     for row in rows:
         # A row whose cells do not line up could be any query's.
-        if (name := spellings.get(row.cells["query"], "")) or row.problem:
+        if (name := spellings.get(plain_text(row.cells["query"]), "")) or row.problem:
             try:
-                box, score, image = box_in(row), row.number("score"), find(row.cells["image"])
-                hit = ScoredBox(
-                    image or row.cells["image"], box, score, page=page_of(row.cells["page"])
-                )
+                box, score, named = box_in(row), row.number("score", small=True), row.cells["image"]
+                if not named:
+                    raise LookalikeError("image is empty")
+                image = find(unescaped(named)) or find(named)
+                hit = ScoredBox(image or named, box, score, page=row.page())
             except LookalikeError as error:
                 raise LookalikeError(
                     f"{file}, line {row.line}: {str(error).rstrip('.')}."

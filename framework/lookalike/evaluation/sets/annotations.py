@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from lookalike.core.errors import LookalikeError
 from lookalike.evaluation.sets.folders import NoPicturesError
 from lookalike.evaluation.sets.labelled import (
     Frame,
@@ -12,6 +14,23 @@ from lookalike.evaluation.sets.labelled import (
     picture_name,
     shortfall,
 )
+from lookalike.formats.spreadsheet import read_table
+from lookalike.output.names import unescaped
+
+
+def originals(root: Path, images: Path | None) -> dict[Path, tuple[str, int]]:
+    """Return, by annotation, the file and page that one of our exports made it from.
+
+    An export that lists contents has copies of its pictures, which serve unless others are given.
+    """
+    with suppress(LookalikeError):  # it is no export
+        rows = read_table(root / "files.csv", ("file", "image", "page"), ("content",))
+        return {
+            root / unescaped(row.cells["file"]): (unescaped(row.cells["image"]), row.page())
+            for row in rows
+            if images or not row.cells["content"]
+        }
+    return {}
 
 
 class Annotations:

@@ -50,9 +50,15 @@ def read(path: Path, files: dict[str, Path], split: str, images: Path | None) ->
     found, places = Annotations(), dict[str, tuple[str, int]]()
     with blaming(file):
         for key, name in names.items():
-            if image := find(name):
-                places[key] = image, page_of(entries[key].get("page"))
-                found.claim(*places[key], name)
+            page, source = page_of(entries[key].get("page")), entries[key].get("source")
+            # Our export names a later page as it would be rendered, and its file as `source`.
+            if page > 1 and source:
+                place = find.page((name, 1)) or find.page((str(source), page))
+            else:
+                place = find.page((name, page))
+            if place:
+                places[key] = place
+                found.claim(*place, name)
             else:
                 found.missing.append(name)
     frames = {}

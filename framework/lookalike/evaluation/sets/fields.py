@@ -57,8 +57,8 @@ def label_of(text: object) -> str:
 def page_of(text: object) -> int:
     """Return a page's number. Nothing means the first."""
     word = "" if text is None else str(text).strip()
-    whole, _, fraction = (word or "1").replace(",", ".").partition(".")
-    if not whole.isdecimal() or not int(whole) or fraction not in ("", "0", "00"):
+    whole, _, fraction = (word or "1").partition(".")
+    if not whole.isdecimal() or not int(whole) or fraction not in ("", "0"):
         raise LookalikeError(f"page is {text!r}, not a whole number counted from 1")
     return int(whole)
 

@@ -106,6 +106,10 @@ class Finder:
                 return alike[0][1]
         return None
 
+    def page(self, place: tuple[str, int] | None) -> tuple[str, int] | None:
+        """Return the picture that a file's name and a page mean, if that file is there."""
+        return (image, place[1]) if place and (image := self(place[0])) else None
+
     def exactly(self, name: str) -> list[str]:
         """Return the pictures whose whole path, with or without its suffix, is this."""
         parts = _parts(name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError, PictureError
-from lookalike.evaluation.sets.fields import blaming, box_in, flag_of, label_of, page_of
+from lookalike.evaluation.sets.fields import blaming, box_in, flag_of, label_of
 from lookalike.evaluation.sets.folders import matching, picture_folder, subfolders
 from lookalike.evaluation.sets.labelled import LabelledBox, LabelledQuery, LabelledSet, shortfall
 from lookalike.formats.queries import read_queries
@@ -34,7 +34,7 @@ def read(path: Path, images: Path | None) -> LabelledSet:
             pages[document] = range(1, opened.count + 1)
     for row in read_table(truth, ("image", *Box._fields, "label"), ("difficult", "page")):
         with blaming(truth, f", line {row.line}"):
-            box, name, page = box_in(row), row.cells["image"], page_of(row.cells["page"])
+            box, name, page = box_in(row), row.cells["image"], row.page()
             if not name:
                 raise ValueError("image is empty")
             if (image := find(name)) is None:

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from lookalike.core.boxes import Box
-from lookalike.evaluation.sets.annotations import Annotations
+from lookalike.evaluation.sets.annotations import Annotations, originals
 from lookalike.evaluation.sets.fields import blaming, flag_of, label_of, lines_of, page_of
 from lookalike.evaluation.sets.folders import (
     Finder,
@@ -62,7 +62,9 @@ def _lists(path: Path) -> dict[str, list[str]]:
 def read(path: Path, splits: dict[str, Files], split: str, images: Path | None) -> LabelledSet:
     """Return a split."""
     usual = [*subfolders(path, "jpegimages", "images", "data"), path]
-    folder, find = picture_folder(images, usual, split, splits[split])
+    made_from = originals(path, images)
+    names = [*splits[split], *(image for image, _ in made_from.values())]
+    folder, find = picture_folder(images, usual, split, names)
     found, stems = Annotations(), {name for each in splits.values() for name in each}
     for name, file in splits[split].items():
         if file is None:
@@ -70,7 +72,8 @@ def read(path: Path, splits: dict[str, Files], split: str, images: Path | None) 
             continue
         with blaming(file):
             root = _parsed(file)
-            if (place := _picture(root, name, find, stems)) is None:
+            place = find.page(made_from.get(file)) or _picture(root, name, find, stems)
+            if place is None:
                 found.missing.append(name)
                 continue
             found.claim(*place, name)

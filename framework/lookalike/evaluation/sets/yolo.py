@@ -10,7 +10,7 @@ import yaml
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError, PictureError
-from lookalike.evaluation.sets.annotations import Annotations
+from lookalike.evaluation.sets.annotations import Annotations, originals
 from lookalike.evaluation.sets.fields import blaming, bounds_of, label_of, lines_of
 from lookalike.evaluation.sets.folders import (
     Finder,
@@ -27,7 +27,6 @@ from lookalike.pictures.reader import open_pages
 
 _CLASS_FILES = ("*.names", "classes.txt", "_darknet.labels", "labels/classes.txt")
 _ROW = re.compile(rb"(\xef\xbb\xbf)?\s*\d[\d.]*([ \t]+[-\d.e]+){4}")
-_LATER_PAGE = re.compile(r"(.+)_page([1-9]\d*)")
 
 
 class Split(NamedTuple):
@@ -180,8 +179,10 @@ def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) 
     wholes = [each for each in sources if not each.is_file()]
     common = Path(os.path.commonpath([*wholes, *(place.parent for place, _ in pairs)]))
     files = {place.relative_to(common).as_posix(): file for place, file in pairs}
+    made_from = originals(root, images)
     if images:
-        folder, find = picture_folder(images, [], split, files)
+        names = [*files, *(image for image, _ in made_from.values())]
+        folder, find = picture_folder(images, [], split, names)
     else:
         folder, find = picture_folder(None, [common])
     classes, found = config.get("names") or _classes(root), Annotations()
@@ -189,8 +190,7 @@ def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) 
         raise LookalikeError(f"Malformed annotation in {useless}: it lacks 'names'.")
     for name, file in files.items():
         with blaming(file or sources[0]):
-            # In the set's own folders, a namesake further down is another picture.
-            place = _picture(name, find, anywhere=bool(images))
+            place = find.page(made_from.get(file) if file else None) or _picture(name, find, bool(images))
         if not place:
             if not file or _has_rows(file) or not _head(file).strip():  # not classes.txt
                 found.missing.append(name)
@@ -212,12 +212,9 @@ def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) 
 
 
 def _picture(name: str, find: Finder, anywhere: bool) -> tuple[str, int] | None:
-    """Return the file and page that labels are for. Those of `a.pdf#2` are in `a_page2.txt`."""
-    later = _LATER_PAGE.fullmatch(name)
-    for stem, page in [(name, 1), *([(later[1], int(later[2]))] if later else [])]:
-        if (image := find(stem)) and (anywhere or image.count("/") == stem.count("/")):
-            return image, page
-    return None
+    """Return a label file's picture. In the set's own folders, one further down is another."""
+    image = find(name)
+    return (image, 1) if image and (anywhere or image.count("/") == name.count("/")) else None
 
 
 def _classes(root: Path) -> dict[int, str]:
