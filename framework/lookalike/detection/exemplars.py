@@ -38,22 +38,24 @@ class Truth:
 
     @classmethod
     def of(cls, labelled: LabelledSet, names: Mapping[str, str], layer: Layer) -> "Truth":
-        """names : the index's name for each of the set's pictures that it holds"""
-        found: dict[str, tuple[int, int]] = {}
-        for number, segment in layer.segments.items():
-            for file, picture in layer.snapshot.catalogue(number):
-                if segment.pictures["page"][picture] == 1:
-                    found[file.name] = number, picture
+        """names : the index's name for each of the set's files that it holds"""
+        images = {name: image for image, name in names.items()}
+        found = {
+            (images[file.name], int(segment.pictures["page"][picture])): (number, picture)
+            for number, segment in layer.segments.items()
+            for file, picture in layer.snapshot.catalogue(number)
+            if file.name in images
+        }
 
-        def placed(images: Sequence[str]) -> Table:
-            rows = np.zeros(len(images), WINDOW)
-            pairs = np.array([found[names[image]] for image in images]).reshape(-1, 2)
+        def placed(pages: Sequence[tuple[str, int]]) -> Table:
+            rows = np.zeros(len(pages), WINDOW)
+            pairs = np.array([found[page] for page in pages]).reshape(-1, 2)
             rows["segment"], rows["picture"] = pairs.T
             return rows
 
-        held = [image for image, name in names.items() if name in found]
-        objects = [each for each in labelled.boxes if names.get(each.image) in found]
-        places = placed([each.image for each in objects])
+        held = [page for page in labelled.pictures.values() if page in found]
+        objects = [each for each in labelled.boxes if (each.image, each.page) in found]
+        places = placed([(each.image, each.page) for each in objects])
         boxes = np.array([each.box for each in objects], np.float64).reshape(-1, 4)
         boxes = clipped(boxes, layer.sizes(places))
         return cls(Scope(layer).only(placed(held)), objects, places, boxes)

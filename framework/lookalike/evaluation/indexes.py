@@ -16,7 +16,7 @@ from lookalike.core.errors import LookalikeError
 from lookalike.core.locations import cache_folder
 from lookalike.core.progress import Progress
 from lookalike.evaluation.methods import Method
-from lookalike.evaluation.sets import LabelledSet, shortfall
+from lookalike.evaluation.sets import LabelledSet, picture_name, shortfall
 from lookalike.indexing.plan import default_components
 from lookalike.interfaces.components import Component, Components
 from lookalike.interfaces.feature import Feature
@@ -34,8 +34,6 @@ class Held(NamedTuple):
 
     version: Version
     digest: tuple[int, int]
-    size: tuple[int, int]
-    """The width and height of its first page."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,25 +53,25 @@ class Indexed:
         return all(each in self.components for each in wanted)
 
     @cached_property
-    def files(self) -> list[Held]:
-        """All that the index holds."""
+    def sizes(self) -> dict[Held, dict[int, tuple[int, int]]]:
+        """For every file in the index, the width and height of each page."""
 
-        def files(now: Components) -> list[Held]:
-            return [
-                Held(version, header.content.digest, header.size)
-                for number, segment in now.layer().segments.items()
-                for version, picture in now.snapshot.catalogue(number).versions()
-                if (header := segment.headers[picture]).content.page == 1
-            ]
+        def sizes(now: Components) -> dict[Held, dict[int, tuple[int, int]]]:
+            found = defaultdict[Held, dict[int, tuple[int, int]]](dict)
+            for number, segment in now.layer().segments.items():
+                for version, picture in now.snapshot.catalogue(number).versions():
+                    header = segment.headers[picture]
+                    found[Held(version, header.content.digest)][header.content.page] = header.size
+            return dict(found)
 
-        return self.index.snapshots.read(files)
+        return self.index.snapshots.read(sizes)
 
     @cached_property
     def _held(self) -> dict[str, Held]:
-        """By each of the set's pictures, the file that has its name and its content."""
+        """By each of the set's files, the one that has its name and its content."""
         # The index may be of a folder above or below the set's, or of a copy.
         alike, folder, taken = defaultdict(list), self.index.folder, {}
-        for file in self.files:
+        for file in self.sizes:
             alike[PurePosixPath(file.version.name).name, file.version.size].append(file)
         for image in self.labelled.images:
             path = self.labelled.folder / image
@@ -92,8 +90,11 @@ class Indexed:
 
     @cached_property
     def names(self) -> dict[str, str]:
-        """The index's name for each of the set's pictures that it holds."""
+        """The index's name for each of the set's files that it holds."""
         return {image: file.version.name for image, file in self._held.items()}
+
+    def _size(self, image: str, page: int) -> tuple[int, int] | None:
+        return self.sizes[self._held[image]].get(page) if image in self._held else None
 
     def gaps(self) -> tuple[str, ...]:
         """Return a line on unreadable pictures.
@@ -107,15 +108,18 @@ class Indexed:
                 f"The index {self.index.path} lacks {len(stale):,} of the set's pictures, such as"
                 f" {stale[0]}. Update it with `lookalike index`, or leave out `index=`."
             )
-        for image, _, (width, height), source in self.labelled.frames:
-            size = self._held[image].size if image in self._held else (width, height)
+        for image, page, (width, height), source in self.labelled.frames:
+            size = self._size(image, page) or (width, height)
             if max(abs(size[0] - width), abs(size[1] - height)) > 1:
                 raise LookalikeError(
                     f"Malformed annotation in {source}: its boxes are for {width:g}×{height:g}"
-                    f" pixels, and {image} is {size[0]}×{size[1]} when upright. If it was resized"
-                    " or turned since, do the same to its boxes; then correct the size."
+                    f" pixels, and {picture_name(image, page)} is {size[0]}×{size[1]} when upright."
+                    " If it was resized or turned since, do the same to its boxes; then correct"
+                    " the size."
                 )
-        return shortfall(absent, len(self.labelled.images), "pictures", "cannot be read")
+        pictures = self.labelled.pictures
+        unread = (name for name, place in pictures.items() if not self._size(*place))
+        return shortfall(unread, len(pictures), "pictures", "cannot be read")
 
 
 def _shared_ending(path: Path, file: Held) -> tuple[bool, list[bool]]:

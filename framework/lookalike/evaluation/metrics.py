@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from lookalike.core.arrays import Doubles, Ints
 from lookalike.core.boxes import Box, overlaps
-from lookalike.evaluation.sets.labelled import LabelledBox, picture_name
+from lookalike.evaluation.sets import LabelledBox, picture_name
 
 OVERLAP = 0.5
 """The least intersection over union of a right box."""

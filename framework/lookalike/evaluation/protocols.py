@@ -23,8 +23,7 @@ from lookalike.evaluation.metrics import (
     truth_by_label,
 )
 from lookalike.evaluation.neighbours import label_by_neighbours
-from lookalike.evaluation.sets import LabelledBox, LabelledQuery, LabelledSet
-from lookalike.evaluation.sets.labelled import picture_name
+from lookalike.evaluation.sets import LabelledBox, LabelledQuery, LabelledSet, picture_name
 
 Labelled = TypeVar("Labelled", LabelledBox, LabelledQuery)
 Judgement = tuple[dict[str, float], Curve]

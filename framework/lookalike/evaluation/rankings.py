@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -45,10 +45,22 @@ def searched(
         problems.append(f"Query {query.name!r} scores 0. {error}")
 
     for (withheld, unlearnt), queries in _batches(trials, method, negatives).items():
+        wanted = {
+            place for name, place in gallery.labelled.pictures.items() if name not in withheld
+        }
+        files = {gallery.names[image] for image, _ in wanted if image in gallery.names}
+        # Only whole files can be left out, so their other pages must not crowd the ranking.
+        others = sum(
+            (images[file.version.name], page) not in wanted
+            for file, pages in gallery.sizes.items()
+            if file.version.name in files
+            for page in pages
+        )
+        teachers = {name for image, name in negatives.names.items() if image not in unlearnt}
         limits: Options = {
-            "top": top,
-            "exclude": _left_out(gallery, withheld),
-            "negatives_exclude": _left_out(negatives, unlearnt),
+            "top": top + others,
+            "exclude": _all_but(files, gallery),
+            "negatives_exclude": _all_but(teachers, negatives),
         }
         with warnings.catch_warnings(action="ignore", category=LookalikeWarning):
             hits = gallery.index.search(
@@ -59,8 +71,8 @@ def searched(
                 **options | limits,
             )
         for name, found in hits.by_query().items():
-            first_pages = (hit for hit in found if hit.page == 1)  # no layout labels any other
-            rankings[name] = [ScoredBox(images[h.image], h.box, h.score) for h in first_pages]
+            boxes = (ScoredBox(images[h.image], h.box, h.score, page=h.page) for h in found)
+            rankings[name] = [each for each in boxes if (each.image, each.page) in wanted][:top]
     if not rankings:
         raise LookalikeError(f"No query could be searched. {problems[0]}")
     return rankings, problems
@@ -69,11 +81,11 @@ def searched(
 def _batches(
     trials: Sequence[Trial], method: Method, negatives: Indexed
 ) -> dict[tuple[frozenset[str], frozenset[str]], list[Query]]:
-    """Group the queries by the pictures that they must not find, and those not to learn from."""
+    """Group the queries by the pictures that they must not find, and files not to learn from."""
     # A query is never its own negative. Leaving out a whole label's keeps the batches large.
-    unlearnt = defaultdict[str, set[str]](set)
+    unlearnt, pictures = defaultdict[str, set[str]](set), negatives.labelled.pictures
     for asked, withheld, _ in trials:
-        if asked.image and asked.image not in withheld:
+        if asked.image and asked.picture not in withheld:
             unlearnt[asked.label].add(asked.image)
     if method.negatives == "other-classes":
         for image, labels in negatives.labelled.shown().items():
@@ -81,16 +93,18 @@ def _batches(
                 unlearnt[label].add(image)
     batches = defaultdict(list)
     for asked, withheld, _ in trials:
-        if unlearnt[asked.label] >= negatives.names.keys() and method.negatives != "other-classes":
-            unlearnt[asked.label].clear()  # so small a set has nothing else
-        batches[withheld, withheld | unlearnt[asked.label]].append(asked.query)
+        own = frozenset(pictures[name][0] for name in withheld if name in pictures)
+        files = own | unlearnt[asked.label]
+        if files >= negatives.names.keys() and method.negatives != "other-classes":
+            # So small a set has nothing else.
+            files = frozenset() if own >= negatives.names.keys() else own
+        batches[withheld, files].append(asked.query)
     return batches
 
 
-def _left_out(indexed: Indexed, images: frozenset[str]) -> list[str]:
-    """Return the index's names for these pictures, and for those that are not the set's."""
-    kept = {name for image, name in indexed.names.items() if image not in images}
-    return [Exactly(file.version.name) for file in indexed.files if file.version.name not in kept]
+def _all_but(names: Collection[str], indexed: Indexed) -> list[str]:
+    """Return a pattern for each of an index's other files."""
+    return [Exactly(file.version.name) for file in indexed.sizes if file.version.name not in names]
 
 
 def read_results(file: Path, protocol: Protocol, top: int, cut: bool) -> tuple[Rankings, list[str]]:

@@ -1,7 +1,13 @@
 """Labelled sets, and a reader for each layout that tools write."""
 
-from lookalike.evaluation.sets.folders import NoPicturesError
-from lookalike.evaluation.sets.labelled import LabelledBox, LabelledQuery, LabelledSet, shortfall
+from lookalike.evaluation.sets.folders import NoPicturesError, purpose_of
+from lookalike.evaluation.sets.labelled import (
+    LabelledBox,
+    LabelledQuery,
+    LabelledSet,
+    picture_name,
+    shortfall,
+)
 from lookalike.evaluation.sets.layouts import read_set
 
 __all__ = [
@@ -9,6 +15,8 @@ __all__ = [
     "LabelledQuery",
     "LabelledSet",
     "NoPicturesError",
+    "picture_name",
+    "purpose_of",
     "read_set",
     "shortfall",
 ]

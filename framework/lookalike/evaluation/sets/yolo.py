@@ -190,7 +190,9 @@ def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) 
         raise LookalikeError(f"Malformed annotation in {useless}: it lacks 'names'.")
     for name, file in files.items():
         with blaming(file or sources[0]):
-            place = find.page(made_from.get(file) if file else None) or _picture(name, find, bool(images))
+            place = find.page(made_from.get(file) if file else None) or _picture(
+                name, find, bool(images)
+            )
         if not place:
             if not file or _has_rows(file) or not _head(file).strip():  # not classes.txt
                 found.missing.append(name)
