@@ -364,7 +364,7 @@ def test_a_users_index_is_used_as_it_is(sets, tmp_path):
     report = evaluate(sets / "objects", ["", "hog"], index="mine.zarr")
     assert [each.name.split()[0] for each in report.results] == ["vlfeat-hog", "hog"]
     assert report.results[0].where(label="face").figures["box_ap100"] == 1
-    with pytest.raises(LookalikeError, match="made with the feature"):
+    with pytest.raises(LookalikeError, match="made with 'vlfeat-hog', not 'hog'"):
         evaluate(sets / "objects", "hog", index="mine.zarr")
     assert contents(index.path) == before
 
