@@ -1,4 +1,14 @@
-"""Packages as pip leaves them."""
+"""Packages as pip leaves them, and the extra that the networks need."""
+
+import importlib.util
+import os
+
+import pytest
+
+needs_deep = pytest.mark.skipif(
+    not importlib.util.find_spec("torch") and os.environ.get("CI") != "true",
+    reason="needs the extra `deep`",
+)
 
 
 def record_package(site, package, module):

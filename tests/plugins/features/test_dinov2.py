@@ -13,12 +13,8 @@ from lookalike import Box, Example, Index, LookalikeError, Query, overlaps
 from lookalike_plugins.features import dinov2
 from lookalike_plugins.features.dinov2 import Dinov2
 from lookalike_plugins.features.dinov2.checkpoint import locate
+from plugin_support import needs_deep
 from support import FACE, QUERY, photo
-
-needs_deep = pytest.mark.skipif(
-    not importlib.util.find_spec("torch") and os.environ.get("CI") != "true",
-    reason="needs the extra `deep`",
-)
 
 
 @pytest.fixture(scope="module")
