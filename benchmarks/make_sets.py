@@ -1,10 +1,23 @@
 """Make labelled sets of several kinds, in the layout that `lookalike evaluate` reads.
 
-    python benchmarks/make_sets.py draw VOC2007 IMAGES OUT [--seed N] [--avoid SET ...]
-    python benchmarks/make_sets.py KIND SET OUT [--seed N]
+    python benchmarks/make_sets.py KIND SOURCE [IMAGES] OUT [--seed N]
 
-`draw` takes 1,400 photographs and queries of every class from VOC `trainval`. From such a set:
+From VOC 2007's folder and that of its `trainval` IMAGES, without those of `--avoid SET ...`:
 
+    draw      1,400 photographs, and queries of every class
+    crowds    300 photographs in which three or more of a class touch a neighbour
+    distant   300 photographs in which no object is a third of the picture's length
+    cars      side views of cars in a sixth of 600 photographs; bicycles, likewise
+
+From the folder of a public set:
+
+    pedestrians  Penn-Fudan (Wang et al., 2007)
+    paintings    300 pictures of People-Art (Westlake, Cai and Hall, 2016)
+    cells        150 blood smears of BCCD
+
+From a set that `draw` made:
+
+    motifs    five objects, each 120 to 200 pixels long and squeezed, in a sixth of 600 photographs
     pasted    each query's object, 80 to 120 pixels long and relit, in ten other photographs
     tilted    the same at 80 to 240 pixels, and turned by up to 6 degrees
     turned    30 objects at 120 to 200 pixels, squeezed by up to 0.7 and at any angle, in 600 photos
@@ -12,17 +25,24 @@
     drawings  the queries as line drawings, and the gallery unchanged
     sketches  the gallery as line drawings too
     prints    the gallery as grainy monochrome prints too, and the queries likewise
+
+`--pictures N` makes a drawn or pasted set smaller.
 """
 
 import argparse
 import csv
+import re
 import shutil
+from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from skimage.feature import canny
+
+from lookalike import overlaps
 
 BOX = ("x", "y", "width", "height")
 QUERY_COLUMNS = ("query", "image", *BOX, "label")
@@ -43,45 +63,115 @@ def write(out, queries, truth):
             csv.writer(file).writerows([columns, *rows])
 
 
-def draw(arguments, random):
+class Thing(NamedTuple):
+    box: tuple[int, int, int, int]
+    label: str
+    difficult: int = 0
+    truncated: int = 0
+    pose: str = ""
+
+
+def from_corners(left, top, right, bottom):
+    """Return the box for corners that count from 1 and are both inside it."""
+    return left - 1, top - 1, right - left + 1, bottom - top + 1
+
+
+def annotated(path):
+    """Return the things in a file of VOC's kind."""
+    return [
+        Thing(
+            from_corners(
+                *(int(tag.findtext(f"bndbox/{k}")) for k in ("xmin", "ymin", "xmax", "ymax"))
+            ),
+            tag.findtext("name"),
+            int(tag.findtext("difficult")),
+            int(tag.findtext("truncated")),
+            tag.findtext("pose"),
+        )
+        for tag in ElementTree.parse(path).findall("object")
+    ]
+
+
+def voc(arguments, random):
+    """Return the things in each picture of `trainval`, shuffled."""
     taken = {path.name for folder in arguments.avoid for path in folder.glob("*/*.jpg")}
     stems = (arguments.source / "ImageSets/Main/trainval.txt").read_text().split()
-    names = random.permutation([f"{stem}.jpg" for stem in stems if f"{stem}.jpg" not in taken])
-    objects = {}
-    for name in names:
-        objects[name] = []
-        for tag in ElementTree.parse(arguments.source / "Annotations" / f"{name[:-4]}.xml").findall(
-            "object"
-        ):
-            left, top, right, bottom = (
-                int(tag.findtext(f"bndbox/{k}")) for k in ("xmin", "ymin", "xmax", "ymax")
-            )
-            box = left - 1, top - 1, right - left + 1, bottom - top + 1
-            objects[name].append(
-                (
-                    box,
-                    tag.findtext("name"),
-                    int(tag.findtext("difficult")),
-                    int(tag.findtext("truncated")),
+    return {
+        arguments.images / f"{stem}.jpg": annotated(arguments.source / f"Annotations/{stem}.xml")
+        for stem in random.permutation([stem for stem in stems if f"{stem}.jpg" not in taken])
+    }
+
+
+def assemble(out, things, gallery, per_class, suits=lambda thing: True):
+    """Write a set whose queries are whole, large things in the pictures outside the gallery."""
+    truth, queries, counts = [], [], Counter()
+    for path in gallery:
+        shutil.copy(path, out / "gallery")
+        truth += [(path.name, *each.box, each.label, each.difficult) for each in things[path]]
+    found = Counter(label for _, label in {(row[0], row[5]) for row in truth if not row[6]})
+    for path in [path for path in things if path not in gallery]:
+        for each in filter(suits, things[path]):
+            whole = not (each.difficult or each.truncated) and min(each.box[2:]) >= 64
+            if whole and found[each.label] >= 10 and counts[each.label] < per_class:
+                counts[each.label] += 1
+                shutil.copy(path, out / "queries")
+                queries.append(
+                    (f"q{len(queries):03}", f"queries/{path.name}", *each.box, each.label)
                 )
-            )
-    truth, queries, counts = [], [], {}
-    for name in names[:1400]:
-        shutil.copy(arguments.images / name, arguments.out / "gallery")
-        truth += [(name, *box, label, difficult) for box, label, difficult, _ in objects[name]]
-    for name in names[1400:]:
-        for box, label, difficult, truncated in objects[name]:
-            if (
-                not difficult
-                and not truncated
-                and min(box[2:]) >= 64
-                and counts.get(label, 0) < arguments.per_class
-            ):
-                counts[label] = counts.get(label, 0) + 1
-                shutil.copy(arguments.images / name, arguments.out / "queries")
-                queries.append((f"q{len(queries):03}", f"queries/{name}", *box, label))
                 break
-    write(arguments.out, queries, truth)
+    write(out, queries, truth)
+
+
+def draw(arguments, random, pictures=1400, wanted=lambda path, things: True):
+    things = voc(arguments, random)
+    gallery = [path for path in things if wanted(path, things[path])]
+    assemble(arguments.out, things, gallery[: arguments.pictures or pictures], arguments.per_class)
+
+
+def is_crowd(path, things):
+    labels = np.array([each.label for each in things])
+    boxes = [each.box for each in things]
+    touching = (overlaps(boxes, boxes) > 0) & (labels == labels[:, np.newaxis])
+    return max(Counter(labels[touching.sum(axis=1) > 1]).values(), default=0) >= 3
+
+
+def is_distant(path, things):
+    return 3 * max(max(each.box[2:]) for each in things) < max(Image.open(path).size)
+
+
+def side_views(arguments, random, label, least_aspect):
+    def suits(thing):
+        wide = thing.box[2] >= max(least_aspect * thing.box[3], 100)
+        return thing.label == label and wide and thing.pose in ("Left", "Right")
+
+    things = voc(arguments, random)
+    some = [path for path in things if any(suits(t) and not t.difficult for t in things[path])]
+    others = [path for path in things if all(each.label != label for each in things[path])]
+    some = some[: min(2 * len(some) // 3, 100)]
+    assemble(arguments.out, things, some + others[: 5 * len(some)], 20, suits)
+
+
+def pedestrians(arguments, random):
+    things = {}
+    for path in random.permutation(sorted(arguments.source.glob("PNGImages/*.png"))):
+        text = (arguments.source / f"Annotation/{path.stem}.txt").read_text()
+        corners = re.findall(r"\((\d+), (\d+)\) - \((\d+), (\d+)\)", text)
+        things[path] = [Thing(from_corners(*map(int, each)), "person") for each in corners]
+    assemble(arguments.out, things, list(things)[:140], 30)
+
+
+def paintings(arguments, random):
+    things, source = {}, arguments.source
+    for file in random.permutation(sorted(source.glob("Annotations/*/*.jpg.xml"))):
+        if (path := source / "JPEGImages" / file.parent.name / file.stem).exists():
+            things[path] = annotated(file)
+    assemble(arguments.out, things, list(things)[:300], 30)
+
+
+def cells(arguments, random):
+    paths = random.permutation(sorted(arguments.source.glob("JPEGImages/*.jpg")))
+    things = {path: annotated(arguments.source / f"Annotations/{path.stem}.xml") for path in paths}
+    assemble(arguments.out, things, list(things)[:150], 10)
 
 
 def relit(image, random):
@@ -91,10 +181,13 @@ def relit(image, random):
     return ImageEnhance.Contrast(lit).enhance(random.uniform(0.7, 1.2))
 
 
-def paste(arguments, random, lengths, tilt, *, squeeze=1, enlarge=None, things=100, others=None):
+def paste(
+    arguments, random, lengths, tilt, *, squeeze=1, enlarge=None, things=100, copies=10, others=None
+):
     source, out = arguments.source, arguments.out
-    hosts = list(random.permutation(sorted((source / "gallery").iterdir())))
+    hosts = list(random.permutation(sorted((source / "gallery").iterdir()))[: arguments.pictures])
     queries, truth, rows = [], [], read(source / "queries.csv")
+    things = min(things, len(hosts) // copies)
 
     def opened(path):
         host = Image.open(path).convert("RGB")
@@ -105,7 +198,7 @@ def paste(arguments, random, lengths, tilt, *, squeeze=1, enlarge=None, things=1
         shutil.copy(source / row["image"], out / "queries")
         queries.append((row["query"], row["image"], x, y, width, height, row["query"]))
         thing = Image.open(source / row["image"]).convert("RGB").crop((x, y, x + width, y + height))
-        for _ in range(10):
+        for _ in range(copies):
             path = hosts.pop()
             host = opened(path)
             room = (0.85 if tilt < 10 else 0.68) * min(host.size)
@@ -158,6 +251,16 @@ def restyle(arguments, random, style, folders):
 
 KINDS = {
     "draw": draw,
+    "crowds": lambda *given: draw(*given, 300, is_crowd),
+    "distant": lambda *given: draw(*given, 300, is_distant),
+    "cars": lambda *given: side_views(*given, "car", 2),
+    "bicycles": lambda *given: side_views(*given, "bicycle", 1.2),
+    "pedestrians": pedestrians,
+    "paintings": paintings,
+    "cells": cells,
+    "motifs": lambda *given: paste(
+        *given, (120, 200), 6, squeeze=0.8, things=5, copies=100, others=100
+    ),
     "pasted": lambda *given: paste(*given, (80, 120), 0),
     "tilted": lambda *given: paste(*given, (80, 240), 6),
     "turned": lambda *given: paste(*given, (120, 200), 180, squeeze=0.7, things=30, others=300),
@@ -176,6 +279,7 @@ if __name__ == "__main__":
     parser.add_argument("images", type=Path, nargs="?")
     parser.add_argument("out", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--pictures", type=int)
     parser.add_argument("--per-class", type=int, default=5)
     parser.add_argument(
         "--avoid", type=Path, nargs="*", default=[], help="sets whose pictures to leave out"
