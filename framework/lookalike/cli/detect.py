@@ -20,7 +20,7 @@ from lookalike.cli.console import (
     write_output,
 )
 from lookalike.cli.evaluate import FeatureOption, FormatOption, ImagesOption, is_json
-from lookalike.cli.search import SearcherOption
+from lookalike.cli.search import OutputOption, SearcherOption
 from lookalike.core.errors import LookalikeError
 from lookalike.core.locations import cache_folder
 from lookalike.output.names import printable
@@ -118,9 +118,7 @@ def run(
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help=f"{', '.join(formats.FORMATS)}.")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
-    ] = None,
+    output: OutputOption = None,
     force: ForceOption = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,

@@ -31,6 +31,9 @@ _TOP = 20
 ModelOption = Annotated[
     str, typer.Option(metavar="NAME", help="With any options: whitening:ridge=0.05")
 ]
+OutputOption = Annotated[
+    Path | None, typer.Option(metavar="FILE|DIR", help="[default: standard output]")
+]
 SearcherOption = Annotated[str, typer.Option(metavar="NAME", help="See `lookalike plugins`.")]
 
 
@@ -139,9 +142,7 @@ def search(
             help=f"{', '.join(formats.FORMATS)}.  [default: by --output's name, or table]",
         ),
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[default: standard output]")
-    ] = None,
+    output: OutputOption = None,
     force: ForceOption = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,

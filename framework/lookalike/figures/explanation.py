@@ -116,7 +116,7 @@ class Explanation:
         example = self.query.positives[0]
         picture = read_picture(
             example.image, example.page, self._traits.scale, content=example.content
-        )
+        ).squared()
         distances = uniqueness(picture.pixels, self.examination)
         title = "Uniqueness: how unlike pictures in general each part is"
         figure, (left, right) = _grid(title, 1, 2, picture.size, 5.0)

@@ -26,8 +26,6 @@ FOLDER_FORMATS = ("voc", "yolo", "crops")
 """Saved as a folder, or as one file if the name ends in .zip."""
 ILLUSTRATED_FORMATS = ("sheet", "html")
 """They show each query's example beside its hits."""
-PIXEL_FORMATS = (*FOLDER_FORMATS, *ILLUSTRATED_FORMATS)
-"""They read the originals."""
 
 _SUBFOLDERS = {"voc": ("Annotations", "ImageSets", "JPEGImages"), "yolo": ("images", "labels")}
 _TABLES = {"table": tables.table, "csv": tables.as_csv, "json": tables.as_json}

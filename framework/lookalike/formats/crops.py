@@ -25,7 +25,7 @@ def crops(hits: Hits, notes: list[str]) -> Files:
 
 
 def _cut(found: list[Hit]) -> list[bytes]:
-    picture = original(found[0], parts=[hit.box for hit in found])
+    picture = original(found[0], parts=[hit.box for hit in found]).squared()
     boxes = (map(round, picture.in_pixels(hit.box).corners) for hit in found)
     parts = (picture.pixels[top:bottom, left:right] for left, top, right, bottom in boxes)
     return [encoded(Image.fromarray(part), "PNG", compress_level=1) for part in parts]

@@ -106,21 +106,26 @@ def views(
 
     def visit(found: list[Hit]) -> list[T]:
         windows = [surroundings(hit, frame[0] / frame[1]) for hit in found]
-        zooms = [min(frame[0] / window.width, frame[1] / window.height) for window in windows]
-        picture = original(found[0], max(zooms), windows)
-        return [make(_view(picture, *each)) for each in zip(found, windows, zooms, strict=True)]
+        picture = original(found[0], max(_zoom(window, frame) for window in windows), windows)
+        return [make(_view(picture, *each, frame)) for each in zip(found, windows, strict=True)]
 
     visited = each_original(by_picture(hits), visit, notes)
     return {hit: item for found, made in visited for hit, item in zip(found, made, strict=True)}
 
 
-def _view(picture: Picture, hit: Hit, window: Box, zoom: float) -> View:
+def _zoom(box: Box, frame: tuple[int, int]) -> float:
+    return min(frame[0] / box.width, frame[1] / box.height)
+
+
+def _view(picture: Picture, hit: Hit, window: Box, frame: tuple[int, int]) -> View:
+    shown = window.scaled(picture.aspect, 1)  # in square pixels
+    zoom = _zoom(shown, frame)
     rows, columns = picture.pixels.shape[:2]
     left, top, right, bottom = picture.in_pixels(window).clipped(columns, rows).corners
     x, y = int(left), int(top)
     cut = Image.fromarray(picture.pixels[y : math.ceil(bottom), x : math.ceil(right)])
     image = cut.resize(
-        (max(1, round(window.width * zoom)), max(1, round(window.height * zoom))),
+        (max(1, round(shown.width * zoom)), max(1, round(shown.height * zoom))),
         Image.Resampling.BICUBIC,
         (left - x, top - y, min(right - x, cut.width), min(bottom - y, cut.height)),
     )
@@ -148,7 +153,7 @@ def crop_of(example: Example, side: int = 400) -> Image.Image:
     with open_pages(example.image, example.content) as pages:
         box = example.box_within(*pages.size(example.page))
         picture = pages.read(example.page, lambda *_: side / max(box.width, box.height), box)
-    return Image.fromarray(picture.pixels)
+    return Image.fromarray(picture.squared().pixels)
 
 
 def fitted(example: Image.Image, frame: tuple[int, int]) -> Image.Image:

@@ -130,9 +130,10 @@ def write_folder(
     may be a mount point or the current folder. While files move, the ledger owns old and new.
     """
     check_folder(output, force=force, reading=reading)
-    staging = output / _STAGING
+    staging = output / f"{_STAGING}-{os.urandom(6).hex()}"  # so that two runs never mix files
     with _explaining(output):
-        shutil.rmtree(staging, ignore_errors=True)  # left by a run that was killed
+        for abandoned in output.glob(f"{_STAGING}*"):  # by a run that was killed
+            shutil.rmtree(abandoned, ignore_errors=True)
         staging.mkdir(parents=True)
         try:
             new: dict[str, int] = {}

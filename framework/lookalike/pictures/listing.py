@@ -21,7 +21,7 @@ _SYSTEM_FOLDERS = re.compile(
     r"|system volume information|__macosx|__pycache__|\._.*|\.trash.*|\.snapshots?|\.git"
     r"|\.apple(db|desktop)|\.spotlight-v100|\.fseventsd|\.temporaryitems|\.documentrevisions-v100"
     r"|\.dtrash|\.picasaoriginals|\.dropbox\.cache|\.st(folder|versions)|\.ipynb_checkpoints"
-    r"|\.lookalike-staging"
+    r"|\.lookalike-staging.*"
 )
 _SIDECARS = frozenset({
     ".aae", ".cos", ".csv", ".db", ".dop", ".htm", ".html", ".ini", ".jgw", ".json", ".jsonl",

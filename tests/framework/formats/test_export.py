@@ -370,3 +370,15 @@ def test_a_view_has_its_box_on_the_object(box, tmp_path):
 @given(st.lists(st.sampled_from(["a", "A", "a_2", "A_3", "a_2_2", "b"])))
 def test_file_names_never_collide(names):
     assert len({name.casefold() for name in distinct(names)}) == len(names)
+
+
+def test_a_fax_is_shown_in_square_pixels(tmp_path):
+    fax = Image.new("L", (400, 100))
+    fax.paste(255, (100, 20, 180, 60))
+    fax.save(tmp_path / "fax.tif", dpi=(200, 100))
+    hit = hit_on(tmp_path / "fax.tif", box=(100, 20, 80, 40))
+    crop = read_picture(unzipped(Hits([hit]), "crops")["q/001_fax.png"])
+    assert (crop.size, crop.pixels.min() > 200) == ((80, 80), True)
+    image, box, _ = originals.views([hit], (200, 150), lambda view: view, [])[hit]
+    assert box.width == pytest.approx(box.height, abs=1)
+    np.testing.assert_allclose(image.point(lambda v: v > 127).getbbox(), box.corners, atol=1.5)
