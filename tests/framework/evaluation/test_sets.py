@@ -113,6 +113,10 @@ LAYOUTS = {
         {"a.jpg": None, "a.txt": CAT, "classes.txt": CLASSES, "not yet.jpg": None},
         "a.jpg",
     ),
+    "yolo, with its names a folder above": (
+        {"images/a.jpg": None, "images/a.txt": CAT, "classes.txt": CLASSES},
+        "images/a.jpg",
+    ),
     "yolo, Label Studio": (
         {"Images/a.PNG": None, "Labels/a.TXT": CAT, "classes.txt": "\ufeffdog\r\ncat\r\n"}
         | {"notes.json": '{"categories": []}'},
@@ -129,6 +133,7 @@ LAYOUTS = {
     ),
     "voc, Label Studio": ({"images/a.jpg": None, "Annotations/a.xml": xml()}, "images/a.jpg"),
     "voc, FiftyOne": ({"data/a.jpg": None, "labels/a.xml": xml()}, "data/a.jpg"),
+    "voc, labelImg": ({"a.jpg": None, "a.xml": xml(), "data/other.jpg": None}, "a.jpg"),
     "voc, Roboflow": (by_split("{}/a.jpg", "{}/a.xml", *XMLS, "valid"), "valid/a.jpg"),
     "voc, a folder for each split": (
         by_split("{}/images/a.jpg", "{}/annotations/a.xml", *XMLS, "Test"),
@@ -336,6 +341,14 @@ def test_voc_entities_are_not_expanded(entity):
     text = f"<!DOCTYPE annotation [<!ENTITY e {entity}>]>{xml('c&e;')}"
     with pytest.raises(LookalikeError, match=r"a\.xml: the entity &e; is not expanded"):
         read_set(lay({"a.jpg": None, "a.xml": text, "other.txt": "at"}))
+
+
+def test_a_listed_picture_without_xml_shows_nothing_only_in_datumaros_voc():
+    pictures = {f"JPEGImages/{name}.jpg": None for name in "ab"}
+    lay(pictures | {"Annotations/a.xml": xml(), "ImageSets/Main/default.txt": "a\nb"})
+    assert "such as b" in read_set(".").gaps[0]
+    labelled = read_set(lay({"labelmap.txt": "cat:::"}))
+    assert (labelled.images, labelled.gaps) == (("a.jpg", "b.jpg"), ())
 
 
 def test_voc_with_a_namespace_a_comment_and_a_corner_at_zero():

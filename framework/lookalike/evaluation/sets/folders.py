@@ -110,6 +110,10 @@ class Finder:
         """Return the picture that a file's name and a page mean, if that file is there."""
         return (image, place[1]) if place and (image := self(place[0])) else None
 
+    def has_namesake(self, name: str) -> bool:
+        """Whether a picture in any folder is called this."""
+        return _folded(_parts(name)[-1:]) in self._endings
+
     def exactly(self, name: str) -> list[str]:
         """Return the pictures whose whole path, with or without its suffix, is this."""
         parts = _parts(name)
@@ -130,19 +134,26 @@ def _folded(parts: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def picture_folder(
-    images: Path | None, usual: list[Path], split: str | None = None, names: Iterable[str] = ()
+    images: Path | None, usual: list[Path], split: str | None = None, names: Collection[str] = ()
 ) -> tuple[Path, Finder]:
     """Return the folder given, or the first usual one that holds pictures, and their finder.
 
-    Its sub-folder for the split takes its place, unless some of the split's `names` lie outside.
+    names : those that annotations give. A folder that holds one comes first, and its sub-folder
+        for the split takes its place unless one lies outside that.
     """
-    for folder in [images] if images else usual:
-        if folder.is_dir() and (files := list_files(folder).files):
-            find = Finder(file.name for file in files)
-            if own := split_folder(folder, split):
-                prefix = f"{own.name}/"
-                if all(image.startswith(prefix) for name in names for image in find.exactly(name)):
-                    inside = (image for image in find.images if image.startswith(prefix))
-                    return own.resolve(), Finder(image.removeprefix(prefix) for image in inside)
-            return folder.resolve(), find
-    raise NoPicturesError(images or usual[0], split)
+    listed = []
+    for folder in filter(Path.is_dir, [images] if images else usual):
+        if (find := Finder(file.name for file in list_files(folder).files)).images:
+            listed.append((folder, find))
+            if not names or any(find.has_namesake(name) for name in names):
+                break
+    else:
+        if not listed:
+            raise NoPicturesError(images or usual[0], split)
+        folder, find = listed[0]
+    if own := split_folder(folder, split):
+        prefix = f"{own.name}/"
+        if all(image.startswith(prefix) for name in names for image in find.exactly(name)):
+            inside = (image for image in find.images if image.startswith(prefix))
+            return own.resolve(), Finder(image.removeprefix(prefix) for image in inside)
+    return folder.resolve(), find

@@ -66,9 +66,14 @@ def read(path: Path, splits: dict[str, Files], split: str, images: Path | None) 
     names = [*splits[split], *(image for image, _ in made_from.values())]
     folder, find = picture_folder(images, usual, split, names)
     found, stems = Annotations(), {name for each in splits.values() for name in each}
+    # Datumaro, and so CVAT, writes no XML for a picture that shows nothing.
+    is_datumaro = any(matching(path, "labelmap.txt", "dataset_meta.json"))
     for name, file in splits[split].items():
         if file is None:
-            found.missing.append(name)
+            if bare := is_datumaro and find.exactly(name):
+                found.include(bare[:1])
+            else:
+                found.missing.append(name)
             continue
         with blaming(file):
             root = _parsed(file)

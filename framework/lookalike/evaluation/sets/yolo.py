@@ -190,9 +190,8 @@ def read(path: Path, splits: dict[str, Split], split: str, images: Path | None) 
         raise LookalikeError(f"Malformed annotation in {useless}: it lacks 'names'.")
     for name, file in files.items():
         with blaming(file or sources[0]):
-            place = find.page(made_from.get(file) if file else None) or _picture(
-                name, find, bool(images)
-            )
+            original = find.page(made_from.get(file) if file else None)
+            place = original or _picture(name, find, anywhere=bool(images))
         if not place:
             if not file or _has_rows(file) or not _head(file).strip():  # not classes.txt
                 found.missing.append(name)
@@ -220,8 +219,9 @@ def _picture(name: str, find: Finder, anywhere: bool) -> tuple[str, int] | None:
 
 
 def _classes(root: Path) -> dict[int, str]:
-    """Return the names by number, from the set's folder or, for a split's, the one above."""
-    for folder in (root, root.parent)[: 2 if purpose_of(root.name) else 1]:
+    """Return the names by number, from the set's folder or, for part of a set, the one above."""
+    is_part = purpose_of(root.name) or root.name.lower() in ("images", "data", "obj")
+    for folder in [root, root.parent] if is_part else [root]:
         if names := folder != root and _config(folder).get("names"):
             return dict(names)
         for file in matching(folder, *_CLASS_FILES, "labels/*/classes.txt"):
