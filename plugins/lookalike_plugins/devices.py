@@ -10,7 +10,9 @@ import torch
 
 from lookalike import LookalikeError
 
-_LOCK = threading.Lock()
+_LOCK, _COUNTING = threading.Lock(), threading.Lock()
+_AT_WORK: set[int] = set()
+_cores = cache(torch.get_num_threads)
 
 
 def fault_of(device: torch.device | str) -> str | None:
@@ -51,3 +53,19 @@ def exclusive(device: torch.device, advice: str) -> Iterator[None]:
         if "out of memory" not in str(error):  # MPS does not raise torch.OutOfMemoryError
             raise
         raise LookalikeError(f"The device {device} is out of memory. {advice}") from error
+
+
+@contextmanager
+def share_of_cores() -> Iterator[None]:
+    """Work on the CPU. A picture to each core is quicker than all the cores on each picture."""
+    with _COUNTING:
+        cores = _cores()
+        _AT_WORK.add(threading.get_ident())
+        torch.set_num_threads(max(cores // len(_AT_WORK), 1))
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        with _COUNTING:
+            _AT_WORK.remove(threading.get_ident())
+            torch.set_num_threads(cores)

@@ -10,7 +10,7 @@ import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lookalike_plugins.features.dinov2.byte_products import BLOCK
+from lookalike_plugins.byte_products import BLOCK
 from lookalike_plugins.features.dinov2.with_numpy import WithNumpy
 
 seeds, ours = st.integers(0, 9999), WithNumpy(in_bytes=True)

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from lookalike import Bytes, Feature, Floats, LookalikeError, Shape, Traits, option, pool
 from lookalike_plugins.features.dinov2.checkpoint import design_of, fingerprint
+from lookalike_plugins.hub import anchored
 
 Network = Callable[[Bytes], Floats]
 
@@ -39,9 +39,7 @@ class Dinov2(Feature):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        folder = Path(self.model).expanduser()
-        if folder.is_dir():  # the index records it, and may be opened from anywhere
-            object.__setattr__(self, "model", str(folder.resolve()))
+        object.__setattr__(self, "model", anchored(self.model))
 
     @property
     def traits(self) -> Traits:
@@ -106,7 +104,7 @@ class Dinov2(Feature):
 
 @cache
 def _with_numpy(model: str, precision: str) -> Network:
-    from lookalike_plugins.features.dinov2.byte_products import IS_FAST
+    from lookalike_plugins.byte_products import IS_FAST
     from lookalike_plugins.features.dinov2.transformer import Transformer
     from lookalike_plugins.features.dinov2.with_numpy import WithNumpy
 

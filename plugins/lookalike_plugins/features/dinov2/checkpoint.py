@@ -1,7 +1,5 @@
 """Find a DINOv2 model's files, and read them as transformers saves them."""
 
-import hashlib
-import importlib.util
 import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lookalike import Floats, LookalikeError
+from lookalike_plugins.hub import Source, digest_of_weights
 
-_FILES = ["config.json", "*.safetensors"]
 _REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-with-registers-small": "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
 }
-"""An index is of no use with other weights than its own, so a name must not follow upstream."""
 _WITH_REGISTERS = "dinov2_with_registers"
 
 
@@ -43,32 +40,7 @@ class Design(NamedTuple):
 @cache
 def locate(model: str) -> Path:
     """Return the model's folder, downloading it only if it is not on this computer."""
-    if not all(map(importlib.util.find_spec, ("huggingface_hub", "safetensors"))):
-        raise LookalikeError(
-            "The feature 'dinov2' needs the extra `deep`. In lookalike's source folder, run:"
-            ' pip install ".[deep]"'
-        )
-    folder, cause = Path(model), "it holds no config.json and .safetensors file"
-    name, _, revision = model.partition("@")
-    wanted: dict[str, Any] = {
-        "revision": revision or _REVISIONS.get(name),
-        "allow_patterns": _FILES,
-    }
-    for offline in (True, False):
-        if not Path(model).is_dir():
-            from huggingface_hub import snapshot_download
-
-            try:
-                folder = Path(snapshot_download(name, local_files_only=offline, **wanted))
-            except Exception as error:  # the hub's client and the network each fail in many ways
-                cause = type(error).__name__
-                continue
-        if (folder / "config.json").is_file() and any(folder.glob("*.safetensors")):
-            return folder
-    raise LookalikeError(
-        f"Cannot get the model {model!r} ({cause}). Check its name and the connection to"
-        " huggingface.co, or download it elsewhere and give `feature='dinov2:model=FOLDER'`."
-    )
+    return Source("feature", "dinov2", (), _REVISIONS).locate(model)
 
 
 @cache
@@ -97,11 +69,7 @@ def design_of(model: str) -> Design:
 @cache
 def fingerprint(model: str) -> str:
     """Return a digest of a model's weights."""
-    digest = hashlib.sha256()
-    for path in sorted(locate(model).glob("*.safetensors")):
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return f"weights {digest.hexdigest()[:16]}"
+    return digest_of_weights(locate(model))
 
 
 @contextmanager

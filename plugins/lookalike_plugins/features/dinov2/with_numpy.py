@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lookalike import Bytes, Floats, inner_kernel, kernel
-from lookalike_plugins.features.dinov2.byte_products import BLOCK, ByteLinear
+from lookalike_plugins.byte_products import BLOCK, ByteLinear
 from lookalike_plugins.features.dinov2.transformer import Arithmetic, Array, Layer
 
 _F = np.float32

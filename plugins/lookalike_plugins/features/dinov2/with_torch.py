@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lookalike import Bytes, Floats
-from lookalike_plugins.devices import best_device, exclusive
+from lookalike_plugins.devices import best_device, exclusive, share_of_cores
 from lookalike_plugins.features.dinov2.transformer import Arithmetic, Layer, Transformer
 
 _LARGEST_BATCH = 32
@@ -73,7 +73,7 @@ class Shared:
     """A model that threads share. On a GPU their pictures are batched; on a CPU they split it."""
 
     def __init__(self, model: str, arithmetic: WithTorch) -> None:
-        self._device, self._cores = arithmetic.device, torch.get_num_threads()
+        self._device = arithmetic.device
         self._jobs, self._changing = list[_Job](), threading.Lock()
         with exclusive(self._device, _ADVICE):
             self._transformer = Transformer(model, arithmetic)
@@ -89,14 +89,9 @@ class Shared:
             with self._changing:
                 self._jobs.remove(job)
 
-    @torch.inference_mode()
     def _alone(self, job: _Job) -> Floats:
-        """A picture to each core is quicker than all the cores on each picture."""
-        torch.set_num_threads(max(self._cores // len(self._jobs), 1))
-        try:
+        with share_of_cores():
             return self._transformer(job.pixels)
-        finally:
-            torch.set_num_threads(self._cores)
 
     def _batched(self, mine: _Job) -> Floats:
         """Whoever gets the GPU next also runs the waiting pictures of the same size."""
