@@ -503,7 +503,7 @@ def test_options_stay_through_the_collection(page, site, link):
     expect(page.locator("#title")).to_have_text("face2.jpg")
     with page.expect_request("**/api/search?*") as sent:
         page.get_by_role("button", name="Select all").click()
-    assert sent.value.post_data_json["angles"] == list(range(0, 360, 15))
+    assert sent.value.post_data_json["angles"] == list(range(0, 360, 10))
 
 
 SHORT = {"viewport": {"width": 1000, "height": 560}}

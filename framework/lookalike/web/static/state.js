@@ -27,7 +27,7 @@ const marks = {
 const truth = (text) => text === "true";
 
 const turnsOf = (step) => Array.from({ length: 360 / step }, (_, at) => at * step);
-const ANGLES = { true: turnsOf(90), all: turnsOf(15) };
+const ANGLES = { true: turnsOf(90), all: turnsOf(10) };
 
 const FIELDS = {
   filter: plain(""),
