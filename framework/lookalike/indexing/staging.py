@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +46,8 @@ def staging_folder(root: Path) -> Iterator[Path]:
     try:
         yield folder
     finally:
+        with suppress(OSError):  # first, so that no straggler writes in it as it is deleted
+            folder = folder.rename(folder.with_name(f"partial-{secrets.token_hex(8)}"))
         shutil.rmtree(folder, ignore_errors=True)
 
 

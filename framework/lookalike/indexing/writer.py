@@ -1,12 +1,13 @@
 """Change an index, one whole manifest at a time."""
 
+import errno
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from lookalike.store.catalogue import Catalogue, Version, write_catalogue
 from lookalike.store.manifest import DRAFT, WORKSPACE, Manifest, SegmentEntry, write_manifest
 from lookalike.store.mapped import Content, Header, Mapped
 from lookalike.store.segment import Pyramids
+
+if TYPE_CHECKING:
+    import filelock
 
 SEGMENT_BYTES = 64 << 20
 SEGMENT_SECONDS = 60
@@ -40,7 +44,7 @@ def writing(root: Path) -> Iterator[None]:
     workspace = root / WORKSPACE
     try:
         workspace.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(workspace / "lock", blocking=False):
+        with _locked(filelock.FileLock(workspace / "lock", blocking=False, fallback_to_soft=False)):
             if not (workspace / bundles.METADATA).exists():
                 import zarr
 
@@ -53,6 +57,23 @@ def writing(root: Path) -> Iterator[None]:
         ) from None
     except OSError as error:
         raise bundles.unwritable(root, error) from error
+
+
+@contextmanager
+def _locked(lock: "filelock.BaseFileLock") -> Iterator[None]:
+    try:
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise LookalikeError(
+            f"The drive of {Path(lock.lock_file).parents[1]} has no file locks, so two updates"
+            " could spoil the index. Keep it on another drive with `path=`."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Stored(NamedTuple):

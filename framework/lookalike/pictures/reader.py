@@ -1,5 +1,6 @@
 """Decode a file, a PIL image or an array to upright 8-bit RGB pixels."""
 
+from lookalike.pictures.seal import seal_holds
 import io
 import os
 import stat
@@ -207,6 +208,7 @@ def open_pages(source: PictureLike, content: str = "") -> Iterator[Pages]:
                 raise UnreadableError("it has changed since it was indexed")
             file.seek(0)
             document = _open_document(file, name[name.rfind(".") :].lower())
+            document.ours = document.ours and seal_holds(file) is not False
         with closing(document):
             yield Pages(document, name)
 
