@@ -14,6 +14,7 @@ from lookalike.core.candidates import groups, picture_keys
 from lookalike.core.hits import Hit, Hits
 from lookalike.detection.context import shaped_like
 from lookalike.detection.storage import Contents
+from lookalike.evaluation.metrics import picture_of
 from lookalike.evaluation.sets import LabelledBox
 from lookalike.formats import tables
 from lookalike.formats.datasets import coco
@@ -67,7 +68,7 @@ def described(found: Table, contents: Contents, scanner: Scanner) -> list[Detect
 
 
 def _resemblance(found: Detection) -> dict[str, Any]:
-    return dict(zip(_EXEMPLAR, (found.exemplar.image, *found.exemplar.box), strict=True))
+    return dict(zip(_EXEMPLAR, (picture_of(found.exemplar), *found.exemplar.box), strict=True))
 
 
 def records(detections: Iterable[Detection]) -> list[dict[str, Any]]:
@@ -87,15 +88,16 @@ def records(detections: Iterable[Detection]) -> list[dict[str, Any]]:
 def _table(detections: Sequence[Detection]) -> bytes:
     rows = [("label", "score", "x,y,width,height", "image", "exemplar")]
     for each in detections:
-        page = f"#{each.page}" if each.page > 1 else ""
-        like = f"{each.exemplar.image}@{each.exemplar.box}{' mirrored' if each.mirrored else ''}"
-        label, image, like = map(printable, (each.label, each.image + page, like))
+        like = f"{picture_of(each.exemplar)}@{each.exemplar.box}"
+        like += " mirrored" if each.mirrored else ""
+        label, image, like = map(printable, (each.label, picture_of(each), like))
         rows.append((label, f"{each.score:.3f}", str(each.box), image, like))
     return "".join(f"{line}\n" for line in tables.aligned(rows)).encode()
 
 
 def _coco_exemplar(found: Detection) -> dict[str, Any]:
-    return {"exemplar": {"file_name": found.exemplar.image, "bbox": found.exemplar.box}}
+    image, box, *_, page = found.exemplar
+    return {"exemplar": {"file_name": image, "bbox": box, "page": page}}
 
 
 def _naming_exemplars(

@@ -197,7 +197,7 @@ class Detector:
         def run(now: Components) -> Scores:
             scope = Truth.of(labelled, names, self._layer(now)).scope
             found = (
-                ScoredBox(images[each.image], each.box, each.score, each.label)
+                ScoredBox(images[each.image], each.box, each.score, each.label, each.page)
                 for each in self._run(scope, index, _FAINTEST, resume, progress)
                 if each.image in images
             )

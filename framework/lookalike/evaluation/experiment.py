@@ -14,7 +14,7 @@ from lookalike.evaluation.methods import Method
 from lookalike.evaluation.protocols import Objects, Protocol, Retrieval, protocol_for
 from lookalike.evaluation.rankings import Rankings, by_chance, read_results, searched
 from lookalike.evaluation.results import Report, Result
-from lookalike.evaluation.sets import LabelledSet, NoPicturesError, read_set
+from lookalike.evaluation.sets import LabelledSet, NoPicturesError, purpose_of, read_set
 from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.registry import Registry
 from lookalike.output.names import distinct
@@ -70,7 +70,7 @@ def evaluate(
     experiment = kind(gallery, training, sample, seed)
     # The objects figures have a depth of their own, which is counted without ignored hits.
     cut = top is not None or kind is not Objects
-    top = min(top or kind.depth or len(gallery.images), len(gallery.images))
+    top = min(top or kind.depth or len(gallery.pictures), len(gallery.pictures))
     sets = [gallery, *filter(None, [training])]
 
     tally = _Tally(experiment, [*gaps, *(training.gaps if training else ())])
@@ -142,12 +142,12 @@ def _training_split(
     """Return the largest training split that shares no picture with the gallery, if any."""
     # In reverse, `trainval` comes before `train`.
     for split in sorted(gallery.splits, reverse=True):
-        if split.startswith("train") and split != gallery.split:
+        if purpose_of(split) in ("train", "trainval") and split != gallery.split:
             beside = gallery.folder.parent / split
             apart = images and gallery.folder.name == gallery.split and beside.is_dir()
             training = read_set(path, split, beside if apart else images)
-            paths = {gallery.folder / image for image in gallery.images}
-            if paths.isdisjoint(training.folder / image for image in training.images):
+            paths = {gallery.folder / name for name in gallery.pictures}
+            if paths.isdisjoint(training.folder / name for name in training.pictures):
                 return training
     return None
 

@@ -68,7 +68,7 @@ def found(detector, new):
 def test_it_finds_every_object_and_little_else(detector, new, found):
     labelled, index = new
     for truth in labelled.boxes:
-        same = [each.box for each in found if (each.image, each.label) == truth[::2]]
+        same = [each.box for each in found if (each.image, each.label) == truth[:3:2]]
         assert overlaps(same, truth.box).max() > 0.7
     assert len(found) <= len(labelled.boxes) + 2
     assert detector.score(labelled, index) == ({TARGET: 1, "face": 1}, (), 0)

@@ -7,7 +7,7 @@ import pytest
 
 from lookalike import Index, LookalikeError, formats
 from lookalike.detection import Detector
-from lookalike.evaluation import evaluate, read_set
+from lookalike.evaluation import Method, evaluate, read_set
 from lookalike.formats.queries import read_queries
 from lookalike.pictures.reader import read_picture
 from support import FACE, QUERY, plant, scene
@@ -56,6 +56,14 @@ def every_box(path, images=None):
     parts = [read_set(path, split, images) for split in read_set(path, images=images).splits]
     assert not any(part.gaps for part in parts)
     return [(part.folder, each) for part in parts for each in part.boxes]
+
+
+def test_a_search_and_its_results_find_later_pages(project, hits):
+    root, _, index = project
+    formats.save(hits, "hits.csv")
+    report = evaluate(root, Method(), results="hits.csv", index=index.path)
+    assert len(report.protocol.gallery.pictures) == 10
+    assert [result.figures["box_ap100"] for result in report.results] == [1, 1]
 
 
 @pytest.mark.parametrize(("page", "right"), [("2", 1), ("", 0), ("1", 0), ("9", 0)])
@@ -146,6 +154,14 @@ def one_document(project, tmp_path, **more):
     return {"path": "a.json", "images": root / "gallery", "index": index.path}
 
 
+def test_a_query_finds_the_other_pages_of_its_own_file(project, tmp_path):
+    report = evaluate(**one_document(project, tmp_path, width=240, height=180))
+    assert [trial.withheld for trial in report.protocol.trials] == [
+        {f"scan.tif#{page}"} for page in (2, 3, 4)
+    ]
+    assert (report.figures["ap"], report.gaps, report.notes) == (1, (), ())
+
+
 def test_a_later_pages_size_is_checked(project, tmp_path):
     with pytest.raises(LookalikeError, match=r"scan\.tif#2 is 240×180"):
         evaluate(**one_document(project, tmp_path, width=480, height=360))
@@ -159,3 +175,15 @@ def test_a_detector_learns_from_later_pages(project, tmp_path):
     best = detector.detect(index, min_score=0)[: len(truth)]
     assert {(each.image, each.page) for each in best} == truth.keys()
     assert {each.exemplar.page for each in best} <= {2, 3, 4}
+    assert detector.score(read_set(root), index).mean == pytest.approx(1)
+
+
+def test_training_pages_may_share_a_file_with_the_gallery(project, tmp_path):
+    options = one_document(project, tmp_path)
+    content = json.loads((tmp_path / "a.json").read_text())
+    (tmp_path / "a.json").unlink()
+    for split, part in (("Train", slice(1)), ("Test", slice(1, 3))):
+        own = {key: content[key][part] for key in ("images", "annotations")}
+        (tmp_path / f"{split}.json").write_text(json.dumps(content | own))
+    report = evaluate(**options | {"path": "."})
+    assert (report.protocol.training.split, report.figures["ap"]) == ("Train", 1)
