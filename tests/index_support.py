@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from lookalike import Feature, Index, Registry, Traits, option
+from lookalike.store.layer import Layer
 from lookalike.store.manifest import read_manifest
 
 
@@ -64,7 +65,10 @@ def results(index, seed=1, **options):
 
 
 def layer_of(root):
-    return Index(root, registry=REGISTRY).snapshots.open().layer()
+    """The first feature's cells. Any kind of `Shades` stores them alike."""
+    components = Index(root, registry=REGISTRY).snapshots.open()
+    shades = components.names()[0] == "shades"
+    return Layer(components.snapshot, Shades()) if shades else components.layer()
 
 
 def cells(root):

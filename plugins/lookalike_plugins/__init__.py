@@ -10,6 +10,7 @@ from lookalike_plugins.models.efm import Efm
 from lookalike_plugins.models.esvm import Esvm
 from lookalike_plugins.models.similarity import Dot, Euclidean, WhitenedCosine, WhitenedEuclidean
 from lookalike_plugins.models.whitening import Whitening
+from lookalike_plugins.refiners.align.refiner import Align
 from lookalike_plugins.refiners.outline.refiner import Outline
 from lookalike_plugins.refiners.texture import Texture
 from lookalike_plugins.searchers.dense import Cascade, Exact
@@ -25,6 +26,6 @@ def lookalike_plugins() -> list[type[Plugin]]:
         *(Hog, Dinov2, VlfeatHog),
         *(Whitening, Esvm, Balanced, Lda, Efm, Dot, Euclidean, WhitenedCosine, WhitenedEuclidean),
         Keypoints,
-        *(Texture, Outline),
+        *(Texture, Outline, Align),
         *(Cascade, Exact, Torch, Reference, Objectness),
     ]

@@ -10,6 +10,7 @@ SMALLEST_MIN_SIZE = 16
 MAX_CELLS = 4_000_000
 """In a picture's finest level, whatever detail is asked for."""
 _MOST_ENLARGEMENT = 4.0
+_LONGEST, _MOST_LENGTHS = 2, 16
 _GEOMETRY = (
     "cell channels picture_cells levels_per_octave template_cells longest_side smallest_object"
     " context kept_channels precise_channels"
@@ -35,7 +36,8 @@ class Traits:
     smaller_template: bool = True
     """Whether a second template is fitted, for objects too small for the first."""
     picture_cells: int = 2930
-    """The most cells in a picture's finest level, unless the user asks for more detail."""
+    """The most cells in a picture's finest level, unless it is over twice as long as it is wide, or
+    the user asks for more detail."""
     levels_per_octave: int = 5
     context: float = 0.0
     """Cells of the surroundings that a template takes in, on each side of the box."""
@@ -56,6 +58,8 @@ class Traits:
     refinement: str = "none"
     """The refiner that suits it, with any options: 'outline' if one cell tells what it is a part
     of, and otherwise 'texture'."""
+    quick: bool = False
+    """Whether a window takes well under a millisecond, so that refiners may describe many."""
     likely_score: float = 5.0
     """A calibrated score that chance seldom reaches in one picture."""
 
@@ -66,7 +70,9 @@ class Traits:
 
     def scale(self, width: int, height: int, min_size: int | None = None) -> float:
         """Return the scale of a picture's finest level, which resolves `min_size` pixels."""
-        standard = math.sqrt(self.picture_cells / (width * height)) * self.cell
+        # A tall screenshot or a panorama counts as several pictures, end to end.
+        lengths = min(max(max(width, height) / min(width, height) / _LONGEST, 1), _MOST_LENGTHS)
+        standard = math.sqrt(lengths * self.picture_cells / (width * height)) * self.cell
         # A small picture is at most doubled, or a thumbnail enlarged until it holds any template.
         wanted = min(max(self.longest_side * self.cell / min(width, height), 2), _MOST_ENLARGEMENT)
         smallest = max(min_size or math.inf, self.finest_size(width, height))

@@ -26,7 +26,7 @@ from lookalike.store.manifest import (
 
 def default_components(registry: Registry) -> list[Component]:
     """Return what a new index holds, unless a feature is named."""
-    return [registry.resolve(Feature, "hog")]
+    return [registry.resolve(Feature, "hog"), registry.resolve(Matcher, "keypoints")]
 
 
 @dataclass(frozen=True)

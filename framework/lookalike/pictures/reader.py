@@ -1,6 +1,5 @@
 """Decode a file, a PIL image or an array to upright 8-bit RGB pixels."""
 
-from lookalike.pictures.seal import seal_holds
 import io
 import os
 import stat
@@ -25,6 +24,7 @@ from lookalike.pictures.identity import content_of
 from lookalike.pictures.listing import plain_cause
 from lookalike.pictures.pixels import from_array, render
 from lookalike.pictures.raster import Raster, open_raster
+from lookalike.pictures.seal import seal_holds
 
 Scale = Callable[[int, int], float]
 """From a picture's upright width and height, the least share of its resolution that is needed."""

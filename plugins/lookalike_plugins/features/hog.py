@@ -37,6 +37,7 @@ class Hog(Feature):
             template_cells=144,
             context=0.5,
             refinement="texture",
+            quick=True,
             mirror=MIRROR,
             orientations=ORIENTATIONS,
         )

@@ -28,7 +28,7 @@ from lookalike.interfaces.components import Components
 from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
 from lookalike.search.shortlists import merge_shortlists
-from lookalike.store import bundles, segment
+from lookalike.store import bundles, mapped
 from lookalike.store.manifest import WORKSPACE, read_manifest
 from lookalike.store.scope import Scope
 from support import FACE, QUERY, TESTS, run
@@ -71,10 +71,15 @@ def assert_as_local(index, shades):
 def test_cells_are_written_and_compacted_by_workers_alone(farm, tmp_path, monkeypatch):
     folder = fill(tmp_path / "pictures", range(64))
     results = []
-    usual = connection.Connection.result
+    usual, write = connection.Connection.result, bundles.write_bundle
+
+    def anything_but_cells(folder, kind, *arguments, **options):
+        assert kind != "cells"
+        return write(folder, kind, *arguments, **options)
+
     with monkeypatch.context() as patch:
-        patch.setattr(staging, "write_segment", None)
-        patch.setattr(segment.Segment, "words", None)
+        patch.setattr(bundles, "write_bundle", anything_but_cells)
+        patch.setattr(mapped.Mapped, "words", None)
         patch.setattr(writer, "SEGMENT_BYTES", 16_000)
         patch.setattr(
             connection.Connection, "result", lambda *a: results.append(usual(*a)) or results[-1]
@@ -196,7 +201,7 @@ def test_a_search_is_planned_without_reading_any_segment(shades, monkeypatch):
 
 def test_segments_beyond_the_limit_of_open_files_are_searched_too(shades, monkeypatch):
     expected = search(shades)
-    monkeypatch.setattr(segment, "_MOST_MAPPED", 0)
+    monkeypatch.setattr(mapped, "_MOST_MAPPED", 0)
     assert search(on(None, shades)) == expected
 
 
@@ -239,11 +244,11 @@ def test_workers_get_what_a_searcher_prepared(farm, planted, tmp_path):
 
 def test_segments_stay_where_they_are_warm_and_little_travels(farm, shades, monkeypatch):
     def warm():
-        names = farm.client.run(lambda: list(segment._Warm.segments)).values()
+        names = farm.client.run(lambda: list(map(str, mapped._Warm.opened))).values()
         return [{name for name in each if name.startswith(str(shades.path))} for each in names]
 
     sent, submit = [], farm.client.submit
-    farm.client.run(lambda: segment._Warm.segments.clear())
+    farm.client.run(lambda: mapped._Warm.opened.clear())
     monkeypatch.setattr(farm.client, "submit", lambda *a, **k: sent.append(a) or submit(*a, **k))
     search(on(farm.client, shades))
     first, second = warm()
@@ -257,8 +262,8 @@ def test_segments_stay_where_they_are_warm_and_little_travels(farm, shades, monk
 
 def test_a_worker_that_dies_during_indexing_changes_nothing(farm, shades, tmp_path):
     def die_after_writing():
-        usual = staging.write_segment
-        staging.write_segment = lambda *arguments: (usual(*arguments), os._exit(1))
+        usual = staging.Staging.write
+        staging.Staging.write = lambda *arguments: (usual(*arguments), os._exit(1))
 
     with farm.worker("doomed") as doomed, farm.worker("late") as late:
         farm.client.run(die_after_writing, workers=[farm.names()["late"]])

@@ -261,8 +261,8 @@ def test_mistakes_are_named(detector, known, new):
         "no box to learn from": lambda: Detector.build(specks, index),
         "no box of the detector's": lambda: detector.score(replace(labelled, boxes=()), index),
         "lacks 32 of the set's pictures": lambda: Detector.build(labelled, new[1]),
-        "--clusters": lambda: Detector.build(*known, clusters=0),
-        "--min-score": lambda: detector.detect(index, min_score=4),
+        "clusters=": lambda: Detector.build(*known, clusters=0),
+        "min_score=": lambda: detector.detect(index, min_score=4),
     }.items():
         with pytest.raises(LookalikeError, match=message):
             attempt()
