@@ -32,6 +32,8 @@ class Demand(NamedTuple):
 class Context(ABC):
     """One query, as one feature sees it, and the way to its candidates' cells and pixels."""
 
+    top: int
+    """How many pictures the search will return."""
     feature: Feature
     codec: Codec
     segments: Mapping[int, Segment]

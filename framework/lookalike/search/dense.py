@@ -88,7 +88,9 @@ class DenseRoute:
         prepare(self.miner)
         view = View(positives, negatives, self.feature, layer.codec)
         probes = fit_probes(view, self.model, self.miner, settings.angles, settings.mirror)
-        context = QueryContext(self.feature, self.scanner, view, probes, originals, examples)
+        context = QueryContext(
+            settings.top, self.feature, self.scanner, view, probes, originals, examples
+        )
         return Fitted(positives[0], context, Chain(self.refiners, context))
 
     def scan(self, batch: Sequence[Fitted], owns: Sequence[Own], demand: Demand) -> list[Table]:

@@ -99,6 +99,7 @@ class QueryContext(Context):
 
     def __init__(
         self,
+        top: int,
         feature: Feature,
         scanner: Scanner,
         view: View,
@@ -106,7 +107,7 @@ class QueryContext(Context):
         originals: Originals,
         examples: Callable[[], Sequence[Cutout]],
     ) -> None:
-        self.feature, self.view, self.probes = feature, view, probes
+        self.top, self.feature, self.view, self.probes = top, feature, view, probes
         self.codec, self.segments = scanner.layer.codec, scanner.layer.segments
         self._scanner, self._originals, self._examples = scanner, originals, examples
 

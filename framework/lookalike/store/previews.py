@@ -10,7 +10,6 @@ import math
 
 import numpy as np
 from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
 
 from lookalike.core.arrays import Arrays
 from lookalike.core.boxes import Box
@@ -20,7 +19,7 @@ NAME = "(previews)"
 """Their name among an index's components, which no plugin can have."""
 QUICK_PIXELS = 500_000
 """A picture of no more is read as quickly from its own file, and has no preview."""
-_TILE, _ROW_BYTES, _LEVELS, _STEP, _QUALITY = 256, 256, 3, 3, 80
+_TILE, _ROW_BYTES, _LEVELS, _STEP, _QUALITY = 160, 256, 3, 3, 80
 
 
 def make_preview(picture: Picture, pixels: float) -> Arrays:
@@ -58,19 +57,23 @@ def read_preview(rows: Arrays, size: tuple[int, int], region: Box, share: float)
     )
     level = max(int(np.count_nonzero(sizes[:, 0] >= share * size[0])) - 1, 0)
     grids, scales = -(-sizes // _TILE), sizes[level] / size
-    first = np.minimum(region.corners[:2] * scales // _TILE, grids[level] - 1).astype(int)
-    last = np.clip(-(-region.corners[2] * scales[0] // _TILE), first[0] + 1, grids[level, 0])
-    bottom = np.clip(-(-region.corners[3] * scales[1] // _TILE), first[1] + 1, grids[level, 1])
-    before = int(grids[:level].prod(axis=1).sum())
-
-    def tile(row: int, column: int) -> np.typing.NDArray[np.uint8]:
-        at = before + row * grids[level, 0] + column
-        return np.asarray(JpegImageFile(io.BytesIO(data[ends[at] : ends[at + 1]].data)))
-
-    columns = range(first[0], int(last))
-    pixels = np.vstack(
-        [np.hstack([tile(y, x) for x in columns]) for y in range(first[1], int(bottom))]
+    start, stop = np.reshape(region.corners, (2, 2)) * scales / _TILE
+    first = np.minimum(start.astype(int), grids[level] - 1)
+    last = np.clip(np.ceil(stop).astype(int), first + 1, grids[level])
+    (left, top), (right, bottom) = (
+        np.minimum(each * _TILE, sizes[level]).tolist() for each in (first, last)
     )
-    left, top = (first * _TILE).tolist()
-    part = Box(left, top, pixels.shape[1], pixels.shape[0]).scaled(*(1 / scales).tolist())
-    return Picture(pixels, size, part)
+    image, before = (
+        Image.new("RGB", (right - left, bottom - top), None),
+        grids[:level].prod(axis=1).sum(),
+    )
+    for y, x in itertools.product(range(top, bottom, _TILE), range(left, right, _TILE)):
+        at = before + y // _TILE * grids[level, 0] + x // _TILE
+        sides, tile = (min(right - x, _TILE), min(bottom - y, _TILE)), data[ends[at] : ends[at + 1]]
+        # Straight to the decoder, as reading a header in Python would take longer than the pixels.
+        image.paste(
+            Image.frombytes("RGB", sides, tile.tobytes(), "jpeg", "RGB", ""), (x - left, y - top)
+        )
+    return Picture(
+        np.asarray(image), size, Box(left, top, *image.size).scaled(*(1 / scales).tolist())
+    )

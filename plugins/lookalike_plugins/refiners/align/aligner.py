@@ -1,22 +1,36 @@
 """The work of the refiner `align` on one query."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from lookalike import Box, Bytes, Context, Doubles, Ints, Table, picture_keys, poses_of, set_poses
+from lookalike import (
+    Box,
+    Bytes,
+    Context,
+    Doubles,
+    Ints,
+    Table,
+    leaders,
+    picture_keys,
+    poses_of,
+    ranks_within,
+    set_poses,
+)
 from lookalike_plugins.refiners.align import filters
 from lookalike_plugins.refiners.align.comparison import Comparison
 from lookalike_plugins.refiners.align.options import AlignOptions
-from lookalike_plugins.refiners.align.pattern import SIDES, Pattern, readonly, to_pixels
+from lookalike_plugins.refiners.align.pattern import SIDES, Pattern, Registered, readonly, to_pixels
 
 SAME = 20.0
 """Verified copies score more than this, and all else less."""
 _BATCH = 8
-"""Pictures of each route that are examined before deciding whether to go on."""
-_POSES = 3  # in one picture
-_REACH = 0.35  # of a candidate's side, by which its pose may move
+"""Places of each route that are examined before deciding whether to go on."""
+_ONE_PLACE = 0.4  # the overlap above which poses are rivals
+_REACH = 0.25  # of a candidate's side, by which its pose may move
 _UNRELATED = 2.5
 """The template's usual response where a pose has been fitted to something else."""
 _RESPONSE_A_CORRELATION = 32  # stands in for the response, if the feature is too slow to ask
@@ -35,6 +49,15 @@ class Verdict(NamedTuple):
     comparison: Comparison | None = None
 
 
+class Fit(NamedTuple):
+    """The best of some rival candidates."""
+
+    place: int
+    pose: Doubles
+    """(2, 3), to the original's pixels."""
+    verdict: Verdict
+
+
 class Aligner:
     """Goes down each route's candidates, for as long as it finds something there."""
 
@@ -45,72 +68,77 @@ class Aligner:
 
     def refine(self, candidates: Table, apart: bool) -> Table:
         """Return the candidates with new scores, and those that fit with new poses."""
-        options, given = self._options, candidates.copy()
-        proposed = given["support"] > 0
+        options, given, keys = self._options, candidates.copy(), picture_keys(candidates)
+        proposed, missing = given["support"] > 0, np.zeros(len(given))
         candidates["score"][proposed] += options.template * (_UNRELATED - options.chance)
-        keys, missing = picture_keys(given), np.zeros(len(given))
-        queues = [_by_picture(keys, np.flatnonzero(rows), apart) for rows in (proposed, ~proposed)]
-        settled = set[int]()  # pictures that need no further look
+        scanned = np.flatnonzero(~proposed)
+        if not apart:
+            scanned = scanned[ranks_within(keys[scanned]) == 0]
 
-        def examine(rows: Ints) -> bool:
-            """Examine one picture's candidates, and return whether it holds anything."""
-            for row in rows:
-                if keys[row] in settled:
-                    return True
-                missing[row] = self._examine(given[row : row + 1], candidates[row : row + 1])
-                if candidates["verified"][row] and not apart:
-                    settled.add(keys[row])
-            return bool(
-                (
-                    candidates["score"][rows] >= np.maximum(given["score"][rows] + 1, self._likely)
-                ).any()
-            )
+        def examine(rivals: Ints) -> bool:
+            """Examine the poses at one place, and return whether anything is there."""
+            if not (found := self._best_fit(given[rivals])):
+                return False
+            row = rivals[found.place]
+            missing[row] = self._record(candidates[row : row + 1], given["score"][row], found)
+            return found.verdict.response > options.significant
 
-        for queue in queues:
-            for start in range(0, len(queue), _BATCH):
-                found = self._context.map(examine, queue[start : start + _BATCH])
-                following = queue[start + _BATCH : start + _BATCH + 1]
-                if not any(found) and not any(
-                    given["score"][rows[0]] >= self._likely for rows in following
-                ):
+        settled = set[int]()  # pictures that hold a copy, and need no further look
+        for rows in (np.flatnonzero(proposed), scanned):
+            places = (each for each in _by_place(given, rows) if keys[each[0]] not in settled)
+            batch = list(islice(places, _BATCH))
+            while batch and len(settled) < self._context.top:
+                fruitful = any(self._context.map(examine, batch))
+                if not apart:
+                    settled.update(keys[candidates["verified"]].tolist())
+                batch = list(islice(places, _BATCH))
+                if batch and not fruitful and given["score"][batch[0][0]] < self._likely:
                     break
         alike = ~candidates["verified"]
         candidates["score"][alike] = below_same(candidates["score"][alike], missing[alike])
         return candidates
 
-    def _examine(self, given: Table, refined: Table) -> float:
-        """Judge one candidate, write what is found into `refined`, and return the ink missing."""
-        options, pattern, proposed = (
-            self._options,
-            self._patterns[given["example"][0]],
-            given["support"][0] > 0,
-        )
-        pose, box = np.vstack([poses_of(given)[0], [0, 0, 1]]), Box(*given["box"][0])
-        side = math.sqrt(abs(np.linalg.det(pose))) + 1e-6
-        picture = self._context.pixels(given[0], box.grown(_REACH * side), SIDES[-1] / side)
-        if picture is None:
-            return 0
+    def _best_fit(self, rivals: Table) -> Fit | None:
+        """Return the best of the poses at one place, which a coarse fit of each decides."""
+        proposed, poses = rivals["support"][0] > 0, np.zeros((len(rivals), 3, 3))
+        poses[:, :2], poses[:, 2, 2] = poses_of(rivals), 1
+        side = math.sqrt(abs(np.linalg.det(poses[0]))) + 1e-6
+        region = Box(*rivals["box"][0]).grown(_REACH * side)
+        if (picture := self._context.pixels(rivals[0], region, SIDES[-1] / side)) is None:
+            return None
         pixels, to_these = readonly(picture.pixels), to_pixels(picture)
-        verdict = self._judge(pattern, pixels, to_these @ pose, SIDES[2 if proposed else 0])
-        if verdict is None:
-            return 0
+        patterns, first = (
+            [self._patterns[at] for at in rivals["example"]],
+            SIDES[2 if proposed else 0],
+        )
+        coarse = [
+            each.registered(pixels, pose, first)
+            for each, pose in zip(patterns, to_these @ poses, strict=True)
+        ]
+        place = int(np.argmax([fitted.correlation for fitted in coarse]))
+        if (verdict := self._judge(patterns[place], pixels, coarse[place])) is None:
+            return None
         if verdict.same:
-            verdict = self._plainest(pattern, pixels, verdict)
-            refined["score"], refined["verified"] = SAME * (1 + verdict.correlation), True
-        elif proposed or verdict.response > options.significant:
-            usual = options.chance if proposed else options.significant
-            refined["score"] = given["score"] + options.template * (
-                max(verdict.response, 0) - usual
-            )
-        if verdict.comparison and (verdict.same or verdict.response > options.significant):
-            fitted = np.linalg.solve(to_these, verdict.pose)[:2]
-            set_poses(refined, fitted, verdict.comparison.outline())
-            return verdict.missing
-        return 0
+            verdict = self._plainest(patterns[place], pixels, verdict)
+        return Fit(place, np.asarray(np.linalg.solve(to_these, verdict.pose)[:2]), verdict)
 
-    def _judge(self, pattern: Pattern, pixels: Bytes, start: Doubles, first: int) -> Verdict | None:
+    def _record(self, candidate: Table, score: float, fit: Fit) -> float:
+        """Write a fit into its candidate, which came with this score. Return the ink missing."""
+        options, verdict = self._options, fit.verdict
+        believed = verdict.response > options.significant
+        if verdict.same:
+            candidate["score"], candidate["verified"] = SAME * (1 + verdict.correlation), True
+        elif (proposed := candidate["support"][0] > 0) or believed:
+            usual = options.chance if proposed else options.significant
+            candidate["score"] = score + options.template * (max(verdict.response, 0) - usual)
+        if not (believed and verdict.comparison):
+            return 0
+        set_poses(candidate, fit.pose, verdict.comparison.outline())
+        return verdict.missing
+
+    def _judge(self, pattern: Pattern, pixels: Bytes, start: Registered) -> Verdict | None:
         options = self._options
-        if (pose := pattern.fit(pixels, start, first)) is None:
+        if (pose := pattern.refined(pixels, start)) is None:
             return None
         response = self._response(pixels, pose)
         if response is not None and response <= options.significant:
@@ -145,7 +173,7 @@ class Aligner:
     def _plainest(self, pattern: Pattern, pixels: Bytes, verdict: Verdict) -> Verdict:
         """Return an upright or unmirrored pose of a symmetric thing, if that fits as well."""
         for start in pattern.plainer_poses(verdict.pose):
-            other = self._judge(pattern, pixels, start, SIDES[2])
+            other = self._judge(pattern, pixels, pattern.registered(pixels, start, SIDES[2]))
             if other and other.same and other.correlation > verdict.correlation - _AS_GOOD:
                 return other
         return verdict
@@ -158,9 +186,9 @@ def below_same(scores: Doubles, missing: Doubles) -> Doubles:
     return np.where(scores > knee, bent, scores)
 
 
-def _by_picture(keys: Ints, rows: Ints, apart: bool) -> list[Ints]:
-    """Return rows in groups, one for each picture, in their order. Further matches stand alone."""
-    groups: dict[int, list[int]] = {}
-    for row in rows.tolist():
-        groups.setdefault(row if apart else keys[row], []).append(row)
-    return [np.array(group[:_POSES]) for group in groups.values()]
+def _by_place(candidates: Table, rows: Ints) -> Iterator[Ints]:
+    """Yield some rows in groups that overlap, in the order of each group's best."""
+    some = candidates[rows]
+    led_by = leaders(some["box"], some["score"], _ONE_PLACE, groups=picture_keys(some))
+    for leader in np.flatnonzero(led_by == np.arange(len(rows))):
+        yield rows[led_by == leader]

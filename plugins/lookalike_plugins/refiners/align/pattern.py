@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,14 @@ _MOST_SQUEEZE = 3.5
 _SYMMETRIC = 0.85  # the correlation with its own reflection
 _UPRIGHT = 0.95  # the cosine of a turn that is taken for none
 _REFLECTIONS = np.array([[[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, -1, 1], [0, 0, 1]]])
+
+
+class Registered(NamedTuple):
+    """A fitted pose, and how well it fits at one of `SIDES`."""
+
+    pose: Doubles
+    correlation: float
+    side: int
 
 
 class Pattern:
@@ -62,25 +71,24 @@ class Pattern:
         side = min(self.side, math.sqrt(abs(np.linalg.det(pose))))
         return max([SIDES[2], *(each for each in SIDES if each <= 1.2 * side)])
 
-    def fit(self, pixels: Bytes, pose: Doubles, first: int) -> Doubles | None:
-        """Return the nearby pose that fits best, unless none fits at all.
+    def refined(self, pixels: Bytes, fitted: Registered) -> Doubles | None:
+        """Return a coarse fit's pose after ever finer ones, unless it is lost on the way."""
+        finest = self.finest(fitted.pose)
+        for side in [*(each for each in SIDES[::2] if each < finest / 1.5), finest]:
+            if side > fitted.side and fitted.correlation > _LEAST_CORRELATION:
+                fitted = self.registered(pixels, fitted.pose, side)
+        longer, shorter = np.linalg.svd(fitted.pose[:2, :2] / [self.aspect, 1], compute_uv=False)
+        sound = fitted.correlation > _LEAST_CORRELATION and longer < _MOST_SQUEEZE * shorter
+        return fitted.pose if sound else None
 
-        first : the side to start at. A smaller one reaches further.
-        """
-        finest = self.finest(pose)
-        for side in [*(each for each in SIDES[::2] if first <= each < finest / 1.5), finest]:
-            pose, correlation = self._registered(pixels, pose, side)
-            if correlation < _LEAST_CORRELATION:
-                return None
-        longer, shorter = np.linalg.svd(pose[:2, :2] / [self.aspect, 1], compute_uv=False)
-        return pose if longer < _MOST_SQUEEZE * shorter else None
-
-    def _registered(self, pixels: Bytes, pose: Doubles, side: int) -> tuple[Doubles, float]:
+    def registered(self, pixels: Bytes, pose: Doubles, side: int) -> Registered:
+        """Return the nearby pose that fits best at one size. A smaller size reaches further."""
         patch, frame = self.patch(pixels, pose, side), self.frame(side)
         warp, correlation = register(self.own(side).bands, patch.bands, patch.inside)
         middle = np.array(patch.inside.shape[::-1]) / 2
         warp[:, 2] += middle - warp[:, :2] @ middle
-        return pose @ frame @ np.vstack([warp, [0, 0, 1]]) @ np.linalg.inv(frame), correlation
+        moved = pose @ frame @ np.vstack([warp, [0, 0, 1]]) @ np.linalg.inv(frame)
+        return Registered(moved, correlation, side)
 
     def plainer_poses(self, pose: Doubles) -> Iterator[Doubles]:
         """Yield poses that a symmetric thing may fit as well: upright, and then unmirrored."""
@@ -98,7 +106,8 @@ class Pattern:
             [*_REFLECTIONS, _REFLECTIONS[0] @ _REFLECTIONS[1]],
         )
         return any(
-            self._registered(pixels, self._pose @ move, SIDES[2])[1] > _SYMMETRIC for move in moves
+            self.registered(pixels, self._pose @ move, SIDES[2]).correlation > _SYMMETRIC
+            for move in moves
         )
 
 
