@@ -15,7 +15,7 @@ from lookalike.demo import build_demo
 from support import QUERY, run, write_set
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def snippets(page, language):
@@ -23,7 +23,7 @@ def snippets(page, language):
 
 
 def test_getting_started(tmp_path):
-    lines = "".join(snippets("docs/getting-started.md", "sh")).splitlines()
+    lines = "".join(snippets("docs/guide/getting-started.md", "sh")).splitlines()
     for line in lines:
         ended = run(*shlex.split(line)[1:], cwd=tmp_path)
         assert ended.returncode == 0, f"{line}\n{ended.stderr}"
@@ -70,7 +70,7 @@ def test_commands_have_the_options_that_are_shown(page):
 
 
 def test_the_public_api_is_documented():
-    text = (ROOT / "docs/python.md").read_text("utf-8")
+    text = (ROOT / "docs/reference/python.md").read_text("utf-8")
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
     members = {*vars(lookalike.Index), *vars(lookalike.Hits), *lookalike.__all__}
     assert {name for name in members if not name.startswith("_")} <= documented

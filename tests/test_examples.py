@@ -1,4 +1,4 @@
-"""The packages and the script in examples/, and the snippets in docs/plugins.md."""
+"""The packages and the script in examples/, and the snippets in docs/guide/plugins.md."""
 
 import csv
 import json
@@ -163,7 +163,7 @@ def test_choose_lambda_recommends_the_best_that_it_lists(index, tmp_path):
 
 
 def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
-    text = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/guide/plugins.md").read_text(encoding="utf-8")
     blocks = re.findall(r"(?:`(\S+)`:\n\n)?```(\w+)\n(.*?)```", text, re.DOTALL)
     for name, _, code in blocks:
         if name:
