@@ -2,6 +2,7 @@
 """The page, used as a person would use it."""
 
 import csv
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from urllib.parse import parse_qs
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import expect, sync_playwright
 
 from lookalike import Box, formats, overlaps
@@ -665,3 +666,40 @@ def test_a_fax_has_the_shape_that_a_viewer_gives_it(page, own_site, archive, tmp
     for part in (card(page, "fax.tif"), page.locator("#detail-picture")):
         shown = part.locator("img").first.bounding_box()
         assert shown["width"] / shown["height"] == pytest.approx(4 / 3, rel=0.01)
+
+
+def test_a_turned_copy_is_shown_and_downloaded_as_the_same_thing(page, own_site, archive, tmp_path):
+    original = Image.open(archive.folder / "face0.jpg")
+    turned = ImageOps.mirror(original).rotate(37, Image.Resampling.BICUBIC, expand=True)
+    turned.save(tmp_path / "pictures" / "aslant.png")
+    own_site.update()
+    left, top, right, bottom = archive.truth["face0.jpg"].corners
+    # As complex numbers about the centre, with y down: mirrored, and then turned anticlockwise.
+    points = np.array([left, right, right, left]) + 1j * np.array([top, top, bottom, bottom])
+    points = -(points - complex(*original.size) / 2).conj() * np.exp(-1j * np.radians(37))
+    truth = (points + complex(*turned.size) / 2).view(float).reshape(4, 2)
+
+    open_search(page, own_site, archive, "&collect=true")
+    copy, other = card(page, "aslant.png"), card(page, "plain0.jpg")
+    expect(copy.locator(".remark")).to_have_text("Same, mirrored, turned 37° left")
+    expect(other).not_to_contain_text("Same")
+    assert other.bounding_box()["y"] > copy.bounding_box()["y"]
+    copy.locator(".frame").click()
+    expect(page.locator("#facts")).to_contain_text("Same, mirrored, turned 37° left")
+    frame = page.locator("#detail-picture .frame").bounding_box()
+    shown = page.locator("#detail-picture polygon").last.evaluate(
+        """(shape) => [...shape.points]
+             .map((point) => point.matrixTransform(shape.getScreenCTM()))
+             .map(({ x, y }) => [x, y])"""
+    )
+    shown = np.subtract(shown, (frame["x"], frame["y"])) * turned.width / frame["width"]
+    np.testing.assert_allclose(shown, truth, atol=2)
+
+    page.locator("#detail .right").click()
+    page.reload()
+    page.locator("#download summary").click()
+    with page.expect_download() as coming:
+        page.get_by_role("button", name="A list of records").click()
+    (row,) = json.loads(coming.value.path().read_text())
+    assert (row["verified"], row["mirrored"], round(row["angle"])) == (True, True, 37)
+    np.testing.assert_allclose(row["corners"], truth, atol=2)
