@@ -363,6 +363,8 @@ def test_a_box_at_rest_is_searched_early_and_used_only_if_it_stays(page, site):
 
 def test_notes_and_errors_are_shown(page, site):
     choose(page, site, "face0.jpg")
+    page.locator("#options summary").click()
+    page.get_by_label("Search with").select_option("hog")  # keypoints would find it however small
     draw(page, Box(50, 70, 24, 24))
     expect(page.locator("#notes")).to_contain_text("--min-size")
     page.set_input_files("#file", {"name": "a.txt", "mimeType": "text/plain", "buffer": b"words"})

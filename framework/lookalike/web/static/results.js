@@ -39,7 +39,7 @@ new ResizeObserver(() => {
 }).observe($("hits"));
 
 function card(hit, crop) {
-  crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)}`;
+  crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)} (${remarksOn(hit, "Alike")})`;
   crop.frame.onclick = () => openDetail(shown(), hit);
   if (remarksOn(hit)) crop.frame.append(element("span", { className: "remark" }, remarksOn(hit)));
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
