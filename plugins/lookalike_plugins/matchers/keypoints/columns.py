@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from lookalike import Arrays, Bytes
+from lookalike import Arrays, Bytes, Doubles, Floats, Ints
 
-from .budget import most_rows
+from .budget import Budget
 from .detection import STRENGTH
 from .extraction import Features, batches, best, find_peaks
 from .vocabulary import Tree, encode, nearest_words, project, residuals
@@ -19,27 +19,41 @@ ANGLES = 256
 _BEAM = 3
 _BOLD = 12
 """The strength of a peak in print or pen, as `detect` measures it."""
-_PEAKS_FOR_A_BOLD_ONE = 1.2
-_MOST_SURPLUS = 6
-_PLAIN_SHARE = 0.25
 _RARITY = 2
+_SQUARE = 64
+_EVEN = 8
+"""Each square of the examined picture keeps so many of its best, however common their words."""
 
 
-def columns_of(pixels: Bytes, height: int, width: int, vocabulary: Arrays) -> Arrays:
-    """Return the rows for RGB pixels that are examined at this size.
+def columns_of(pixels: Bytes, budget: Budget, vocabulary: Arrays) -> Arrays:
+    """Return the rows for RGB pixels.
 
     Where bold peaks alone would fill the budget, as on a page of text, more are described than
     are kept, and most rows go to words that are rare in the picture.
     """
-    peaks, most = find_peaks(pixels, height, width), most_rows(height * width)
-    bold = sum(np.count_nonzero(each.found[:, STRENGTH] > _BOLD) for each in peaks)
-    described = int(np.clip(_PEAKS_FOR_A_BOLD_ONE * bold, most, _MOST_SURPLUS * most))
+    height, width = budget.height, budget.width
+    peaks = find_peaks(pixels, height, width)
+    bold = sum(int(np.count_nonzero(each.found[:, STRENGTH] > _BOLD)) for each in peaks)
+    described, most = budget.counts(bold)
     parts = [_encoded(batch, height, width, vocabulary) for batch in batches(peaks, described)]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     merits, words = columns.pop("merit"), columns["word"]
-    plain = best(merits, math.ceil(_PLAIN_SHARE * most))
-    kept = best(np.where(plain, np.inf, merits / (1 + np.bincount(words)[words]) ** _RARITY), most)
+    if len(words) <= most:
+        return columns
+    x, y = (
+        columns[name] * (side / PLACES) // _SQUARE for name, side in (("x", width), ("y", height))
+    )
+    claims = merits / (1 + np.bincount(words)[words]) ** _RARITY
+    kept = best(np.where(_ranks(y * width + x, merits) < _EVEN, np.inf, claims), most)
     return {name: column[kept] for name, column in columns.items()}
+
+
+def _ranks(squares: Doubles, merits: Floats) -> Ints:
+    """Return how many have more merit in the same square."""
+    order = np.argsort(squares + 1 / (2 + merits.astype(np.float64)), kind="stable")
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(squares[order], squares[order])
+    return ranks
 
 
 def _encoded(features: Features, height: int, width: int, vocabulary: Arrays) -> Arrays:

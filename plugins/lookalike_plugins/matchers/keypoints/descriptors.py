@@ -11,14 +11,16 @@ import numpy as np
 
 from lookalike import Floats, Ints, inner_kernel, kernel, simd
 
+from .detection import LAYER, vertex
 from .scale_space import SIGMA, STEPS, Plane
 
 LENGTH = 128
 SIDE = 16
-SPACING = 1.0
+SPACING = 0.85
 """From one sample of a descriptor's patch to the next, in the keypoint's sigmas."""
 _DIRECTION_SPACING = 0.7
 _BINS = 32
+_BIN_NUMBERS = np.arange(_BINS, dtype=np.int32)
 _RIVAL = 0.7
 """The share of the best direction's votes that another needs."""
 
@@ -51,7 +53,7 @@ def describe(layers: Plane, peaks: Floats, most: int) -> tuple[Ints, Floats, Flo
     histograms = np.empty((2, 2 * _BINS), np.float32)
     count = 0
     for peak in range(len(peaks)):
-        x, y, layer = peaks[peak, 0], peaks[peak, 1], peaks[peak, 2]
+        x, y, layer = peaks[peak, 0], peaks[peak, 1], peaks[peak, LAYER]
         plane, sigma = layers[int(layer)], SIGMA * 2 ** (layer / STEPS)
         _sample(plane, x, y, _DIRECTION_SPACING * sigma, 0.0, patch)
         _count_directions(patch, votes, bins, histograms)
@@ -137,15 +139,11 @@ def _best_directions(histogram: Floats, angles: Floats, most: int) -> int:
         top = simd.lowest_bit(~simd.bits(lower))
         before, after = histogram[(top - 1) % _BINS], histogram[(top + 1) % _BINS]
         if height >= max(before, after):
-            shift = (after - before) / (2 * (2 * height - before - after) + 1e-9)
-            angles[count] = (top + shift) * (2 * math.pi / _BINS)
+            angles[count] = (top + vertex(before, height, after)) * (2 * math.pi / _BINS)
             count += 1
-        heights = simd.where((simd.load(_PLACES, 0, _BINS) ^ top) > 0, heights, 0)
+        heights = simd.where((simd.load(_BIN_NUMBERS, 0, _BINS) ^ top) > 0, heights, 0)
         height = simd.largest(heights)
     return count
-
-
-_PLACES = np.arange(_BINS, dtype=np.int32)
 
 
 @inner_kernel

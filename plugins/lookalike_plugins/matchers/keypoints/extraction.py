@@ -100,7 +100,7 @@ def _places(octave: Octave, found: Floats) -> Doubles:
 
 @kernel
 def _uncrowded(found: Floats, columns: int) -> Floats:
-    """Return each peak's strength, divided by two plus the number of stronger ones in its square."""
+    """Return each peak's strength, over two plus the number of stronger ones in its square."""
     merits = np.empty(len(found), np.float32)
     # Peaks come row by row, so a band of squares is a run of them.
     strengths = np.empty((columns // _SQUARE + 1, STEPS * _SQUARE**2 // 4), np.float32)

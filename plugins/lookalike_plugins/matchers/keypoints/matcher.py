@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike import Arrays, Cutout, Ints, Matcher, Picture, Quota, Rows, Table
 
-from .budget import magnification
+from .budget import Budget, magnification
 
 _EXAMPLES = 4
 
@@ -31,9 +31,7 @@ class Keypoints(Matcher):
     def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None = None) -> Arrays:
         from .columns import columns_of
 
-        factor = magnification(*picture.size, min_size)
-        width, height = (max(round(side * factor), 1) for side in picture.size)
-        return columns_of(picture.pixels, height, width, vocabulary)
+        return columns_of(picture.pixels, Budget.of(*picture.size, min_size), vocabulary)
 
     def plan(self, examples: Sequence[Cutout], vocabulary: Arrays) -> Any:
         from .query import lookups_of

@@ -13,19 +13,22 @@ from .vocabulary import DIMENSIONS, INNER, OUTER, STEP_UNIT
 
 BANDS = 32
 """A picture's matches are sorted into so many bands, from its top to its bottom."""
-_MOST_BITS = 22
+MOST_BITS = 22
 """Rows whose signs differ from the query's in more bits are not measured."""
-_FARTHEST = 1.0
+FARTHEST = 1.15
 """As a share of a keypoint's reference distance, both squared."""
 _NEAREST = 0.25
+"""Codes do not tell smaller shares apart."""
 _POWER = 6.0
+"""The likelihood that a row is the counterpart falls as this power of its share."""
 _DOUBT = 4.0
-_KEPT_ENERGY = 0.88
+"""The likelihood that none of a picture's rows is."""
+KEPT_VARIANCE = 0.88
 """The share of a Gaussian's variance that two bits keep."""
 _GRADES = 24
-_LIKELIHOODS = np.linspace(_NEAREST, _FARTHEST, _GRADES, dtype=np.float32) ** -_POWER
+"""Steps of distance from `_NEAREST` to `FARTHEST`."""
+_LIKELIHOODS = np.linspace(_NEAREST, FARTHEST, _GRADES, dtype=np.float32) ** -_POWER
 _LANES = 8
-_AHEAD = 6
 
 
 class InvertedFile(NamedTuple):
@@ -40,10 +43,15 @@ class InvertedFile(NamedTuple):
     y: NDArray[np.uint16]
     size: Bytes
     angle: Bytes
+    last_signs: NDArray[np.uint64]
+    """A vector's worth of the last `signs`, with room for another after them."""
 
     @classmethod
     def of(cls, rows: Rows) -> "InvertedFile":
-        return cls(rows.starts, rows.pictures, *(rows.columns[name] for name in cls._fields[2:]))
+        columns = {name: rows.columns[name] for name in cls._fields[2:-1]}
+        last, padded = columns["signs"][-_LANES:], np.zeros(2 * _LANES, np.uint64)
+        padded[_LANES - len(last) : _LANES] = last
+        return cls(rows.starts, rows.pictures, **columns, last_signs=padded)
 
 
 class Matches(NamedTuple):
@@ -85,7 +93,9 @@ def match(lookup: Lookup, file: InvertedFile, wanted: NDArray[np.bool_], most: i
                 taken[picture] += 1
                 found[count, 0], found[count, 1] = keypoint, row
                 found[count, 2] = picture * BANDS + file.y[row] * BANDS // PLACES
-                shares[count] = _LIKELIHOODS[grades[at]] / (masses[picture] + _DOUBT)
+                shares[count] = (
+                    lookup.weights[keypoint] * _LIKELIHOODS[grades[at]] / (masses[picture] + _DOUBT)
+                )
                 count += 1
         for row in near[:close]:
             masses[file.pictures[row]], taken[file.pictures[row]] = 0, 0
@@ -124,7 +134,7 @@ def _scan(
 ) -> int:
     """Write the rows that are near a keypoint, with grades of distance, and return their number."""
     count, probes, words = 0, lookup.words.shape[1], len(file.starts) - 1
-    per_grade = (_GRADES - 1) / (_FARTHEST - _NEAREST)
+    per_grade = (_GRADES - 1) / (FARTHEST - _NEAREST)
     for probe in range(probes):
         coming = min(lookup.words[min(keypoint + 1, len(lookup.words) - 1), probe], words)
         simd.prefetch(file.signs, file.starts[coming])
@@ -134,12 +144,11 @@ def _scan(
             continue
         end = file.starts[word + 1]
         for first in range(file.starts[word], end, _LANES):
-            at = min(first, len(file.signs) - _LANES)
-            if at < 0:
-                passed = np.uint64(255)
+            if first + _LANES <= len(file.signs):
+                others = simd.load(file.signs, first, _LANES)
             else:
-                differing = simd.count_bits(simd.load(file.signs, at, _LANES) ^ signs)
-                passed = simd.bits(differing < _MOST_BITS + 1) >> np.uint64(first - at)
+                others = simd.load(file.last_signs, first + _LANES - len(file.signs), _LANES)
+            passed = simd.bits(simd.count_bits(others ^ signs) < MOST_BITS + 1)
             passed &= np.uint64((1 << min(end - first, _LANES)) - 1)
             while passed:
                 row = first + simd.lowest_bit(passed)
@@ -151,10 +160,10 @@ def _scan(
     kept = 0
     for at in range(count):
         row = near[at]
-        distance = squared_distance(lookup, keypoint, grades[at], file, row)
+        distance = _squared_distance(lookup, keypoint, grades[at], file, row)
         share = distance / lookup.references[keypoint]
         near[kept], grades[kept] = row, max(int((share - _NEAREST) * per_grade + 0.5), 0)
-        kept += share < _FARTHEST
+        kept += share < FARTHEST
     for row in near[:kept]:
         simd.prefetch(file.pictures, row)
         simd.prefetch(file.y, row)
@@ -162,7 +171,7 @@ def _scan(
 
 
 @inner_kernel
-def squared_distance(
+def _squared_distance(
     lookup: Lookup, keypoint: int, probe: int, file: InvertedFile, row: int
 ) -> float:
     """Estimate it between a keypoint and a row of one of its words."""
@@ -175,5 +184,5 @@ def squared_distance(
     step = file.step[row] * STEP_UNIT
     length, product = simd.total(levels * levels), simd.total(signed * levels)
     return float(
-        lookup.lengths[keypoint, probe] + step * (step * length - 2 * product) / _KEPT_ENERGY
+        lookup.lengths[keypoint, probe] + step * (step * length - 2 * product) / KEPT_VARIANCE
     )

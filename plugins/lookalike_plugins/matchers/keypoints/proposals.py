@@ -3,68 +3,78 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lookalike import Doubles, Ints, Quota, Rows, Table, inner_kernel, kernel, make_candidates
 
 from .matching import InvertedFile, match
 from .query import Lookup
+from .significance import scores_of
 from .voting import EVIDENCE, PICTURE, POSE, SUPPORT, vote
 
-_INDEPENDENCE = 0.25
-_LEAST_EVIDENCE = 0.0
+_MOST_COPIES = 1 << 16
 _MOST_SQUEEZE = 3.0
+_SMALLEST_SIDE = 12
 _SAME_POSE = 0.12
 _SAME_PLACE = 0.3
+"""Both as `_differences` measures them."""
 _POSES_AT_A_PLACE = 3
-_RUNNER_UP = 3.0
+_RUNNER_UP = 2.5
+"""The most that a pose scores beside a better one, which explains most of what speaks for it."""
 
 
 def propose(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, quota: Quota) -> Table:
-    """Return candidates, as `Matcher.propose` does."""
+    """Return candidates, as `Matcher.propose` does. Pictures that tie for the last place stay."""
     if not len(rows.pictures):
         return make_candidates([], [], [])
+    found, views = _votes(lookups, rows, pictures, min(quota.per_picture, _MOST_COPIES))
+    maps = found[:, POSE:].reshape(-1, 2, 3)
+    corners = np.stack([lookup.corners for lookup in lookups])[views]
+    scores = scores_of(found[:, EVIDENCE], maps[..., :2], corners[:, 0, 0] < 0)
+    order = np.flatnonzero((scores > 0) & _are_plausible(maps, corners))
+    order = order[np.lexsort((-scores[order], found[order, PICTURE]))]
+    owners, scores = found[order, PICTURE].astype(np.int64), scores[order]
+    poses = maps[order] @ corners[order]
+
+    rivals = _rivals(owners, poses)
+    scores = np.where(rivals > 0, _RUNNER_UP * np.tanh(scores / (2 * _RUNNER_UP)), scores)
+    kept = _within_quota(owners, scores, rivals < _POSES_AT_A_PLACE, quota)
+    examples = np.array([lookup.example for lookup in lookups])[views[order[kept]]]
+    support = found[order[kept], SUPPORT]
+    return make_candidates(owners[kept], poses[kept], scores[kept], support, examples)
+
+
+def _votes(
+    lookups: Sequence[Lookup], rows: Rows, pictures: Ints, copies: int
+) -> tuple[Doubles, Ints]:
+    """Return `vote`'s poses for all lookups, and whose each is. The work follows `copies`."""
     file, sizes = InvertedFile.of(rows), np.array(rows.sizes, np.int64)
     wanted = np.zeros(len(sizes), np.bool_)
     wanted[pictures] = True
-    copies = min(quota.per_picture, len(rows.pictures))
+    neighbours, seeds, fits = 6 + 2 * copies, 64 + 16 * copies, 2 + 2 * copies
     each = [
-        vote(
-            lookup,
-            file,
-            match(lookup, file, wanted, 6 + 2 * copies),
-            sizes,
-            64 + 16 * copies,
-            2 + 2 * copies,
-        )
+        vote(lookup, file, match(lookup, file, wanted, neighbours), sizes, seeds, fits)
         for lookup in lookups
     ]
-    found, views = np.concatenate(each), np.repeat(np.arange(len(each)), [len(one) for one in each])
-    linear = found[:, POSE:].reshape(-1, 2, 3)[..., :2]
-    areas = linear[:, 0, 0] * linear[:, 1, 1] - linear[:, 0, 1] * linear[:, 1, 0]
-    plausible = np.square(linear).sum(axis=(1, 2)) < (_MOST_SQUEEZE + 1 / _MOST_SQUEEZE) * areas
-    order = np.flatnonzero(plausible & (found[:, EVIDENCE] > _LEAST_EVIDENCE))
-    order = order[np.lexsort((-found[order, EVIDENCE], found[order, PICTURE]))]
-    found, views = found[order], views[order]
-    owners = found[:, PICTURE].astype(np.int64)
-    poses = found[:, POSE:].reshape(-1, 2, 3) @ np.stack([one.corners for one in lookups])[views]
-    scores = np.sqrt(2 * _INDEPENDENCE * found[:, EVIDENCE])
-
-    rivals = _rivals(owners, poses)
-    # The best pose at a place explains most of what speaks for the others there.
-    scores = np.where(rivals > 0, _RUNNER_UP * np.tanh(scores / (2 * _RUNNER_UP)), scores)
-    kept = _within_quota(owners, scores, rivals, quota)
-    examples = np.array([lookup.example for lookup in lookups])[views[kept]]
-    return make_candidates(owners[kept], poses[kept], scores[kept], found[kept, SUPPORT], examples)
+    return np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))
 
 
-def _within_quota(owners: Ints, scores: Doubles, rivals: Ints, quota: Quota) -> Ints:
+def _are_plausible(maps: Doubles, corners: Doubles) -> NDArray[np.bool_]:
+    areas = maps[:, 0, 0] * maps[:, 1, 1] - maps[:, 0, 1] * maps[:, 1, 0]
+    # Over the area, this is the ratio of the singular values plus its inverse.
+    squares = np.square(maps[..., :2]).sum(axis=(1, 2))
+    large = areas * np.abs(corners[:, 0, 0] * corners[:, 1, 1]) > _SMALLEST_SIDE**2
+    return np.asarray(large & (squares < (_MOST_SQUEEZE + 1 / _MOST_SQUEEZE) * areas))
+
+
+def _within_quota(owners: Ints, scores: Doubles, distinct: NDArray[np.bool_], quota: Quota) -> Ints:
     """Return the positions to keep."""
-    names, firsts = np.unique(owners, return_index=True)
-    best = names[np.argsort(-scores[firsts], kind="stable")[: quota.total]]
-    kept = np.flatnonzero(np.isin(owners, best) & (rivals < _POSES_AT_A_PLACE))
+    kept = np.flatnonzero(distinct)
     kept = kept[np.lexsort((-scores[kept], owners[kept]))]
-    ranks = np.arange(len(kept)) - np.searchsorted(owners[kept], owners[kept])
-    return np.asarray(kept[ranks < quota.per_picture])
+    firsts = np.searchsorted(owners[kept], owners[kept])
+    ranks, bests = np.arange(len(kept)) - firsts, scores[kept[firsts]]
+    floor = np.sort(bests[ranks == 0])[-quota.total :].min(initial=np.inf)
+    return np.asarray(kept[(ranks < quota.per_picture) & (bests >= floor)])
 
 
 @kernel

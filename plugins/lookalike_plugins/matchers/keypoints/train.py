@@ -14,7 +14,7 @@ from sklearn.cluster import KMeans
 
 from lookalike import Arrays, Bytes, Doubles, Floats, read_picture
 
-from .budget import magnification, most_rows
+from .budget import Budget
 from .descriptors import MIRROR
 from .extraction import Features, extract, find_peaks
 from .specimens import line_art_specimen, print_specimen
@@ -42,12 +42,11 @@ def train(pictures: Iterable[Bytes], seed: int = 0) -> Arrays:
 
 
 def _features(pixels: Bytes) -> Features:
-    """Return the keypoints that an index would keep, in the picture's own pixels."""
+    """Return the keypoints of the usual budget, in the picture's own pixels."""
     rows, columns, _ = pixels.shape
-    factor = magnification(columns, rows)
-    height, width = round(rows * factor), round(columns * factor)
-    features = extract(find_peaks(pixels, height, width), most_rows(height * width))
-    features.frames[:, :3] /= factor
+    height, width, usual, _ = Budget.of(columns, rows)
+    features = extract(find_peaks(pixels, height, width), usual)
+    features.frames[:, :3] *= columns / width
     return features
 
 
@@ -109,7 +108,7 @@ def main(
     photographs: Annotated[Path, typer.Argument(exists=True, help="A folder of JPEG files.")],
     fonts: Annotated[Path, typer.Argument(exists=True, help="A folder of TrueType fonts.")],
     output: Annotated[Path, typer.Argument(dir_okay=False, help="The .npz file to write.")],
-    count: Annotated[int, typer.Option(min=200, help="Pictures to learn from.")] = 1200,
+    count: Annotated[int, typer.Option(min=200, help="Pictures to learn from.")] = 1400,
     seed: int = 0,
 ) -> None:
     """Train on photographs, with a page of print and one of line art for every five of them."""

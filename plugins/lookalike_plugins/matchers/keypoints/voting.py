@@ -23,13 +23,21 @@ _TURNS = np.exp(2j * np.pi * np.arange(ANGLES) / ANGLES)
 _SIGMAS = 2 ** (-np.arange(256) / SIZES)
 
 _FRAME_SLACK = 0.6
+"""How much a pair's similarity may differ from a seed's, as a share of their size."""
 _PLACE_SLACK = 0.45
+"""How far a pair may lie from where a seed puts it, as a share of its distance from the seed."""
 _SLACKS = (0.25, 0.12, 0.05, 0.0)
+"""The same as a standard deviation, in each round of a fit."""
 _OWN_ERROR = 0.6
+"""Of a keypoint's place, in its sigmas."""
 _MODEL_ERROR = 0.01
+"""Of an affine pose, as a share of the thing's side."""
 _FRAME_ERROR = 0.3
+"""Of a pair's similarity, as a share of its size."""
 _STIFFNESS = 0.15
-_GAIN = 1.0
+"""The prior standard deviation of a pose round its pairs' mean similarity, as such a share."""
+_EVEN_ODDS = 10
+"""The odds at which a pair has half its weight in a fit."""
 _LEAST_TALLY = 0.5
 _GRADES = 32
 
@@ -201,9 +209,9 @@ def _fit(
             twist = ((pairs[_COS, member] - cos) ** 2 + (pairs[_SIN, member] - sin) ** 2) / scale
             nearness = 1 / (1 + miss / (4 * spread))
             likeness = 1 / (1 + twist / (4 * _FRAME_ERROR**2))
-            odds[at] = _GAIN * pairs[_SHARE, member] * area / (math.pi * spread)
+            odds[at] = pairs[_SHARE, member] * area / (math.pi * spread)
             odds[at] *= (nearness * likeness) ** 5
-            trust = odds[at] / (odds[at] + 10) * nearness
+            trust = odds[at] / (odds[at] + _EVEN_ODDS) * nearness
             weight = trust * nearness / spread
             trusted += trust
             mean_cos += trust * pairs[_COS, member]
