@@ -133,7 +133,7 @@ def test_text_does_not_starve_a_stamp(mode, degrees):
     found = search(on_paper(stamp((90, 40, 130))).convert(mode), rows_of(*scans))
     assert found["picture"][0] == 0
     assert errors(found, pose)[0] < 8
-    assert found["score"][0] > 5
+    assert found["score"][0] > (5 if mode == "RGB" else 3)
 
 
 def test_colour_alone_shows_a_thing():

@@ -70,14 +70,14 @@ def batches(peaks: list[Peaks], most: int, directions: int = 1) -> Iterator[Feat
             frames[:, 2] = octave.step[0] * SIGMA * 2 ** (own[:, LAYER] / STEPS)
             parts.append(Features(frames, descriptors, merits[batch[owners]]))
             if len(batch) == _BATCH:
-                yield _joined(parts)
+                yield joined(parts)
                 del parts[1:]
-    yield _joined(parts)
+    yield joined(parts)
 
 
 def extract(peaks: list[Peaks], most: int, directions: int = 1) -> Features:
     """Return all of `batches` at once."""
-    return _joined(list(batches(peaks, most, directions)))
+    return joined(list(batches(peaks, most, directions)))
 
 
 def best(merits: Floats, most: int) -> NDArray[np.bool_]:
@@ -90,7 +90,8 @@ def best(merits: Floats, most: int) -> NDArray[np.bool_]:
     return np.asarray(flags)
 
 
-def _joined(parts: list[Features]) -> Features:
+def joined(parts: list[Features]) -> Features:
+    """Return the keypoints of all the parts."""
     return Features(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -6,17 +6,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike import Arrays, Box, Cutout, Doubles, Floats, Ints
+from lookalike import Arrays, Box, Bytes, Cutout, Doubles, Floats, Ints, resize
 
 from .descriptors import MIRROR
-from .extraction import Features, extract, find_peaks
+from .extraction import Features, extract, find_peaks, joined
 from .vocabulary import Tree, Vectors, encode, nearest_words, project, residuals
 
-_BOX_PIXELS = 400**2
+_NEAR_SIDE, _NEAR_PEAKS = 400, 450
+_FAR_SIDE, _FAR_PEAKS = 110, 200
+"""A second view, as a small copy would look: its thin strokes merge, and so have other peaks."""
+_FAR_ENOUGH = 0.8
 _MOST_ENLARGEMENT = 3.0
 _MARGIN = 40
 """The surroundings that are kept, in examined pixels."""
-_PEAKS = 500
 _DIRECTIONS = 2
 """An index keeps one direction for a peak, which may be either of two that nearly tie."""
 _BEAM = 6
@@ -83,17 +85,28 @@ def lookups_of(cutout: Cutout, example: int, vocabulary: Arrays) -> list[Lookup]
 
 
 def _features(cutout: Cutout) -> tuple[Features, Box]:
-    """Return the keypoints in the box, and the box, at the size at which it is examined."""
+    """Return the keypoints in the box, and the box, at the size of the nearer view."""
     pixels, box = cutout
-    factor = min(math.sqrt(_BOX_PIXELS / (box.width * box.height)), _MOST_ENLARGEMENT)
-    margin = _MARGIN / factor
+    side = math.sqrt(box.width * box.height)
+    near = min(_NEAR_SIDE / side, _MOST_ENLARGEMENT)
+    margin = _MARGIN / near
     left, top = max(int(box.x - margin), 0), max(int(box.y - margin), 0)
     right, bottom = (math.ceil(edge + margin) for edge in box.corners[2:])
-    pixels = pixels[top:bottom, left:right]
+    pixels, box = pixels[top:bottom, left:right], box._replace(x=box.x - left, y=box.y - top)
     rows, columns, _ = pixels.shape
-    height, width = round(rows * factor), round(columns * factor)
-    box = box._replace(x=box.x - left, y=box.y - top).scaled(width / columns, height / rows)
-    return extract(find_peaks(pixels, height, width, box), _PEAKS, _DIRECTIONS), box
+
+    def examine(source: Bytes, factor: float, most: int) -> Features:
+        height, width = math.ceil(rows * factor), math.ceil(columns * factor)
+        peaks = find_peaks(source, height, width, box.scaled(width / columns, height / rows))
+        features = extract(peaks, most, _DIRECTIONS)
+        features.frames[:, :3] *= (near * columns / width, near * rows / height, near / factor)
+        return features
+
+    views, far = [examine(pixels, near, _NEAR_PEAKS)], _FAR_SIDE / side
+    if far < _FAR_ENOUGH:
+        shrunk = resize(pixels, math.ceil(rows * far), math.ceil(columns * far))
+        views.append(examine(shrunk, 2 * far, _FAR_PEAKS))
+    return joined(views), box.scaled(near, near)
 
 
 def _cells(frames: Floats) -> Ints:
