@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from lookalike import Box, Hit, Index, Registry, testing
 from plugin_support import record_package
-from support import FACE, QUERY, photo, run, write_queries, write_set
+from support import FACE, QUERY, photo, run, scene, write_queries, write_set
 from web_support import serving
 
 ROOT = Path(__file__).parents[1]
@@ -30,6 +31,10 @@ needs_examples = pytest.mark.skipif(
 needs_resnet = pytest.mark.skipif(
     "lookalike-resnet" not in INSTALLED and os.environ.get("CI") != "true",
     reason="needs examples/lookalike-resnet",
+)
+needs_hue = pytest.mark.skipif(
+    "lookalike-hue" not in INSTALLED and os.environ.get("CI") != "true",
+    reason="needs examples/lookalike-hue",
 )
 
 
@@ -57,7 +62,7 @@ def labelled(planted, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", [*KINDS, "resnet"])
+@pytest.mark.parametrize("name", [*KINDS, "hue", "resnet"])
 def test_an_example_imports_only_public_names(name):
     source = ROOT / "examples" / f"lookalike-{name}" / f"lookalike_{name}.py"
     assert set(re.findall(r"(?:from|import) (lookalike\S*)", source.read_text())) == {"lookalike"}
@@ -67,6 +72,34 @@ def test_an_example_imports_only_public_names(name):
 @pytest.mark.parametrize("name", KINDS)
 def test_an_example_conforms(name):
     getattr(testing, f"check_{KINDS[name]}")(name)
+
+
+@needs_hue
+def test_the_refiner_conforms():
+    testing.check_refiner("hue")
+
+
+@needs_hue
+def test_the_refiner_puts_the_colours_of_the_query_first(tmp_path):
+    face = photo("astronaut.png").crop(FACE.corners)
+    # With its channels swapped, it has the query's very edges. The other is a little out of true.
+    faces = {
+        "blue.png": Image.merge("RGB", face.split()[::-1]),
+        "natural.png": face.rotate(4, Image.Resampling.BICUBIC),
+    }
+    (tmp_path / "pictures").mkdir()
+    for name, pasted in faces.items():
+        picture = scene(1)
+        picture.paste(pasted, (120, 60))
+        picture.save(tmp_path / "pictures" / name)
+    Index.build(tmp_path / "pictures", tmp_path / "lookalike.zarr", feature="hog")
+
+    def ranking(*words):
+        done = run("search", QUERY, "--box", FACE, "--format=json", *words, cwd=tmp_path)
+        return [hit["image"] for hit in json.loads(output(done))]
+
+    assert ranking("--refiner=texture") == ["blue.png", "natural.png"]
+    assert ranking("--refiner=texture", "--refiner=hue") == ["natural.png", "blue.png"]
 
 
 @needs_resnet
