@@ -89,6 +89,8 @@ class Index:
         prune : remove pictures that have gone even if it looks as though their drive is away
 
         >>> index = Index.build("lookalike-demo/pictures", "photos.zarr")
+        >>> index.info().features, index.info().matchers
+        (['hog'], ['keypoints'])
         """
         from lookalike.indexing.plan import Request
         from lookalike.indexing.update import update
@@ -137,6 +139,8 @@ class Index:
         negatives_from : the collection that models learn the background from, if not this one
 
         >>> hits = Index("photos.zarr").search("query.jpg", (170, 60, 115, 130), top=5)
+        >>> hits[0].image, hits[0].verified
+        ('astronaut.png', True)
         """
         from lookalike.core.queries import as_queries
         from lookalike.search.pipeline import Search
@@ -163,7 +167,11 @@ class Index:
         page: int = 1,
         **options: "Unpack[Options]",
     ) -> "Examination":
-        """Return the template that `search` would use, to draw it or to explain its hits."""
+        """Return the template that `search` would use, to draw it or to explain its hits.
+
+        >>> Index("photos.zarr").examine("query.jpg", (170, 60, 120, 120)).template.shape
+        (13, 13)
+        """
         from lookalike.core.queries import as_queries
         from lookalike.search.pipeline import Search
         from lookalike.search.settings import Settings
@@ -174,7 +182,11 @@ class Index:
         return self.snapshots.read(lambda now: Search(now, settings, execution).examine(asked))
 
     def refiners(self, **options: "Unpack[Options]") -> list[str]:
-        """Return the refiners that `search` would use with these options, in order."""
+        """Return the refiners that `search` would use with these options, in order.
+
+        >>> Index("photos.zarr").refiners()
+        ['texture', 'align']
+        """
         from lookalike.search.pipeline import Search
         from lookalike.search.settings import Settings
 

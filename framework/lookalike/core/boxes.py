@@ -68,7 +68,11 @@ BoxLike = Box | Iterable[float] | str
 
 
 def overlaps(first: ArrayLike, second: ArrayLike) -> Doubles:
-    """Return the (n, m) intersection over union of n and m rows of x, y, width, height."""
+    """Return the (n, m) intersection over union of n and m rows of x, y, width, height.
+
+    >>> overlaps([(0, 0, 10, 10)], [(0, 0, 10, 5), (20, 0, 10, 10)]).tolist()
+    [[0.5, 0.0]]
+    """
     a = np.asarray(first, dtype=np.float64).reshape(-1, 1, 4)
     b = np.asarray(second, dtype=np.float64).reshape(1, -1, 4)
     ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])

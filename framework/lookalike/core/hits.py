@@ -141,6 +141,8 @@ class Hits(Sequence[Hit]):
         It warns of each thing left out, such as the crop of a picture that has gone.
 
         force : also replace a file that lookalike did not write, or that has been edited
+
+        >>> Index("photos.zarr").search("query.jpg", (170, 60, 115, 130), top=3).save("faces.csv")
         """
         from lookalike.formats import save
 

@@ -67,7 +67,12 @@ class Example:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Query:
-    """Examples of what is wanted, and of what is not. The first gives the template its shape."""
+    """Examples of what is wanted, and of what is not. The first gives the template its shape.
+
+    >>> face = Query([Example("query.jpg", (170, 60, 115, 130))], name="face")
+    >>> Index("photos.zarr").search([face]).queries
+    ('face',)
+    """
 
     positives: tuple[Example, ...]
     negatives: tuple[Example, ...]

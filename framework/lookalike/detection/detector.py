@@ -83,6 +83,10 @@ class Detector:
         feature : the name of one that the index holds; by default, its first
         labels : by default, all
         clusters : about how many to make of each class; None gives each exemplar a template
+
+        >>> labelled = evaluation.read_set("stamps")
+        >>> detection.Detector.build(labelled, Index.build(labelled.folder, "stamps.zarr")).labels
+        ['face']
         """
         if clusters is not None and clusters < 1:
             raise LookalikeError(f"`clusters=` is at least 1; got {clusters}.")

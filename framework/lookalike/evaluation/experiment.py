@@ -49,6 +49,9 @@ def evaluate(
     sample : how many queries to draw, evenly from the labels; for `success`, in each set
     top : how many pictures each query ranks
     scheduler : as for `Index`. Its workers must see the pictures and the indexes.
+
+    >>> evaluation.evaluate("objects", "hog", cache="indexes").figures["image_success10"]
+    1.0
     """
     for option, value, least in (("sample", sample, 1), ("top", top, 10), ("seed", seed, 0)):
         if value is not None and value < least:

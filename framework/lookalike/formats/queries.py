@@ -45,6 +45,9 @@ def read_queries(path: Path | str) -> QueriesFile:
     """Return the rows of a CSV file with the columns query,image,x,y,width,height[,page][,kind].
 
     Every row returned names a file that exists, and belongs to a query that has a positive box.
+
+    >>> [query.name for query in read_queries("objects/queries.csv").queries()]
+    ['face']
     """
     path = Path(path)
     # All six are required, so that a misspelt box column never means "the whole picture".

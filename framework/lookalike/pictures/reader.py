@@ -143,6 +143,10 @@ def read_picture(
 
     region : a box of the original. Only the pixels that it touches are returned.
     content : a `Hit.content`. A file that has other bytes is refused.
+
+    >>> picture = read_picture("query.jpg", region=(100, 50, 200, 150))
+    >>> picture.size, picture.pixels.shape
+    ((512, 512), (150, 200, 3))
     """
     with open_pages(source, content) as pages:
         return pages.read(page, scale, None if region is None else Box.of(region))
