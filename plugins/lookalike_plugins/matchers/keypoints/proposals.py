@@ -12,7 +12,8 @@ from .query import Lookup
 from .significance import scores_of
 from .voting import EVIDENCE, PICTURE, POSE, SUPPORT, vote
 
-_MOST_COPIES = 1 << 16
+_FIRST_COPIES = 4
+_LIKELY_COPY = 3.5
 _MOST_SQUEEZE = 3.0
 _SMALLEST_SIDE = 12
 _SAME_POSE = 0.12
@@ -25,9 +26,21 @@ _RUNNER_UP = 2.5
 
 def propose(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, quota: Quota) -> Table:
     """Return candidates, as `Matcher.propose` does. Pictures that tie for the last place stay."""
-    if not len(rows.pictures):
-        return make_candidates([], [], [])
-    found, views = _votes(lookups, rows, pictures, min(quota.per_picture, _MOST_COPIES))
+    settled, copies = [make_candidates([], [], [])], min(quota.per_picture, _FIRST_COPIES)
+    # The work grows faster than the copies sought, so only a picture that has many gets more.
+    while len(pictures) and len(rows.pictures):
+        found = _candidates(lookups, rows, pictures, copies)
+        counts = np.bincount(found["picture"][found["score"] > _LIKELY_COPY])
+        pictures = np.flatnonzero((2 * counts >= copies) & (copies < quota.per_picture))
+        settled.append(found.compress(~np.isin(found["picture"], pictures)))
+        copies = min(4 * copies, quota.per_picture)
+    found = np.concatenate(settled, dtype=settled[0].dtype)
+    return found.take(_within_quota(found["picture"], found["score"], quota))
+
+
+def _candidates(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, copies: int) -> Table:
+    """Return the distinct poses that a search for so many copies in each picture finds."""
+    found, views = _votes(lookups, rows, pictures, copies)
     maps = found[:, POSE:].reshape(-1, 2, 3)
     corners = np.stack([lookup.corners for lookup in lookups])[views]
     scores = scores_of(found[:, EVIDENCE], maps[..., :2], corners[:, 0, 0] < 0)
@@ -38,7 +51,7 @@ def propose(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, quota: Quota)
 
     rivals = _rivals(owners, poses)
     scores = np.where(rivals > 0, _RUNNER_UP * np.tanh(scores / (2 * _RUNNER_UP)), scores)
-    kept = _within_quota(owners, scores, rivals < _POSES_AT_A_PLACE, quota)
+    kept = rivals < _POSES_AT_A_PLACE
     examples = np.array([lookup.example for lookup in lookups])[views[order[kept]]]
     support = found[order[kept], SUPPORT]
     return make_candidates(owners[kept], poses[kept], scores[kept], support, examples)
@@ -67,10 +80,9 @@ def _are_plausible(maps: Doubles, corners: Doubles) -> NDArray[np.bool_]:
     return np.asarray(large & (squares < (_MOST_SQUEEZE + 1 / _MOST_SQUEEZE) * areas))
 
 
-def _within_quota(owners: Ints, scores: Doubles, distinct: NDArray[np.bool_], quota: Quota) -> Ints:
+def _within_quota(owners: Ints, scores: Doubles, quota: Quota) -> Ints:
     """Return the positions to keep."""
-    kept = np.flatnonzero(distinct)
-    kept = kept[np.lexsort((-scores[kept], owners[kept]))]
+    kept = np.lexsort((-scores, owners))
     firsts = np.searchsorted(owners[kept], owners[kept])
     ranks, bests = np.arange(len(kept)) - firsts, scores[kept[firsts]]
     floor = np.sort(bests[ranks == 0])[-quota.total :].min(initial=np.inf)

@@ -12,8 +12,8 @@ from .descriptors import MIRROR
 from .extraction import Features, extract, find_peaks, joined
 from .vocabulary import Tree, Vectors, encode, nearest_words, project, residuals
 
-_NEAR_SIDE, _NEAR_PEAKS = 400, 450
-_FAR_SIDE, _FAR_PEAKS = 110, 200
+_NEAR_SIDE, _NEAR_PEAKS = 400, 550
+_FAR_SIDE, _FAR_PEAKS = 128, 200
 """A second view, as a small copy would look: its thin strokes merge, and so have other peaks."""
 _FAR_ENOUGH = 0.8
 _MOST_ENLARGEMENT = 3.0
