@@ -38,13 +38,20 @@ def _weighted(windows: Floats, shares: Doubles) -> Floats:
 
 
 def balanced_weights(
-    positives: Floats, negatives: Floats, gaussian: Gaussian, ridge: float
+    positives: Floats,
+    negatives: Floats,
+    gaussian: Gaussian,
+    ridge: float,
+    origin: Floats | float = 0,
 ) -> Floats:
-    """Return w = (ridge I + q q' + mean mean' + S)^-1 (q - mean), with q q' and q averaged."""
+    """Return w = (ridge I + q q' + mean mean' + S)^-1 (q - mean), with q q' and q averaged.
+
+    origin : what is first taken off q and the mean
+    """
     others, other_shares = negative_class(gaussian, negatives)
     shares = np.concatenate([np.full(len(positives), 1 / len(positives)), other_shares])
     signs = np.repeat([1, -1], [len(positives), len(others)])
-    rows = _weighted(np.concatenate([positives, others]), shares)
+    rows = _weighted(np.concatenate([positives, others]) - origin, shares)
     return least_squares(gaussian, other_shares[0], ridge, rows, signs * np.sqrt(shares))
 
 
@@ -68,12 +75,16 @@ class Balanced(Linear):
     ridge: float | None = option(
         None, "half of the paper's lambda; by default, one that suits the mean", low=1e-4, high=1e6
     )
+    literal: bool = option(False, "as in the paper: features are not centred")
 
     def weights(self, query: View, background: Background) -> Floats:
         gaussian = background.gaussian
+        # There is no bias, so unless features are centred, w is spent on pushing the mean to -1.
+        origin = np.zeros_like(gaussian.mean) if self.literal else gaussian.mean
+        mean = gaussian.mean - origin
         # With this much, windows stay inside the margin, as the closed form assumes.
-        ridge = self.ridge or background.ridge + float(np.vdot(gaussian.mean, gaussian.mean))
-        return balanced_weights(query.positives(), query.negatives(), gaussian, ridge)
+        ridge = self.ridge or background.ridge + float(np.vdot(mean, mean))
+        return balanced_weights(query.positives(), query.negatives(), gaussian, ridge, origin)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lookalike import Background, Floats, LookalikeError, Model, Template, View, option
+from lookalike import Background, Doubles, Floats, LookalikeError, Model, Template, View, option
 from lookalike_plugins.models.linear import flat
 
 NEAREST, FARTHEST = 0.008, 0.04
@@ -26,11 +27,18 @@ def middle_distance(sample: Floats, window: Floats, count: int) -> Floats:
     return sample[order[(np.linspace(NEAREST, FARTHEST, count) * len(sample)).astype(np.int64)]]
 
 
-def efm_weights(positives: Floats, negatives: Floats, energy: float, magnitude: float) -> Floats:
+def efm_weights(
+    positives: Floats,
+    negatives: Floats,
+    energy: float,
+    magnitude: float,
+    metric: Callable[[Doubles], Floats] | None = None,
+) -> Floats:
     """Return the (d,) direction that tells two sets of (n, d) windows apart.
 
     energy : the share of the variance that the principal components should hold
     magnitude : a component is dropped for each within-class eigenvalue under this times the mean
+    metric : multiplies (n, d) rows by a matrix M, for PCA under the product x' M y
     The positives' mean lies 1 above the negatives', unless nothing tells them apart: then w is 0.
     """
     from scipy.linalg import eigh, eigvalsh
@@ -38,7 +46,9 @@ def efm_weights(positives: Floats, negatives: Floats, energy: float, magnitude: 
     centred = np.concatenate([positives, negatives]).astype(np.float64)
     centred -= centred.mean(axis=0)
     # There are far fewer windows than dimensions, so PCA is quickest on their products.
-    variances, vectors = eigh(centred @ centred.T)
+    mapped = metric(centred) if metric else centred
+    products = centred @ mapped.T
+    variances, vectors = eigh((products + products.T) / 2)
     variances, vectors = variances[::-1], vectors[:, ::-1]
     held = np.cumsum(variances)
     most = min(np.sum(held < energy * held[-1]) + 1, np.sum(variances > 1e-9 * held[-1]))
@@ -55,7 +65,7 @@ def efm_weights(positives: Floats, negatives: Floats, energy: float, magnitude: 
     # Diagonalise both scatters at once. Two classes leave one direction that separates.
     direction = eigh(np.outer(gap, gap), within[:size, :size])[1][:, -1]
     direction /= direction @ gap
-    return np.asarray(vectors[:, :size] @ (direction / spreads[:size]) @ centred, np.float32)
+    return np.asarray(vectors[:, :size] @ (direction / spreads[:size]) @ mapped, np.float32)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,10 @@ class Efm(Model):
 
     name = "efm"
 
-    jitter: float = option(0.05, "how far the box is moved and scaled", low=0, high=0.5)
+    literal: bool = option(False, "as in the paper: no whitening, and a distance for a score")
+    jitter: float | None = option(
+        None, "how far the box is moved and scaled: 0.025, or 0.05 if literal", low=0, high=0.5
+    )
     negatives: int = option(110, "how many windows stand for the background", low=2, high=1000)
     energy: float = option(0.9, "the share of the variance that PCA keeps", low=0.01, high=1)
     magnitude: float = option(
@@ -73,16 +86,27 @@ class Efm(Model):
     seed: int = option(0, "draws the sample that the negatives come from", low=0)
 
     def fit(self, query: View, background: Background) -> Template:
-        positives = jittered(query, self.jitter)
+        # A whitened template is sharp, and shifts of nearly a cell would blur it.
+        usual = 0.05 if self.literal else 0.025
+        positives = jittered(query, usual if self.jitter is None else self.jitter)
         sample = background.sample(math.ceil(self.negatives / (FARTHEST - NEAREST)), self.seed)
         original = query.positives().mean(axis=0)
         drawn = middle_distance(flat(sample), original.ravel(), self.negatives)
         negatives = np.concatenate([drawn, flat(query.negatives())])
-        weights = efm_weights(flat(positives), negatives, self.energy, self.magnitude)
+
+        # A hundred windows cannot show how thousands of dimensions vary, and the background does.
+        def whitened(rows: Doubles) -> Floats:
+            windows = rows.astype(np.float32).reshape(-1, *original.shape)
+            return flat(background.gaussian.solve_roughly(windows, background.ridge))
+
+        metric = None if self.literal else whitened
+        weights = efm_weights(flat(positives), negatives, self.energy, self.magnitude, metric)
         if not weights.any():
             raise LookalikeError(
                 "The model 'efm' finds nothing that sets the query apart from the collection."
                 " Index more varied pictures, or use `model='whitening'`."
             )
+        if not self.literal:  # distances to a target would favour the query's smaller templates
+            return replace(background.calibrate(weights), luck=None)
         target = float(np.mean(flat(positives) @ weights))
         return Template(weights.reshape(original.shape), target=target)

@@ -12,6 +12,8 @@ from lookalike_plugins.models.linear import Linear, flat
 _FIRST_NEGATIVES = 200
 _MINED = 400
 """The most windows that one pass over the collection adds."""
+_ALIKE = 3.0
+"""Standard deviations of the whitened template above which a window may be a true match."""
 
 
 class Solution(NamedTuple):
@@ -38,7 +40,7 @@ def train(windows: Floats, gram: Floats, signs: Doubles, costs: Doubles) -> Solu
 
 @dataclass(frozen=True)
 class Esvm(Linear):
-    """A linear SVM between the query and every window of the collection. Slow."""
+    """A linear SVM between the query and the collection's windows that are unlike it. Slow."""
 
     name = "esvm"
 
@@ -50,15 +52,28 @@ class Esvm(Linear):
         0.05, "stop when new negatives add at most this share to the objective", low=0, high=1
     )
     per_picture: int = option(10, "the most negatives from a picture in a pass", low=1, high=_MINED)
+    literal: bool = option(False, "as in the paper: windows like the query are negatives too")
 
     def weights(self, query: View, background: Background) -> Floats:
-        positives = query.positives()
+        positives, gaussian = query.positives(), background.gaussian
+        normal = gaussian.solve(positives.mean(axis=0) - gaussian.mean, background.ridge)
+        judge = background.calibrate(normal)
+
+        def unlike(windows: Floats) -> Floats:
+            """Leave out possible matches, which would be the hardest negatives of all."""
+            return (
+                windows
+                if self.literal
+                else windows[windows @ judge.weights.ravel() + judge.bias < _ALIKE]
+            )
 
         def hardest(solution: Solution) -> Floats:
             template = Template(solution.weights.reshape(positives.shape[1:]), solution.bias)
-            return flat(background.best(template, _MINED, self.per_picture)[0])
+            return unlike(flat(background.best(template, _MINED, self.per_picture)[0]))
 
-        first = flat(background.sample(_FIRST_NEGATIVES))
+        first = unlike(flat(background.sample(_FIRST_NEGATIVES)))
+        if not len(first):  # the whole collection is like the query
+            first = gaussian.mean.reshape(1, -1)
         return self.mine(flat(positives), flat(query.negatives()), first, hardest).weights
 
     def mine(

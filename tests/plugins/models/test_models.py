@@ -19,10 +19,12 @@ from lookalike_plugins.models.closed_forms import balanced_weights, lda_weights
 from lookalike_plugins.models.efm import efm_weights, jittered, middle_distance
 from lookalike_plugins.models.esvm import Esvm
 from lookalike_plugins.models.linear import flat
+from plugin_support import faces, fits, varied
 from support import FACE, QUERY, ROOT, plant, scene
 
 LEARNERS = ("esvm", "balanced", "lda", "efm")
-MODELS = (*LEARNERS, "dot", "euclidean", "whitened-cosine", "whitened-euclidean")
+LITERAL = ("esvm:literal=yes", "balanced:literal=yes", "efm:literal=yes")
+MODELS = (*LEARNERS, *LITERAL, "dot", "euclidean", "whitened-cosine", "whitened-euclidean")
 SHAPE = (2, 3, 4)
 
 seeds = st.integers(0, 1000)
@@ -81,7 +83,7 @@ def test_balanced_is_the_minimum_of_the_squared_hinge(seed, positive_count, mark
 
 
 def test_balanced_is_equation_4_with_real_statistics(index):
-    seen = index.examine(QUERY, FACE, model="balanced:ridge=0.1")
+    seen = index.examine(QUERY, FACE, model="balanced:literal=yes,ridge=0.1")
     q, gaussian = seen.view.positives().ravel(), seen.background.gaussian
     mean = gaussian.mean.ravel()
     matrix = 0.1 * np.eye(len(q)) + np.outer(q, q) + np.outer(mean, mean) + gaussian.matrix()
@@ -106,9 +108,10 @@ def test_lda_matches_scikit_learn(seed, positive_count, marked_count):
     assert cosine(weights, peer.coef_) > 0.9999
 
 
-def test_lda_of_one_example_is_whitening(index):
-    lda, whitening = (index.examine(QUERY, FACE, model=name) for name in ("lda", "whitening"))
-    assert cosine(lda.template.weights, whitening.template.weights) > 0.9999
+@pytest.mark.parametrize("model", ["lda", "balanced"])
+def test_a_closed_form_of_one_example_is_whitening(index, model):
+    closed, whitening = (index.examine(QUERY, FACE, model=name) for name in (model, "whitening"))
+    assert cosine(closed.template.weights, whitening.template.weights) > 0.9999
 
 
 @pytest.mark.parametrize(("positive_count", "marked_count"), [(1, 0), (3, 2)])
@@ -154,6 +157,15 @@ def test_efm_is_pca_and_then_fishers_discriminant(seed, energy):
     assert (positives.mean(axis=0) - negatives.mean(axis=0)) @ weights == pytest.approx(1, abs=1e-4)
 
 
+@given(seeds)
+def test_efm_under_a_metric_is_efm_of_whitened_windows(seed):
+    positives, negatives, mixed = map(flat, draw(seed, 11, 110, 24))
+    white = np.eye(24) + mixed / 10
+    plain = efm_weights(positives @ white, negatives @ white, 0.9, 0.1)
+    weights = efm_weights(positives, negatives, 0.9, 0.1, lambda rows: rows @ white @ white.T)
+    assert cosine(weights, white @ plain) > 0.9999
+
+
 def test_efm_drops_components_that_hold_only_noise():
     positives, negatives = map(flat, draw(0, 11, 110))
     for windows, offset in ((positives, 0.003), (negatives, 0)):
@@ -168,7 +180,7 @@ def test_efm_takes_the_papers_windows(index):
     drawn = middle_distance(distances, np.zeros(1), 110).ravel()
     assert (len(set(drawn)), drawn.min(), drawn.max()) == (110, 1000, 5000)
 
-    seen = index.examine(QUERY, FACE, model="efm")
+    seen = index.examine(QUERY, FACE, model="efm:literal=yes")
     positives = jittered(seen.view, 0.05)
     assert len(positives) == len(np.unique(flat(positives), axis=0)) == 11
     assert scores_of(seen.template, positives.mean(axis=0)[None])[0] == pytest.approx(0, abs=1e-4)
@@ -217,6 +229,25 @@ def test_a_marked_negative_loses_ground(index, model):
         return responses[0] / responses[1]
 
     assert share(query.with_feedback(wrong=[wrong])) < share(query) - 0.01
+
+
+@pytest.fixture(scope="module")
+def common(tmp_path_factory):
+    """Different people's faces in half of a collection."""
+    return varied(tmp_path_factory.mktemp("common"), faces()[:30], (90, 180), 30, "hog")
+
+
+@pytest.mark.parametrize("model", ["esvm", "efm", "balanced"])
+def test_a_common_class_is_found_about_as_well_as_by_whitening(common, model):
+    index, truth = common
+
+    def precision(spec):
+        found = [index.search(face, top=10, model=spec, refine=False) for face in faces()[30:34]]
+        return np.mean([fits(hits, truth) >= 0.5 for hits in found])
+
+    assert (
+        precision(model) >= precision("whitening:luck=0") - 0.1 > precision(f"{model}:literal=yes")
+    )
 
 
 @pytest.fixture(scope="module")
