@@ -35,7 +35,7 @@ class Study(ABC):
         """Study the query, and the scan's best windows in the whole collection."""
 
     @abstractmethod
-    def judge(self, candidates: Table, apart: bool) -> tuple[Doubles, Doubles]:
+    def judge(self, candidates: Table) -> tuple[Doubles, Doubles]:
         """Return new boxes and scores, which are minus infinity for candidates to drop."""
 
 
@@ -61,6 +61,6 @@ class SecondLook:
                     view = replace(self._context.view, angle=facing[0], mirrored=facing[1])
                     self._studies[facing] = self._study(self._context, view)
                     self._studies[facing].learn(some)
-                judged = self._studies[facing].judge(some, apart)
+                judged = self._studies[facing].judge(some)
                 candidates["box"][alike], candidates["score"][alike] = judged
         return candidates

@@ -154,7 +154,7 @@ class _TextureStudy(Study):
         )
         return np.asarray(total / (1 + options.expansion))
 
-    def judge(self, candidates: Table, apart: bool) -> tuple[Doubles, Doubles]:
+    def judge(self, candidates: Table) -> tuple[Doubles, Doubles]:
         boxes, scores = self._options.pool(candidates)
         rows = np.flatnonzero(np.isfinite(scores))
 

@@ -39,6 +39,23 @@ def test_the_best_rectangle_beats_every_other(seed, rows, columns):
     assert gains[top:bottom, left:right].sum() == pytest.approx(best, abs=1e-5)
 
 
+def test_a_cover_stays_with_the_object_near_its_box():
+    responses = np.zeros((10, 20), np.float32)
+    responses[2:8, 3:7], responses[2:8, 9:14] = 1, 1.2
+    box = np.array([3.4, 3, 6, 7])
+    assert layouts.cover(responses, box, 0.4, 0.0, 0.3).tolist() == [3, 2, 7, 8]
+    assert layouts.cover(responses, box, 9.0, 0.0, 0.3).tolist() == [3, 2, 14, 8]
+
+
+@given(seeds)
+def test_the_foreground_is_a_weighted_sum_within_a_box(seed):
+    grid = random_grid(seed, 8, 9)
+    responses = np.abs(grid[..., 0])
+    weights = np.maximum(responses[2:7, 1:5] - responses[2:7, 1:5].max() / 3, 0)
+    found = layouts.foreground(grid, responses, np.array([0.8, 2.2, 5.1, 6.7]))
+    np.testing.assert_allclose(found, np.tensordot(weights, grid[2:7, 1:5]), atol=1e-4)
+
+
 def test_a_layout_is_the_mean_of_each_part():
     grid = random_grid(0, 12, 16, 32)
     layout = layouts.describe(layouts.integrate(grid), np.array([2.0, 3, 14, 9]))

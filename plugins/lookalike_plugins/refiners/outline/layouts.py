@@ -133,7 +133,7 @@ def pattern_of(layout: Floats, weights: Floats, *, ring: bool, mean_share: float
 def climb(
     sums: Floats, starts: Doubles, pattern: Pattern, aspect: float, stiffness: float
 ) -> tuple[Doubles, float]:
-    """Return the box most like a pattern, by moving the edges of the two best starts in turn.
+    """Return the box most like a pattern, by moving the edges of each start in turn.
 
     Its merit comes too: its likeness, less `stiffness` times the squared logarithm of its stretch.
     """
@@ -148,9 +148,8 @@ def climb(
 
     boxes, merits = starts.copy(), np.empty(len(starts))
     for start in range(len(starts)):
-        merits[start] = merit(boxes[start])
-    for start in np.argsort(-merits)[:2]:
         box = boxes[start]
+        merits[start] = merit(box)
         for step in _STEPS:
             for side in range(4):
                 axis, before = side % 2, box[side]
@@ -186,3 +185,40 @@ def best_rectangle(gains: Floats) -> Doubles:
                     best = run
                     box[0], box[1], box[2], box[3] = left, top, x + 1, bottom + 1
     return box
+
+
+@inner_kernel
+def _cells_near(responses: Floats, box: Doubles, reach: float) -> tuple[int, int, int, int]:
+    """Return a box grown by `reach` of its length on each side, as at least one whole cell."""
+    rows, columns = responses.shape
+    across, down = reach * (box[2] - box[0]), reach * (box[3] - box[1])
+    left = min(max(int(box[0] - across + 0.5), 0), columns - 1)
+    top = min(max(int(box[1] - down + 0.5), 0), rows - 1)
+    right = min(max(int(box[2] + across + 0.5), left + 1), columns)
+    return left, top, right, min(max(int(box[3] + down + 0.5), top + 1), rows)
+
+
+@kernel
+def cover(responses: Floats, box: Doubles, reach: float, low: float, share: float) -> Doubles:
+    """Return the rectangle near a box that best covers the high (rows, columns) responses.
+
+    High is more than `share` of the way from `low` to the highest there.
+    """
+    left, top, right, bottom = _cells_near(responses, box, reach)
+    near = responses[top:bottom, left:right]
+    found = best_rectangle(near - np.float32(low + share * (near.max() - low)))
+    return found + np.array([left, top, left, top])
+
+
+@kernel
+def foreground(cells: Floats, responses: Floats, box: Doubles) -> Floats:
+    """Return the sum of a box's cells, each weighted by its response above a third of the best."""
+    left, top, right, bottom = _cells_near(responses, box, 0.0)
+    least = responses[top:bottom, left:right].max() / 3
+    total = np.zeros(cells.shape[2], np.float32)
+    for y in range(top, bottom):
+        for x in range(left, right):
+            weight = np.float32(max(responses[y, x] - least, 1e-6))
+            for channel in range(len(total)):
+                total[channel] += weight * cells[y, x, channel]
+    return total

@@ -9,25 +9,22 @@ from lookalike import option
 class OutlineOptions:
     """Weights are in units of a cosine with the query."""
 
-    teachers: int = option(15, "best hits that expand the query", low=1, high=200)
+    teachers: int = option(15, "best hits that expand the query", low=0, high=200)
     cover: float = option(
-        0.32, "share of a picture's range above which a cell is covered", low=0, high=0.66
+        0.32, "share of the responses' range above which a cell is covered", low=0, high=0.9
     )
+    reach: float = option(0.4, "how far the cover may pass each side, in box lengths", low=0)
     surroundings: float = option(0.55, "weight against cells like the ring round the query", low=0)
-    cover_say: float = option(0.4, "the covering box's share of the final one", low=0, high=1)
+    cover_say: float = option(0.5, "the covering box's share of the final one", low=0, high=1)
     mean_share: float = option(
         0.3, "weight of a layout's mean, beside its arrangement", low=0, high=1
     )
-    supple: float = option(0.02, "stiffness of the aspect ratio, for a thing of the kind", low=0)
-    rigid: float = option(0.5, "the same, for a small copy", low=0)
-    disagreement: float = option(0.3, "penalty on 1 − IoU of the two boxes", low=0)
-    stretch: float = option(0.08, "penalty on |ln| of the change in aspect ratio", low=0)
-    blending: float = option(0.15, "penalty on the cosine between a box and its ring", low=0)
-    arranged: float = option(0.3, "weight of the correlation of arrangements", low=0)
-    anywhere: float = option(0.15, "weight of the query's cosine with the likest cells", low=0)
-    scan: float = option(0.025, "weight of the scan's own score", low=0)
+    stiffness: float = option(0.06, "penalty on ln² of the change in aspect ratio", low=0)
+    disagreement: float = option(0.3, "penalty on 1 − IoU of the layout's box and the cover", low=0)
+    blending: float = option(0.3, "penalty on the cosine between a box and its ring", low=0)
+    scan: float = option(0.025, "weight of the scan's score, given many examples", low=0)
     small: float = option(
         0.4, "the size at which a query is described for small copies", low=0.1, high=1
     )
     chance: float = option(0.28, "the correlation that unrelated arrangements reach", low=0, high=1)
-    copy: float = option(3.0, "weight of a small copy's correlation above that", low=0)
+    copy: float = option(2.5, "weight of a small copy's correlation above that", low=0)
