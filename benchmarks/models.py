@@ -22,18 +22,19 @@ def main(
     negatives_from: Path | None = None,
     scored: int = 100,
     timed: int = 10,
+    refine: bool = False,
 ) -> None:
     """Print a row for each model, by default all of them. The index is built if need be.
 
     Accuracy is the mean over `scored` queries, and time the median over `timed` queries for the
-    top 20. Either may be 0. No model gets the second look.
+    top 20. Either may be 0. Only with `refine` does `whitening` get the second look.
     """
     warnings.simplefilter("ignore", LookalikeWarning)
     labelled = read_set(folder)
     truth, collection = truth_by_label(labelled.boxes), Index.build(labelled.folder, index)
     options = {
         "searcher": searcher,
-        "refine": False,
+        "refine": refine,
         "negatives_from": negatives_from and Index(negatives_from),
     }
 

@@ -282,7 +282,7 @@ def test_efm_has_no_direction_between_equal_classes():
 
 
 def test_every_match_needs_a_score_that_allows_for_chance(planted, index):
-    with pytest.raises(LookalikeError, match="needs --min-score"):
+    with pytest.raises(LookalikeError, match="needs `min_score=`"):
         index.search(QUERY, FACE, model="lda", per_image="all")
     hits = index.search(QUERY, FACE, model="lda:luck=1", per_image="all")
     assert planted.found(hits) == set(planted.truth)

@@ -207,7 +207,8 @@ def cover(responses: Floats, box: Doubles, reach: float, low: float, share: floa
     left, top, right, bottom = _cells_near(responses, box, reach)
     near = responses[top:bottom, left:right]
     found = best_rectangle(near - np.float32(low + share * (near.max() - low)))
-    return found + np.array([left, top, left, top])
+    found += np.array([left, top, left, top])
+    return found
 
 
 @kernel

@@ -31,7 +31,8 @@ class _SteadyLook(SecondLook):
         keys, order = picture_keys(judged), np.arange(len(judged))
         _, leading, picture = np.unique(keys, return_index=True, return_inverse=True)
         judged["score"] = np.minimum(judged["score"], judged["score"][leading][picture])
-        return judged[lookalike.leaders(judged["box"], -order, _SAME_OBJECT, groups=keys) == order]
+        led_by = lookalike.leaders(judged["box"], -order, _SAME_OBJECT, groups=keys)
+        return judged.compress(led_by == order)
 
 
 @dataclass(frozen=True)
