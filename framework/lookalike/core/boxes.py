@@ -80,3 +80,9 @@ def overlaps(first: ArrayLike, second: ArrayLike) -> Doubles:
     shared = sides[..., 0] * sides[..., 1]
     union = a[..., 2] * a[..., 3] + b[..., 2] * b[..., 3] - shared
     return np.asarray(shared / np.maximum(union, np.finfo(np.float64).tiny))
+
+
+def turned_size(width: float, height: float, angle: float) -> tuple[float, float]:
+    """Return the sides of the upright box round one that is turned by so many degrees."""
+    cosine, sine = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
+    return width * cosine + height * sine, width * sine + height * cosine

@@ -1,5 +1,6 @@
 """What to look for."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,7 +13,7 @@ from PIL import Image
 
 from lookalike.core.boxes import Box, BoxLike
 from lookalike.core.errors import LookalikeError
-from lookalike.core.hits import Hit
+from lookalike.core.hits import Hit, Point
 
 PictureLike = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 """A path, the bytes of a file, a PIL image, or an array of grey, RGB or RGBA values."""
@@ -33,6 +34,8 @@ class Example:
     angle: float = 0.0
     content: str = ""
     """A `Hit.content`, which the file must still have."""
+    corners: tuple[Point, ...] = ()
+    """A `Hit.corners`, which tell the size of a thing that lies obliquely in its box."""
 
     def __post_init__(self) -> None:
         if self.box is not None:
@@ -45,7 +48,17 @@ class Example:
             return example
         angle = example.angle if example.mirrored else -example.angle
         where = example.path, example.box, example.page
-        return cls(*where, example.mirrored, angle, example.content)
+        # Corners that were never given are those of the box.
+        oblique = example.angle % 90 and example.corners[0][1] != example.corners[1][1]
+        corners = example.corners if oblique else ()
+        return cls(*where, example.mirrored, angle, example.content, corners)
+
+    def sides(self, across: float = 1, down: float = 1) -> tuple[float, float] | None:
+        """Return the thing's own width and height, if known, in pixels stretched so much."""
+        if not self.corners:
+            return None
+        first, second, _, last = ((x * across, y * down) for x, y in self.corners)
+        return max(math.dist(first, second), 1), max(math.dist(first, last), 1)
 
     def box_within(self, width: int, height: int) -> Box:
         """Return the part of the box that is inside its picture, which has this size."""

@@ -1,16 +1,18 @@
 """A query's examples as cells, at one size and turn."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 from PIL import Image
 
 from lookalike.core.arrays import Bytes, Floats, Shape
-from lookalike.core.boxes import Box
+from lookalike.core.boxes import Box, turned_size
 from lookalike.core.queries import Example
 from lookalike.core.traits import Traits
 from lookalike.interfaces.feature import Feature
@@ -32,16 +34,7 @@ class Patch:
     @classmethod
     def read(cls, example: Example, traits: Traits) -> "Patch":
         """Decode only as finely as a template needs, and keep only what lies round the box."""
-        with open_pages(example.image, example.content) as pages:
-            box = example.box_within(*pages.size(example.page))
-            across, down = stretch_of(pages.aspect(example.page))
-            width, height = box.width * across, box.height * down
-            share = 2 * traits.cell * traits.detail * traits.cells_per_pixel(width, height)
-            # For margins, turns and shifts.
-            x, y = max(width, height) / across, max(width, height) / down
-            around = Box(box.x - x, box.y - y, box.width + 2 * x, box.height + 2 * y)
-            picture = pages.read(example.page, lambda *_: share, around)
-        return cls(example, picture.squared(), box)
+        return cls(example, *(_kept if example.content else _surroundings)(example, traits))
 
     @cached_property
     def shown_box(self) -> Box:
@@ -69,9 +62,24 @@ class Patch:
         )
 
 
-def _turned_size(width: float, height: float, angle: float) -> tuple[float, float]:
-    cosine, sine = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
-    return width * cosine + height * sine, width * sine + height * cosine
+def _surroundings(example: Example, traits: Traits) -> tuple[Picture, Box]:
+    with open_pages(example.image, example.content) as pages:
+        box = example.box_within(*pages.size(example.page))
+        across, down = stretch_of(pages.aspect(example.page))
+        width, height = box.width * across, box.height * down
+        share = 2 * traits.cell * traits.detail * traits.cells_per_pixel(width, height)
+        # For margins, turns and shifts.
+        x, y = max(width, height) / across, max(width, height) / down
+        around = Box(box.x - x, box.y - y, box.width + 2 * x, box.height + 2 * y)
+        return pages.read(example.page, lambda *_: share, around).squared(), box
+
+
+# Rounds of feedback read the same marks again and again.
+_kept = cached(
+    LRUCache(200_000_000, lambda read: read[0].pixels.nbytes),
+    key=lambda example, traits: (example.content, example.page, example.box, repr(traits)),
+    lock=threading.Lock(),
+)(_surroundings)
 
 
 class Framed(NamedTuple):
@@ -105,14 +113,16 @@ class View:
     def _sides(self, patch: Patch) -> tuple[float, float]:
         """Return the width and height in pixels of an example's object, as this view faces."""
         box, first = patch.shown_box, self._positives[0]
+        if sides := patch.example.sides(*stretch_of(patch.picture.aspect)):
+            return turned_size(*sides, self.angle)
         if patch is first or patch.example.angle % 90 == 0:
-            return _turned_size(box.width, box.height, self._pose(patch)[1])
+            return turned_size(box.width, box.height, self._pose(patch)[1])
         # An oblique hit's box encloses the query's shape, turned.
-        upright = _turned_size(first.shown_box.width, first.shown_box.height, first.example.angle)
+        upright = turned_size(first.shown_box.width, first.shown_box.height, first.example.angle)
         scale = math.sqrt(
-            box.width * box.height / math.prod(_turned_size(*upright, patch.example.angle))
+            box.width * box.height / math.prod(turned_size(*upright, patch.example.angle))
         )
-        return _turned_size(scale * upright[0], scale * upright[1], self.angle)
+        return turned_size(scale * upright[0], scale * upright[1], self.angle)
 
     @cached_property
     def extent(self) -> tuple[float, float]:
@@ -213,7 +223,7 @@ def _render(
     """Return (rows, columns, 3) pixels round a centre, each `step` square pixels wide."""
     rows, columns = shape
     # Room for the turn, in sides that differ from the wanted ones by even numbers.
-    turned = _turned_size(columns, rows, angle)
+    turned = turned_size(columns, rows, angle)
     width, height = (
         side + 2 * max(math.ceil((needed - side) / 2 - 1e-6), 0)
         for side, needed in zip((columns, rows), turned, strict=True)

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from lookalike.core.arrays import Table
-from lookalike.core.boxes import Box
+from lookalike.core.boxes import Box, overlaps
 from lookalike.core.traits import SMALLEST_MIN_SIZE
 from lookalike.interfaces.view import Patch
 from lookalike.store.layer import Layer
 
+_ITSELF = 0.9  # the overlap of a match with the query's own box
 _SLACK = 0.8  # an object a little under the smallest size still fills most of a window
 
 
@@ -29,7 +30,8 @@ def advice_on(name: str, patch: Patch, layer: Layer, matches: Table) -> Iterator
                 f"Query {name!r}: the box {drawn} runs off its {width}×{height} picture, so {box}"
                 " was used. A box is x,y,width,height, not two corners."
             )
-    if not matches["verified"].any():  # or else a matcher finds it, however small
+    copies = matches["box"][matches["verified"]]
+    if not (overlaps(copies, box) < _ITSELF).any():  # or else a matcher finds it, however small
         yield from _advice_on_size(name, box, patch.picture.size, layer)
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from PIL import Image, ImageOps
 
-from lookalike.core.boxes import Box
+from lookalike.core.boxes import Box, turned_size
 from lookalike.core.errors import PictureError
 from lookalike.core.queries import Example, Query
 from lookalike.interfaces.matcher import Cutout
+from lookalike.pictures.geometry import stretch_of
 from lookalike.pictures.identity import Locator
 from lookalike.pictures.reader import Picture, open_pages, read_picture
 from lookalike.search.hits import places_of
@@ -28,43 +29,43 @@ _DECODED = 16
 
 def cutouts(query: Query) -> list[Cutout]:
     """Return a query's first few positive examples, in square pixels and facing its way."""
-    return list(map(_cutout, query.positives[:_EXAMPLES]))
+    return [(_kept if each.content else _cutout)(each) for each in query.positives[:_EXAMPLES]]
 
 
 def _cutout(example: Example) -> Cutout:
     with open_pages(example.image, example.content) as pages:
-        size, shown = pages.size(example.page), pages.shown_size(example.page)
-        box = example.box_within(*size)
-        side = math.sqrt(box.width * box.height)
+        box = example.box_within(*pages.size(example.page))
+        stretch, side = stretch_of(pages.aspect(example.page)), math.sqrt(box.width * box.height)
         share = min(math.sqrt(_CUTOUT_PIXELS) / side, 1)
         picture = pages.read(example.page, lambda *_: share, box.grown(_SURROUNDINGS * side))
+    picture = picture.squared()
     image, inner = Image.fromarray(picture.pixels), picture.in_pixels(box)
-    wanted = box.scaled(share * shown[0] / size[0], share * shown[1] / size[1])
-    across, down = wanted.width / inner.width, wanted.height / inner.height
-    if max(abs(across - 1), abs(down - 1)) > 0.02:
-        sides = max(round(image.width * across), 1), max(round(image.height * down), 1)
-        inner = inner.scaled(sides[0] / image.width, sides[1] / image.height)
-        image = image.resize(sides, Image.Resampling.HAMMING)
     if example.mirrored:
         image, inner = ImageOps.mirror(image), inner._replace(x=image.width - inner.corners[2])
     if example.angle % 360:
-        image, inner = _turned(image, inner, example.angle)
+        shown = box.scaled(*stretch)
+        sides = example.sides(*stretch) or turned_size(shown.width, shown.height, example.angle)
+        width, height = np.multiply(sides, inner.width / shown.width)
+        image = _turned(image, inner, example.angle)
+        inner = Box((image.width - width) / 2, (image.height - height) / 2, width, height)
     return Cutout(np.asarray(image), inner)
 
 
-def _turned(image: Image.Image, box: Box, angle: float) -> tuple[Image.Image, Box]:
-    """Return a picture turned about its box's centre, and the largest like box inside that one."""
-    cosine, sine = abs(math.cos(math.radians(angle))), abs(math.sin(math.radians(angle)))
-    width, height = (box.width, box.height) if cosine >= sine else (box.height, box.width)
-    cosine, sine = max(cosine, sine), min(cosine, sine)
-    fit = min(width / (width * cosine + height * sine), height / (width * sine + height * cosine))
+# Rounds of feedback read the same marks again and again.
+_kept = cached(
+    LRUCache(8 * _EXAMPLES),
+    key=lambda each: (each.content, each.page, each.box, each.mirrored, each.angle, each.corners),
+    lock=threading.Lock(),
+)(_cutout)
+
+
+def _turned(image: Image.Image, box: Box, angle: float) -> Image.Image:
+    """Return a picture turned about a box's centre, in a square in which its edge repeats."""
     side = math.ceil(math.hypot(*image.size))
-    centre = box.x + box.width / 2, box.y + box.height / 2
-    left, top = (round(middle - side / 2) for middle in centre)
+    left, top = round(box.x + (box.width - side) / 2), round(box.y + (box.height - side) / 2)
     ys, xs = np.arange(top, top + side), np.arange(left, left + side)
-    square = Image.fromarray(np.asarray(image).take(ys, 0, mode="clip").take(xs, 1, mode="clip"))
-    inner = Box((side - fit * width) / 2, (side - fit * height) / 2, fit * width, fit * height)
-    return square.rotate(angle, Image.Resampling.BICUBIC), inner
+    square = np.asarray(image).take(ys, 0, mode="clip").take(xs, 1, mode="clip")
+    return Image.fromarray(square).rotate(angle, Image.Resampling.BICUBIC)
 
 
 class Originals:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from index_support import REGISTRY, assert_clean, build, cells, fill, pattern, put
+from index_support import REGISTRY, build, cells, fill, pattern, put
 from lookalike import Index, LookalikeError
 from support import run
 
@@ -36,9 +36,10 @@ def test_a_drive_that_is_away_keeps_its_pictures_until_they_are_pruned(folder, l
     (folder / "0.ppm").unlink()
     for removed in (1, 0):
         index = build(folder)
-        assert (index.changes.kept, index.changes.removed) == ({"mnt/nas": 8}, removed)
+        assert (sum(index.changes.kept.values()), index.changes.removed) == (8, removed)
+        assert all(name.startswith("mnt/nas") for name in index.changes.kept)
     assert before.keys() - cells(index.path).keys() == {("0.ppm", 1)}
-    with pytest.raises(LookalikeError, match=r"mnt.nas have gone.*prune=True"):
+    with pytest.raises(LookalikeError, match=r"mnt.nas.* have gone.*prune=True"):
         build(folder, rebuild=True)
 
     saved = shutil.copytree(index.path, folder.with_name("saved"))
@@ -61,8 +62,8 @@ def test_ordinary_deletions_and_moves_need_no_word(folder):
 def test_files_that_were_all_edited_are_the_same_collection(folder):
     for at, path in enumerate(sorted(folder.rglob("*.ppm"))):
         put(path, 100 + at)
-    assert build(folder).changes.added == 15
-    assert_clean(folder, feature="shades")
+    index = build(folder)
+    assert (len(index), index.changes.added, index.changes.kept) == (15, 15, {})
 
 
 @pytest.mark.parametrize("shared", [[], [0]])

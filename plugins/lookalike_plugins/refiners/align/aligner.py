@@ -125,15 +125,17 @@ class Aligner:
     def _record(self, candidate: Table, score: float, fit: Fit) -> float:
         """Write a fit into its candidate, which came with this score. Return the ink missing."""
         options, verdict = self._options, fit.verdict
-        believed = verdict.response > options.significant
+        believed, proposed = verdict.response > options.significant, candidate["support"][0] > 0
         if verdict.same:
             candidate["score"], candidate["verified"] = SAME * (1 + verdict.correlation), True
-        elif (proposed := candidate["support"][0] > 0) or believed:
+        elif proposed or believed:
             usual = options.chance if proposed else options.significant
             candidate["score"] = score + options.template * (max(verdict.response, 0) - usual)
         if not (believed and verdict.comparison):
             return 0
-        set_poses(candidate, fit.pose, verdict.comparison.outline())
+        # A scan's box stands unless the pixels agree, as any round thing fits at any angle.
+        if proposed or verdict.correlation >= options.correlation:
+            set_poses(candidate, fit.pose, verdict.comparison.outline())
         return verdict.missing
 
     def _judge(self, pattern: Pattern, pixels: Bytes, start: Registered) -> Verdict | None:

@@ -62,11 +62,10 @@ class Comparison:
         gain = product(a, b, mask) / (product(a, a, mask) + 1e-6)
         # Ink is the side on which the two have their peaks in common.
         sign = 1 if product(a * a, b, mask) * gain < 0 else -1
-        own = _ink(mixed(self._own.tones, sign * own_colour))
-        ink = _ink(mixed(self._other.tones, math.copysign(1, sign * gain) * colour))
-        peaks, inked = local_maximum(own), own * mask
-        usual = product(own, own, inked) / (product(own, own, mask) + 1e-6)
-        core = inked > np.maximum(_CORE * peaks, _FAINT * usual)
+        own = _ink(mixed(self._own.tones, sign * own_colour), mask)
+        ink = _ink(mixed(self._other.tones, math.copysign(1, sign * gain) * colour), mask)
+        peaks, usual = local_maximum(own), product(own, own, own) / (product(own, own, mask) + 1e-6)
+        core = own > np.maximum(_CORE * peaks, _FAINT * usual)
         if not (count := np.count_nonzero(core)):
             return Missing(1, 1)
         gains = local_mean(local_maximum(ink)) / (local_mean(peaks) + 1e-3)
@@ -78,7 +77,7 @@ class Comparison:
         lost, most = (
             local_mean(local_mean(each.astype(np.float32))).max() for each in (bare, core)
         )
-        return Missing(min(np.count_nonzero(bare) / count / paper, 1), float(lost / most))
+        return Missing(min(float(np.count_nonzero(bare) / count / paper), 1), float(lost / most))
 
     def outline(self) -> Doubles:
         """Return points, in shares of the box, round the part in which the two agree.
@@ -96,6 +95,6 @@ class Comparison:
         return np.column_stack([points.real, points.imag])
 
 
-def _ink(tones: Floats) -> Floats:
-    """Return how far each pixel lies below the highest near it."""
-    return local_maximum(tones) - tones
+def _ink(tones: Floats, mask: Floats) -> Floats:
+    """Return how far each pixel lies below the highest near it. Both are within the mask."""
+    return (local_maximum(np.where(mask, tones, tones.min())) - tones) * mask
