@@ -190,7 +190,8 @@ class Bench:
         for what, options in {
             "`exact`": {"searcher": "exact", "refine": False},
             "`cascade`": {"refine": False},
-            "`cascade` and the second look: the default": {},
+            "`cascade` and the second look: `using='hog'`": {"using": "hog"},
+            "with keypoints and alignment: the default": {},
         }.items():
             ours = warm_seconds(
                 lambda options=options: [
@@ -229,7 +230,7 @@ class Bench:
         """Over all the queries for the cascade, and every third for unquantised cells."""
         for refine, top in itertools.product((False, True), (10, 100)):
             exact, quick = (
-                self.ranking(self.queries, top=top, searcher=name, refine=refine)
+                self.ranking(self.queries, top=top, searcher=name, refine=refine, using="hog")
                 for name in ("exact", "cascade")
             )
             kept = np.mean([shared(*both, top) for both in zip(exact, quick, strict=True)])

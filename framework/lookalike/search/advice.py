@@ -60,10 +60,12 @@ def _advice_on_size(name: str, box: Box, size: tuple[int, int], layer: Layer) ->
         f"Query {name!r} would be about {length:.0f} pixels across in the collection's"
         f" {size[0]}×{size[1]} pictures, where the dense scan finds it only from about {finds:.0f}."
     )
+    if all(each.kind == "feature" for each in snapshot.manifest.components):
+        opening += " Indexing with `add='keypoints'` finds its copies, however small."
     words = ["lookalike", "index", str(snapshot.folder), "--index", str(snapshot.root)]
     if length >= _SLACK * wanted:
         words += ["--min-size", str(wanted)]
         command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-        yield f"{opening} To find it at that size, run: {command}"
+        yield f"{opening} To scan for it at that size, run: {command}"
     else:
         yield f"{opening} No index of them resolves less than {wanted}, so draw a larger box."

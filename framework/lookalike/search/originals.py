@@ -3,7 +3,8 @@
 import math
 import threading
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, partial
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -99,14 +100,19 @@ class Originals:
 
     def _from_file(self, key: tuple[int, int], scale: float, region: Box | None) -> Picture | None:
         place = places_of(self._scope, *key)[0]
-        try:
-            path = self._locator.find(place.path, place.content)
-            return read_picture(
-                path, place.page, lambda *_: scale, region=region, content=place.content
-            )
-        except PictureError:
-            self._unread.add(key)
-            return None
+        read = partial(
+            read_picture,
+            page=place.page,
+            scale=lambda *_: scale,
+            region=region,
+            content=place.content,
+        )
+        with suppress(PictureError):
+            return read(place.path)
+        with suppress(PictureError):  # it may have been renamed
+            return read(self._locator.find(place.path, place.content))
+        self._unread.add(key)
+        return None
 
     def notes(self) -> Iterator[str]:
         """Yield a line if any picture could not be read."""

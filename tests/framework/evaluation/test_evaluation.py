@@ -331,7 +331,10 @@ def test_oxford(sets, tmp_path):
     save_report(report, "out")
     assert (tmp_path / "out/neighbours.png").exists()
     saved = json.loads((tmp_path / "out/results.json").read_text())
-    assert [each["name"] for each in saved["methods"]] == ["hog whitening cascade", "$one_way$"]
+    assert [each["name"] for each in saved["methods"]] == [
+        "hog keypoints whitening cascade",
+        "$one_way$",
+    ]
     assert "knn35" in saved["methods"][1]["gains"]
 
 

@@ -286,7 +286,8 @@ def test_a_size_that_a_picture_does_not_allow_gives_it_all_the_detail_that_fits(
     assert 700 < layer_of(index.path).segments[0].levels[0, 1:3].prod() < 900
 
 
-def test_a_small_object_is_found_by_the_command_that_the_note_gives(tmp_path):
+@pytest.mark.parametrize("zoom", [1, 3])  # the query may be a finer scan than the collection
+def test_a_small_object_is_found_by_the_command_that_the_note_gives(tmp_path, zoom):
     (folder := tmp_path / "pages").mkdir()
     for seed in range(3):
         page = scene(seed, (1600, 1200))
@@ -294,10 +295,14 @@ def test_a_small_object_is_found_by_the_command_that_the_note_gives(tmp_path):
         page.save(folder / f"{seed}.jpg", quality=90)
     query = Image.new("RGB", (1600, 1200))
     query.paste(Image.open(QUERY).resize((256, 256)))
-    with pytest.warns(LookalikeWarning, match=r"--min-size \d+$") as notes:
-        build(folder).search(query, FACE.scaled(0.5, 0.5))
+    query, asked = (
+        query.resize((round(1600 * zoom), round(1200 * zoom))),
+        FACE.scaled(zoom / 2, zoom / 2),
+    )
+    with pytest.warns(LookalikeWarning, match=r"add='keypoints'.*--min-size 7\d$") as notes:
+        build(folder, feature="hog").search(query, asked)
     index = build(folder, min_size=int(str(notes[0].message).split()[-1]))
-    hits = index.search(query, FACE.scaled(0.5, 0.5))
+    hits = index.search(query, asked)
     assert (hits[0].image, list(hits.notes)) == ("2.jpg", [])
     assert overlaps(hits[0].box, box)[0, 0] > 0.5
 

@@ -353,7 +353,8 @@ def test_any_box_gives_finite_scores_and_boxes_inside_pictures(index, x, y, widt
 
 def test_a_box_finer_than_the_index_comes_with_the_command_that_fixes_it(index):
     with pytest.warns(LookalikeWarning, match=r"lookalike index .* --min-size 24"):
-        assert index.search(QUERY, (200, 90, 40, 30)).notes
+        assert index.search(QUERY, (200, 90, 40, 30), using="hog").notes
+    assert not index.search(QUERY, (200, 90, 40, 30)).notes  # keypoints find its copies
 
 
 def test_corners_mistaken_for_a_size_are_noticed(index):

@@ -157,10 +157,10 @@ class Aligner:
     def _response(self, pixels: Bytes, pose: Doubles) -> float | None:
         """Return the whitened template's response to what a pose shows, if that is quick to get."""
         context = self._context
-        traits, template = context.feature.traits, context.probes[0].template
-        upright = context.probes[0].angle == 0 and not context.probes[0].mirrored
+        traits, upright = context.feature.traits, [p for p in context.probes if not p.angle]
         if not (traits.quick and upright):
             return None
+        template = upright[0].template  # unmirrored, and at the usual size
         shape = np.array(context.view.shape) + 2 * traits.margin
         (down, across), (top, left) = (
             1 / np.array(context.view.extent),
