@@ -55,6 +55,7 @@ from .interfaces.searcher import Searcher as Searcher
 from .interfaces.template import Template as Template
 from .interfaces.view import Framed as Framed
 from .interfaces.view import View as View
+from .labels.store import Labels as Labels
 from .pictures.reader import Picture as Picture
 from .pictures.reader import read_picture as read_picture
 from .search.examination import Examination as Examination

@@ -17,6 +17,7 @@ from lookalike.cli import (
     explain,
     index,
     info,
+    labels,
     plugins,
     search,
     serve,
@@ -45,6 +46,7 @@ for _command in (
     plugins.plugins,
 ):
     app.command(cls=Command)(_command)
+app.add_typer(labels.app, name="labels")
 app.add_typer(detect.app, name="detect")
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from itertools import compress
 from typing import NamedTuple
 
-from lookalike.core.boxes import overlaps
+from lookalike.core.boxes import Box, overlaps
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.queries import Query
 
-_SAME = 0.5
+SAME_MATCH = 0.5
 """Boxes that overlap more are one match, which shifts a little from round to round."""
 
 
@@ -18,6 +18,8 @@ class Mark(NamedTuple):
 
     hit: Hit
     right: bool
+    origin: Box | None = None
+    """Where the match was found, if its box has since been corrected."""
 
 
 class Marks:
@@ -29,8 +31,8 @@ class Marks:
     def add(self, marks: Iterable[Mark]) -> None:
         """Take in one round's marks."""
         for mark in marks:
-            others = self._by_query[mark.hit.query].setdefault(_picture(mark.hit), [])
-            for other in _on(mark.hit, others):
+            others = self._by_query[mark.hit.query].setdefault(picture_of(mark.hit), [])
+            for other in marks_on(mark.hit, others):
                 if other.hit.image == mark.hit.image:
                     others.remove(other)
             others.append(mark)
@@ -43,7 +45,7 @@ class Marks:
         """Return the hits, less any that were marked wrong and have been found again."""
 
         def is_wrong(hit: Hit) -> bool:
-            marks = _on(hit, self._by_query[hit.query].get(_picture(hit), []))
+            marks = marks_on(hit, self._by_query[hit.query].get(picture_of(hit), []))
             own = [mark for mark in marks if mark.hit.image == hit.image]
             return any(not mark.right for mark in own or marks)  # or those of a copy, or a new name
 
@@ -59,12 +61,14 @@ class Marks:
         return [mark.hit for marks in pictures for mark in marks if mark.right == right]
 
 
-def _picture(hit: Hit) -> tuple[str, int]:
+def picture_of(hit: Hit) -> tuple[str, int]:
+    """Return what a hit's picture is known by, whatever its file is called."""
     return hit.content or hit.image, hit.page
 
 
-def _on(hit: Hit, marks: list[Mark]) -> list[Mark]:
+def marks_on(hit: Hit, marks: list[Mark]) -> list[Mark]:
     """Return those of a picture's marks that are on the same match as the hit."""
     if not marks:
         return []
-    return list(compress(marks, overlaps(hit.box, [mark.hit.box for mark in marks])[0] > _SAME))
+    boxes = [(mark.hit.box, mark.origin or mark.hit.box) for mark in marks]
+    return list(compress(marks, overlaps(hit.box, boxes).reshape(-1, 2).max(axis=1) > SAME_MATCH))

@@ -1,0 +1,88 @@
+"""The `labels` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lookalike import formats
+from lookalike.cli.console import Command, ForceOption, IndexOption, counted, note, write_output
+from lookalike.cli.evaluate import ImagesOption
+
+app = typer.Typer(no_args_is_help=True, help="List, import and export the labels of an index.")
+
+
+@app.command("list", cls=Command)
+def list_(
+    label: Annotated[
+        str | None, typer.Argument(metavar="[LABEL]", help="List this label's boxes.")
+    ] = None,
+    location: IndexOption = None,
+) -> None:
+    """Count each label's boxes, or list those of one."""
+    from lookalike.labels.store import Labels
+
+    labels = Labels(location)
+    if label:
+        write_output(formats.render(labels.boxes(label), "table"))
+        return
+    lines = [
+        f"{boxes:7,}  {pictures:8,}  {wrong:7,}  {name}\n"
+        for name, (boxes, pictures, wrong) in labels.tallies().items()
+    ]
+    write_output("".join(["  boxes  pictures    wrong  label\n", *lines]).encode())
+    for hit in labels.conflicts():
+        note(f"The {hit.query!r} at {hit.box} in {hit.image} has another label too.")
+    note(f"They are kept in {labels.path}." if lines else "Mark some in `lookalike serve`.")
+
+
+@app.command("import", cls=Command)
+def import_(
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="SET", help="A VOC, COCO, YOLO or objects set, or a marked CSV."),
+    ],
+    location: IndexOption = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this part.  [default: all]")
+    ] = None,
+    images: ImagesOption = None,
+) -> None:
+    """Add the boxes that a set has for the indexed pictures."""
+    from lookalike.labels.store import Labels
+
+    labels = Labels(location)
+    for line in labels.load(path, split, images):
+        note(line)
+    counts = [tally.boxes for tally in labels.tallies().values()]
+    note(f"{labels.path} now has {counted(len(counts), 'label')}. Boxes: {sum(counts):,}.")
+
+
+@app.command(cls=Command)
+def export(
+    output: Annotated[
+        Path, typer.Argument(metavar="OUTPUT", help="A folder or .zip for a set, or a .csv file.")
+    ],
+    location: IndexOption = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this one. May be repeated.")
+    ] = None,
+    incomplete: Annotated[
+        bool, typer.Option("--incomplete", help="Also take pictures that are not marked complete.")
+    ] = False,
+    force: ForceOption = False,
+) -> None:
+    """Write every label as one set, for YOLO and COCO, split into train and val."""
+    from lookalike.labels.store import Labels
+
+    for line in Labels(location).save(output, label or (), incomplete=incomplete, force=force):
+        note(line)
+    note(f"Wrote {output}.")
+
+
+@app.command(cls=Command)
+def undo(location: IndexOption = None) -> None:
+    """Take back the newest change, such as an import."""
+    from lookalike.labels.store import Labels
+
+    note("Undone." if Labels(location).undo() else "There is nothing to undo.")

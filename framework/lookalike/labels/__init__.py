@@ -1,0 +1,1 @@
+"""Labelled boxes, kept beside an index."""

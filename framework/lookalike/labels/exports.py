@@ -1,0 +1,121 @@
+"""Every label in one data set, which is both YOLO's and COCO's, or in one table."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from lookalike.core.errors import LookalikeError
+from lookalike.core.hits import Hit, Hits
+from lookalike.core.marks import picture_of
+from lookalike.formats import datasets
+from lookalike.formats.copies import copy_of
+from lookalike.formats.originals import each_original, located
+from lookalike.formats.tables import COLUMNS, csv_rows, record
+from lookalike.labels.annotations import Annotations, PictureKey
+from lookalike.output.names import unescaped
+from lookalike.output.writer import Files
+
+TABLE = "labels.csv"
+_SPLITS = ("train", "val")
+_EMPTY_PER_VAL = 5
+
+
+class Export:
+    """The labels at one moment, under the names that their files have now."""
+
+    def __init__(self, annotations: Annotations, labels: Sequence[str] = ()) -> None:
+        wanted = dict.fromkeys(map(annotations.known, labels)) or annotations.tallies()
+        self._classes = [label for label in annotations.classes() if label in wanted]
+        self._checked = annotations.checked()
+        self._hits = {
+            kind: [hit for hit in annotations.hits(kind) if hit.query in wanted]
+            for kind in ("right", "wrong", "complete")
+        }
+        self.notes = list[str]()
+        """What was left out. It grows as the files are made."""
+
+    def table(self) -> bytes:
+        """Return a results CSV with the further columns `mark` and `complete`."""
+        rows = (
+            record(hit) | {"mark": "" if whole else kind, "complete": whole or ""}
+            for kind, hits in self._hits.items()
+            for whole in [kind == "complete"]
+            for hit in located(Hits(hits))
+        )
+        return csv_rows((*COLUMNS, "mark", "complete"), rows)
+
+    def dataset(self, incomplete: bool = False) -> Files:
+        """Return the set's files, or say at once why there are none."""
+        done = {key for key, labels in self._checked.items() if labels.issuperset(self._classes)}
+        boxed = set(map(picture_of, self._hits["right"]))
+        if not boxed:
+            raise LookalikeError("There is no labelled box yet. Mark some in `lookalike serve`.")
+        left_out = set() if incomplete else boxed - done
+        if left_out == boxed:
+            raise LookalikeError(f"There is nothing to train on. {self._why(left_out, boxed)}")
+        if left_out:
+            self.notes.append(self._why(left_out, boxed))
+        kept = [hit for hit in self._hits["right"] if picture_of(hit) not in left_out]
+        wholes = {picture_of(hit): hit for hit in self._hits["complete"]}
+        # Copies of one file are one picture.
+        firsts = {picture_of(hit): hit for hit in kept}
+        kept = [
+            replace(hit, image=first.image, path=first.path)
+            for hit in kept
+            for first in [firsts[picture_of(hit)]]
+        ]
+        empty = [wholes[key] for key in sorted(done - boxed)]
+        return self._files(located(Hits(kept, self._classes)), located(Hits(empty)))
+
+    def _why(self, left_out: set[PictureKey], boxed: set[PictureKey]) -> str:
+        checked = [self._checked[key] for key in left_out if key in self._checked]
+        newer = sorted({label for had in checked for label in self._classes if label not in had})
+        cause = f" ({len(checked):,} had been, before there was {', '.join(map(repr, newer))})"
+        return (
+            f"Left out {len(left_out):,} of {len(boxed):,} pictures with boxes, as not marked"
+            f" complete{cause if newer else ''}: an object without a box would be taught as"
+            " background. Mark them complete, or take them anyway with `incomplete=True`."
+        )
+
+    def _files(self, boxes: Hits, empty: Hits) -> Files:
+        copies, places = dict[str, str](), dict[PictureKey, PurePosixPath]()
+        for name, data in datasets.yolo(boxes, self.notes):
+            yield name, data
+            if name.startswith("images/"):
+                copies[f"labels/{name.removeprefix('images/').rpartition('.')[0]}.txt"] = name
+            elif name == "files.csv":
+                for row in csv.DictReader(io.StringIO(data.decode())):
+                    copy = PurePosixPath(copies[unescaped(row["file"])])
+                    places[row["content"], int(row["page"])] = copy
+        backgrounds = []
+        for (hit,), made in each_original(([hit] for hit in empty), copy_of, self.notes):
+            backgrounds.append(hit)
+            split = "train" if len(backgrounds) % _EMPTY_PER_VAL else "val"
+            stem = f"{split}/empty_{hit.content[:16]}_{hit.page}"
+            places[picture_of(hit)] = PurePosixPath(f"images/{stem}{made.suffix}")
+            yield str(places[picture_of(hit)]), made.data
+            yield f"labels/{stem}.txt", b""
+        for split in _SPLITS:
+            names = {key: path.name for key, path in places.items() if path.parent.name == split}
+            if names:
+                yield f"annotations/instances_{split}.json", _coco(boxes, backgrounds, names)
+        yield TABLE, self.table()
+
+
+def _coco(boxes: Hits, backgrounds: list[Hit], names: dict[PictureKey, str]) -> bytes:
+    """Return the annotations of the copies that have these names."""
+    copied = (
+        replace(hit, image=names[picture_of(hit)], page=1, content="")
+        for hit in boxes
+        if picture_of(hit) in names
+    )
+    dataset = json.loads(datasets.coco(Hits(copied, boxes.queries), []))
+    dataset["info"] = {"description": "Boxes labelled with lookalike."}
+    for hit in backgrounds:
+        if name := names.get(picture_of(hit)):
+            size = {"width": hit.size[0], "height": hit.size[1]}
+            dataset["images"].append({"id": len(dataset["images"]) + 1, "file_name": name, **size})
+    return f"{json.dumps(dataset)}\n".encode()

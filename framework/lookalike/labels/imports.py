@@ -1,0 +1,109 @@
+"""Read labels from a marked results table, or from another tool's set."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from lookalike.core.boxes import Box
+from lookalike.core.errors import LookalikeError, PictureError
+from lookalike.core.hits import Hit
+from lookalike.core.marks import Mark
+from lookalike.evaluation.sets import LabelledSet, NoPicturesError, read_set, shortfall
+from lookalike.formats.feedback import read_marks
+from lookalike.formats.spreadsheet import read_table
+from lookalike.labels.exports import TABLE
+from lookalike.output.names import spreadsheet_text, unescaped
+from lookalike.pictures.identity import Locator, content_of, holds
+from lookalike.pictures.reader import open_pages
+
+
+class Imported(NamedTuple):
+    """What a file says of the pictures in a folder."""
+
+    marks: list[Mark]
+    complete: list[Hit]
+    """Pictures that have every box of the hit's label."""
+    notes: list[str]
+
+
+def read_labels(path: Path, folder: Path, split: str | None, images: Path | None) -> Imported:
+    """Return the labels in a CSV file, in one of our exports, or in any set that we read."""
+    if split is None and (path / TABLE).is_file() and (path / "files.csv").is_file():
+        path /= TABLE
+    if path.suffix.lower() == ".csv":
+        return _from_table(path, folder)
+    try:
+        first = read_set(path, split, images)
+    except NoPicturesError:  # annotations that came without their pictures
+        first = read_set(path, split, images := images or folder)
+    others = [] if split else [name for name in first.splits if name != first.split]
+    return _from_sets([first, *(read_set(path, name, images) for name in others)], folder)
+
+
+def _from_table(path: Path, folder: Path) -> Imported:
+    rows = read_table(path, ("query", "image", "mark"), ("page", "content", "complete"))
+    names = {row.cells["query"]: _unguarded(row.cells["query"]) for row in rows}
+    locator, complete, missing = Locator(folder), [], set()
+    for row in rows:
+        cells = row.cells
+        if cells["complete"].lower() == "true":
+            former = folder / unescaped(cells["image"])
+            if hit := _picture(locator, folder, former, cells["content"], row.page()):
+                complete.append(replace(hit, query=names[cells["query"]]))
+            else:
+                missing.add(cells["image"])
+    notes = shortfall(missing, len({row.cells["image"] for row in rows}), "pictures")
+    return Imported(read_marks(path, names, folder), complete, list(notes))
+
+
+def _unguarded(cell: str) -> str:
+    name = unescaped(cell.removeprefix("'"))
+    return name if spreadsheet_text(name, "'") == cell else cell
+
+
+def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:
+    """A set's picture is the folder's that has the same bytes, under any name."""
+    found, locator = Imported([], [], []), Locator(folder)
+    labels = sorted({box.label for each in sets for box in each.boxes})
+    missing, total = set(), 0
+    for each in sets:
+        boxes = defaultdict(list)
+        for box in each.boxes:
+            boxes[box.image, box.page].append(box)
+        frames = {(frame.image, frame.page): frame.size for frame in each.frames}
+        for image, page in each.pictures.values():
+            total += 1
+            with (each.folder / image).open("rb") as file:
+                content = content_of(file)
+            hit = _picture(locator, folder, folder / image, content, page)
+            if not hit or frames.get((image, page), hit.size) != hit.size:
+                missing.add(image)
+                continue
+            found.complete.extend(replace(hit, query=label) for label in labels)
+            for box in boxes[image, page]:
+                found.marks.append(
+                    Mark(replace(hit, query=box.label, box=box.box, corners=()), True)
+                )
+        found.notes.extend(each.gaps)
+    fault = f"are not in {folder}, or were labelled at another size"
+    found.notes.extend(shortfall(missing, total, "pictures", fault))
+    if not found.marks:
+        raise LookalikeError(
+            f"{sets[0].path} has no box to import. {' '.join(found.notes)}".strip()
+        )
+    return found
+
+
+def _picture(locator: Locator, folder: Path, former: Path, content: str, page: int) -> Hit | None:
+    """Return the whole of the folder's picture that has this content, if there is one."""
+    path = locator.find(former, content)
+    if not (holds(path, content) and path.is_relative_to(folder)):
+        return None
+    try:
+        with open_pages(path) as pages:
+            size = pages.size(page)
+    except PictureError:
+        return None
+    name = path.relative_to(folder).as_posix()
+    return Hit("", name, Box(0, 0, *size), 0.0, path, size, page, content=content)
