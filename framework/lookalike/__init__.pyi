@@ -38,8 +38,11 @@ from .core.traits import Traits as Traits
 from .formats.queries import read_queries as read_queries
 from .interfaces.background import Background as Background
 from .interfaces.feature import Feature as Feature
+from .interfaces.matcher import Brief as Brief
 from .interfaces.matcher import Cutout as Cutout
 from .interfaces.matcher import Matcher as Matcher
+from .interfaces.matcher import Specimen as Specimen
+from .interfaces.matcher import Stored as Stored
 from .interfaces.model import Model as Model
 from .interfaces.plugin import Plugin as Plugin
 from .interfaces.plugin import option as option

@@ -121,19 +121,21 @@ class Index:
 
     def search(
         self,
-        query: "PictureLike | Query | Sequence[Query]",
+        query: "PictureLike | Query | Sequence[Query] | None" = None,
         box: "BoxLike | None" = None,
         *,
         page: int = 1,
+        text: str = "",
         progress: Progress = silent,
         on_error: "OnError | None" = None,
         negatives_from: "Index | None" = None,
         **options: "Unpack[Options]",
     ) -> "Hits":
-        """Return the best matches for a box in a picture, for a `Query`, or for several.
+        """Return the best matches for a box in a picture, for words, or for any `Query`s.
 
         query : a path, a file's bytes, a PIL image, an array, a Query, or a list of Queries
         box : x, y, width, height in the picture's upright pixels; by default all of it
+        text : words for the thing, such as "a red door", if the index holds `owlvit`
         progress : an exception that it raises stops the search
         on_error : is told of each query that cannot be searched, while the others go on
         negatives_from : the collection that models learn the background from, if not this one
@@ -146,7 +148,7 @@ class Index:
         from lookalike.search.pipeline import Search
         from lookalike.search.settings import Settings
 
-        queries, settings = as_queries(query, box, page), Settings(**options)
+        queries, settings = as_queries(query, box, page, text), Settings(**options)
 
         def run(now: Components) -> "Hits":
             other = None if negatives_from is None else negatives_from.snapshots.read(lambda it: it)

@@ -18,6 +18,7 @@ CANDIDATE = np.dtype(
         ("source", np.int32),  # which of the search's features and matchers proposed it
         ("example", np.int32),  # the positive example that its pose starts from
         ("support", np.float32),  # a matcher's evidence, such as keypoints that agree
+        ("confidence", np.float64),  # the chance that it is right, once a search has judged it
         ("box", np.float64, (4,)),
         ("frame", np.float64, (2, 3)),  # the pose in shares of the box, so it follows the box
         ("angle", np.float64),

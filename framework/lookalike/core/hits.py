@@ -50,6 +50,8 @@ class Hit:
     """Whether it is the very same thing as the query, and not only something like it."""
     corners: tuple[Point, ...] = ()
     """Where the query box's top left, top right, bottom right and bottom left corners lie."""
+    confidence: float | None = None
+    """The estimated chance that it is right, from 0 to 1. None if the model is not calibrated."""
 
     def __post_init__(self) -> None:
         if not self.corners:

@@ -82,6 +82,9 @@ class Example:
 class Query:
     """Examples of what is wanted, and of what is not. The first gives the template its shape.
 
+    text : words for what is wanted, in place of examples or beside them. Only a matcher that reads
+        words, such as `owlvit`, then proposes matches.
+
     >>> face = Query([Example("query.jpg", (170, 60, 115, 130))], name="face")
     >>> Index("photos.zarr").search([face]).queries
     ('face',)
@@ -90,44 +93,60 @@ class Query:
     positives: tuple[Example, ...]
     negatives: tuple[Example, ...]
     name: str
+    text: str
 
     def __init__(
         self,
-        positives: Iterable[Example | Hit],
+        positives: Iterable[Example | Hit] = (),
         negatives: Iterable[Example | Hit] = (),
         name: str | None = None,
+        *,
+        text: str = "",
     ) -> None:
         object.__setattr__(self, "positives", tuple(map(Example.of, positives)))
         object.__setattr__(self, "negatives", tuple(map(Example.of, negatives)))
-        if not self.positives:
-            raise LookalikeError("A query needs at least one positive example.")
-        image = self.positives[0].image
-        fallback = Path(image).name if isinstance(image, str | os.PathLike) else "query"
+        if not isinstance(text, str):
+            raise LookalikeError(f"`text=` is words, such as 'a red door'; got {text!r}.")
+        object.__setattr__(self, "text", " ".join(text.split()))
+        if not (self.positives or self.text):
+            raise LookalikeError("A query needs at least one positive example, or else words.")
+        image = self.positives[0].image if self.positives else None
+        fallback = self.text or (
+            Path(image).name if isinstance(image, str | os.PathLike) else "query"
+        )
         object.__setattr__(self, "name", fallback if name is None else name)
 
     def with_feedback(
         self, right: Iterable[Example | Hit] = (), wrong: Iterable[Example | Hit] = ()
     ) -> "Query":
         """Return the query for the next round, having learnt from hits marked right and wrong."""
-        return Query([*self.positives, *right], [*self.negatives, *wrong], self.name)
+        positives, negatives = [*self.positives, *right], [*self.negatives, *wrong]
+        return Query(positives, negatives, self.name, text=self.text)
 
 
 def as_queries(
-    query: PictureLike | Query | Sequence[Query], box: BoxLike | None, page: int
+    query: PictureLike | Query | Sequence[Query] | None,
+    box: BoxLike | None,
+    page: int,
+    text: str = "",
 ) -> list[Query]:
     """Return the queries that `Index.search` was given, in any of its forms."""
+    if query is None:
+        if box is not None:
+            raise LookalikeError("A box needs the picture that it is in.")
+        return [Query(text=text)]
     many = isinstance(query, list | tuple)
     if not many and not isinstance(query, Query):
-        return [Query([Example(cast(PictureLike, query), box, page)])]
+        return [Query([Example(cast(PictureLike, query), box, page)], text=text)]
     queries = list(cast(Sequence[Query], query if many else [query]))
-    if box is not None or not all(isinstance(each, Query) for each in queries):
+    if box is not None or text or not all(isinstance(each, Query) for each in queries):
         raise LookalikeError(
-            "Give a picture and a box, or Query objects, which hold their own boxes."
+            "Give a picture and a box, or Query objects, which hold their own boxes and words."
         )
     # Hits are told apart by their query's name.
     repeats = Counter(each.name for each in queries)
     return [
-        Query(each.positives, each.negatives, f"{each.name} #{number}")
+        Query(each.positives, each.negatives, f"{each.name} #{number}", text=each.text)
         if repeats[each.name] > 1
         else each
         for number, each in enumerate(queries, 1)

@@ -60,6 +60,8 @@ class Traits:
     of, and otherwise 'texture'."""
     quick: bool = False
     """Whether a window takes well under a millisecond, so that refiners may describe many."""
+    finds_kinds: bool = False
+    """Whether the mean of a box's cells tells what kind of thing it holds, as a network's does."""
     likely_score: float = 5.0
     """A calibrated score that chance seldom reaches in one picture."""
 

@@ -2,11 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from lookalike.core.arrays import Arrays, Bytes, Ints, Table
+from lookalike.core.arrays import Arrays, Bytes, Doubles, Ints, Table
 from lookalike.core.boxes import Box
 from lookalike.interfaces.plugin import Plugin
 from lookalike.interfaces.searcher import Quota
@@ -14,6 +14,7 @@ from lookalike.pictures.reader import Picture
 from lookalike.store.rows import Rows
 
 _USUAL_PIXELS = 500_000
+_CUTOUTS = 4
 
 
 class Cutout(NamedTuple):
@@ -25,6 +26,35 @@ class Cutout(NamedTuple):
     """In these pixels."""
 
 
+class Stored(NamedTuple):
+    """A box in an indexed picture."""
+
+    rows: Arrays
+    """What `Matcher.describe` gave for the picture."""
+    box: Box
+    """In shares of its width and height."""
+
+
+class Specimen(NamedTuple):
+    """An example. Nothing is read until it is asked for."""
+
+    cutout: Callable[[], Cutout]
+    stored: Callable[[], Stored | None]
+    """It gives None unless the example's picture is in the index."""
+
+
+class Brief(NamedTuple):
+    """All that a query holds."""
+
+    positives: Sequence[Specimen]
+    negatives: Sequence[Specimen] = ()
+    text: str = ""
+
+    def cutouts(self) -> list[Cutout]:
+        """Return the first few positive examples."""
+        return [each.cutout() for each in self.positives[:_CUTOUTS]]
+
+
 @dataclass(frozen=True)
 class Matcher(Plugin, ABC):
     """Proposes poses without visiting every window. It is called from several threads at once."""
@@ -32,6 +62,11 @@ class Matcher(Plugin, ABC):
     kind: ClassVar[str] = "matcher"
     refinement: ClassVar[str] = "none"
     """The refiner that judges its proposals, together with all other candidates."""
+    finds_kinds: ClassVar[bool] = False
+    """Whether it proposes things of the query's kind, and not copies. Its scores are then the
+    log-odds of being right."""
+    reads_words: ClassVar[bool] = False
+    """Whether `interpret` takes `Brief.text`. It needs `finds_kinds`."""
 
     @abstractmethod
     def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None) -> Arrays:
@@ -51,6 +86,17 @@ class Matcher(Plugin, ABC):
         A score is on the scale of a calibrated template's, and must not depend on other pictures.
         quota : the most poses wanted in one picture, and the most pictures
         """
+
+    def interpret(self, brief: Brief, vocabulary: Arrays) -> Any:
+        """As `plan`, which it calls, for a matcher that needs words, negatives or stored rows."""
+        return self.plan(brief.cutouts(), vocabulary)
+
+    def expand(self, plan: Any, hits: Sequence[Stored], weights: Doubles) -> Any:
+        """Return a plan that has learnt from the best hits, or None if there is no better one.
+
+        It is called only with `finds_kinds`. An example would weigh 1.
+        """
+        return None
 
     def fit(self, pictures: Iterator[Picture]) -> Arrays:
         """Return the vocabulary, which an index then keeps for good. It may read the sample."""

@@ -13,16 +13,25 @@ from lookalike.core.boxes import Box, overlaps
 from lookalike.core.traits import SMALLEST_MIN_SIZE
 from lookalike.interfaces.view import Patch
 from lookalike.store.layer import Layer
+from lookalike.store.snapshot import Snapshot
 
 _ITSELF = 0.9  # the overlap of a match with the query's own box
 _SLACK = 0.8  # an object a little under the smallest size still fills most of a window
 
 
-def advice_on(name: str, patch: Patch, layer: Layer, matches: Table) -> Iterator[str]:
+def index_command(snapshot: Snapshot, *options: str) -> str:
+    """Return the command that updates an index with these options."""
+    words = ["lookalike", "index", str(snapshot.folder), "--index", str(snapshot.root), *options]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def advice_on(name: str, patch: Patch | None, layer: Layer, matches: Table) -> Iterator[str]:
     """Yield a line for each thing that is amiss."""
-    box, (width, height) = patch.box, patch.picture.size
     if layer.snapshot.manifest.unfinished:
         yield f"{layer.snapshot.root} is not finished, so hits may be missing or misjudged."
+    if patch is None:  # words
+        return
+    box, (width, height) = patch.box, patch.picture.size
     if patch.example.box is not None:
         drawn = Box.of(patch.example.box)
         if box.width * box.height < 0.8 * drawn.width * drawn.height:
@@ -62,10 +71,8 @@ def _advice_on_size(name: str, box: Box, size: tuple[int, int], layer: Layer) ->
     )
     if all(each.kind == "feature" for each in snapshot.manifest.components):
         opening += " Indexing with `add='keypoints'` finds its copies, however small."
-    words = ["lookalike", "index", str(snapshot.folder), "--index", str(snapshot.root)]
     if length >= _SLACK * wanted:
-        words += ["--min-size", str(wanted)]
-        command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        command = index_command(snapshot, "--min-size", str(wanted))
         yield f"{opening} To scan for it at that size, run: {command}"
     else:
         yield f"{opening} No index of them resolves less than {wanted}, so draw a larger box."

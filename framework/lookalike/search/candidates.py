@@ -42,6 +42,11 @@ def candidates_of(layer: Layer, probes: Sequence[Probe], aspect: float, windows:
     return candidates
 
 
+def best_first(candidates: Table) -> Table:
+    """Return candidates by falling score. Ties keep their order."""
+    return candidates.take(np.argsort(-candidates["score"], kind="stable"))
+
+
 def separate(candidates: Table, limit: int) -> Table:
     """Return, best first, up to `limit` candidates a picture that hardly overlap."""
     keys = picture_keys(candidates)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lookalike.compute.execution import Execution
+from lookalike.compute.suppression import suppress
 from lookalike.core.arrays import Table
 from lookalike.core.candidates import CANDIDATE, groups, joined, picture_keys
 from lookalike.core.errors import LookalikeError
@@ -17,7 +18,7 @@ from lookalike.interfaces.model import Model
 from lookalike.interfaces.refiner import Demand, Refiner
 from lookalike.interfaces.searcher import Quota, Searcher
 from lookalike.interfaces.view import Patch, View
-from lookalike.search.candidates import candidates_of, in_pictures, separate
+from lookalike.search.candidates import OVERLAP, best_first, candidates_of, in_pictures, separate
 from lookalike.search.originals import Originals
 from lookalike.search.preparation import prepare
 from lookalike.search.probes import fit_probes
@@ -41,6 +42,11 @@ class Fitted:
     """Its first example."""
     context: QueryContext
     chain: Chain
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its scores are in standard deviations of the background."""
+        return self.context.probes[0].template.luck is not None
 
 
 class DenseRoute:
@@ -132,15 +138,17 @@ class DenseRoute:
         """Return up to `limit` separate candidates that score `least`, in each of some pictures.
 
         A picture is scanned again with a longer shortlist while matches come from far down it.
+        Those found before stay as they are, so that no match depends on `limit`.
         """
-        found, keep = dict[int, Table](), _WINDOWS_A_MATCH * min(limit, 4)
+        found, keep = dict[int, Table](), 4 * _WINDOWS_A_MATCH
         while len(pictures) and keep <= _MOST_WINDOWS:
             quota, unfinished = Quota(keep, keep * len(pictures)), []
             windows = self.scanner.within(pictures).best(fitted.context.probes, quota)[0]
             for key, at in groups(picture_keys(windows)):
                 judged = self.judge(fitted, windows[at], apart=True)
                 if len(good := judged.compress(judged["score"] >= least)):
-                    found[key] = separate(good, limit)
+                    both = joined([found.get(key, good[:0]), best_first(good)], CANDIDATE)
+                    found[key] = both[suppress(both["box"], -np.arange(len(both)), OVERLAP, limit)]
                 count = len(found.get(key, ()))
                 crowded = count * _WINDOWS_A_MATCH > 2 * keep or len(good) > len(judged) / 4
                 if len(at) == keep and crowded and count < limit:

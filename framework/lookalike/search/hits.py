@@ -1,5 +1,6 @@
 """From candidates to hits: the files that show them, and their boxes in whole pixels."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -50,6 +51,7 @@ def hits_of(query: str, matches: Table, scope: Scope, top: int, fold: bool) -> l
         by_picture.setdefault(key, []).append(row)
     corners, boxes = mapped(poses_of(matches)).round(1).tolist(), matches["box"].tolist()
     facts = matches[["segment", "picture", "score", "mirrored", "angle", "verified"]].tolist()
+    confidences = matches["confidence"].tolist()
     for rows in by_picture.values():
         places = places_of(scope, *facts[rows[0]][:2])
         for place in places[: min(top, 1) if fold else top]:
@@ -65,6 +67,7 @@ def hits_of(query: str, matches: Table, scope: Scope, top: int, fold: bool) -> l
                     duplicates=tuple(other.image for other in places[1:]) if fold else (),
                     verified=verified,
                     corners=tuple(map(tuple, corners[row])),
+                    confidence=None if math.isnan(confidences[row]) else round(confidences[row], 4),
                     **place._asdict(),
                 )
                 hits.append(hit)

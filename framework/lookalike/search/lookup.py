@@ -1,21 +1,28 @@
 """A matcher's route: look queries up in each segment's rows, and merge what they propose."""
 
+import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lookalike.compute.execution import Execution
-from lookalike.core.arrays import Ints, Table
+from lookalike.core.arrays import Doubles, Ints, Table
 from lookalike.core.candidates import CANDIDATE, joined
 from lookalike.core.errors import LookalikeError
-from lookalike.interfaces.matcher import Cutout, Matcher
+from lookalike.core.progress import silent
+from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.searcher import Quota
 from lookalike.search.candidates import in_pictures
 from lookalike.search.shortlists import Own, best_of_each_picture, best_pictures, ranked
+from lookalike.search.specimens import Specimens, Spot, stored_at
 from lookalike.store.rows import RowBundle
 from lookalike.store.scope import Scope
+
+POSES = 3
+"""Proposals for each match, as a nearly symmetric thing fits in several ways."""
 
 
 class _Share(NamedTuple):
@@ -25,18 +32,39 @@ class _Share(NamedTuple):
 
 
 class LookupRoute:
-    """One matcher, over the pictures of a scope."""
+    """One matcher, over the pictures of a scope. Its candidates are marked with `source`."""
 
-    def __init__(self, matcher: Matcher, scope: Scope, execution: Execution) -> None:
-        self.matcher, self._scope, self._execution = matcher, scope, execution
+    def __init__(self, matcher: Matcher, source: int, scope: Scope, execution: Execution) -> None:
+        self.matcher, self.source, self._scope, self._execution = matcher, source, scope, execution
         self._vocabulary = scope.layer.snapshot.vocabulary(matcher.name)
 
-    def fit(self, examples: Sequence[Cutout]) -> Any:
+    def fit(self, specimens: Specimens) -> Any:
         """Return the matcher's plan for a query."""
-        return self.matcher.plan(examples, self._vocabulary)
+        brief = specimens.brief(self.matcher.name)
+        if brief.text and not self.matcher.reads_words:
+            return None
+        return self.matcher.interpret(brief, self._vocabulary)
+
+    def expand(self, plan: Any, hits: Table, weights: Doubles) -> Any:
+        """Return a plan that has learnt from some candidates, or None."""
+        if plan is None or not self.matcher.finds_kinds:
+            return None
+        spots = (Spot(int(hit["segment"]), int(hit["picture"]), hit["box"]) for hit in hits)
+        stored = [stored_at(self._scope.layer, self.matcher.name, spot) for spot in spots]
+        held = [each is not None for each in stored]
+        return self.matcher.expand(plan, list(filter(None, stored)), weights[held])
+
+    def within(self, rows: Table) -> "LookupRoute":
+        """Return a route over only the pictures that these rows name, which reports no progress."""
+        narrow = copy.copy(self)
+        narrow._scope = self._scope.only(rows)
+        narrow._execution = replace(self._execution, progress=silent)
+        return narrow
 
     def propose(self, plans: Sequence[Any], owns: Sequence[Own], quota: Quota) -> list[Table]:
         """Return each query's candidates in its best pictures, best first."""
+        if all(plan is None for plan in plans):
+            return [np.empty(0, CANDIDATE) for _ in plans]
         layer, runner = self._scope.layer, self._execution.runner(self._scope.layer.codec_path)
         runner.require([self.matcher])
         bundles = layer.snapshot.rows(self.matcher.name)
@@ -51,6 +79,7 @@ class LookupRoute:
         stage = self._execution.progress, "Looking up"
         proposed = []
         for own, found in zip(owns, runner.reduce(work, merge, shares, _home, *stage), strict=True):
+            found["source"] = self.source
             found = ranked(found, layer, found["box"].T)
             found = in_pictures(found, best_pictures(found, quota.total, own, layer))
             proposed.append(best_of_each_picture(found, quota.per_picture))

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 from lookalike.core.boxes import Box, turned_size
 from lookalike.core.errors import PictureError
-from lookalike.core.queries import Example, Query
+from lookalike.core.queries import Example
 from lookalike.interfaces.matcher import Cutout
 from lookalike.pictures.geometry import stretch_of
 from lookalike.pictures.identity import Locator
@@ -22,15 +22,15 @@ from lookalike.store import previews
 from lookalike.store.rows import RowBundle
 from lookalike.store.scope import Scope
 
-_EXAMPLES = 4
 _CUTOUT_PIXELS = 400_000
 _SURROUNDINGS = 0.2  # of a box's mean side
 _DECODED = 16
+_CUTOUTS_KEPT = 32
 
 
-def cutouts(query: Query) -> list[Cutout]:
-    """Return a query's first few positive examples, in square pixels and facing its way."""
-    return [(_kept if each.content else _cutout)(each) for each in query.positives[:_EXAMPLES]]
+def cutout_of(example: Example) -> Cutout:
+    """Return an example in square pixels, facing its query's way."""
+    return (_kept if example.content else _cutout)(example)
 
 
 def _cutout(example: Example) -> Cutout:
@@ -54,7 +54,7 @@ def _cutout(example: Example) -> Cutout:
 
 # Rounds of feedback read the same marks again and again.
 _kept = cached(
-    LRUCache(8 * _EXAMPLES),
+    LRUCache(_CUTOUTS_KEPT),
     key=lambda each: (each.content, each.page, each.box, each.mirrored, each.angle, each.corners),
     lock=threading.Lock(),
 )(_cutout)

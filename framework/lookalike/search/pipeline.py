@@ -1,21 +1,15 @@
 """One search: each route's candidates, the refiners, one ranking, and the hits."""
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 from typing import Any, cast
 
-import numpy as np
-
 from lookalike.compute.execution import Execution
-from lookalike.compute.suppression import ranks_within
 from lookalike.compute.threads import parallel, serial_blas
 from lookalike.core.arrays import Table
-from lookalike.core.candidates import CANDIDATE, joined, picture_keys
-from lookalike.core.errors import DamageError, LookalikeError, PictureError
+from lookalike.core.candidates import CANDIDATE, joined
+from lookalike.core.errors import DamageError, LookalikeError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.queries import Example, Query
 from lookalike.interfaces.components import Components
@@ -24,36 +18,24 @@ from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.plugin import suggest
 from lookalike.interfaces.refiner import Context, Demand, Refiner
 from lookalike.interfaces.searcher import Quota
-from lookalike.pictures.identity import Digest, digest_of
-from lookalike.pictures.listing import plain_cause
-from lookalike.search.advice import advice_on
+from lookalike.pictures.identity import Digest
+from lookalike.search.advice import advice_on, index_command
 from lookalike.search.background import ScannedBackground
-from lookalike.search.candidates import in_pictures, separate
 from lookalike.search.dense import DenseRoute, Fitted
 from lookalike.search.examination import Examination
 from lookalike.search.hits import hits_of
-from lookalike.search.lookup import LookupRoute
-from lookalike.search.originals import Originals, cutouts
-from lookalike.search.refinement import Chain, Refiners
-from lookalike.search.settings import MOST_PER_IMAGE, Settings
+from lookalike.search.lookup import POSES, LookupRoute
+from lookalike.search.originals import Originals
+from lookalike.search.ranking import Prepared, Ranking, Routes
+from lookalike.search.refinement import Refiners
+from lookalike.search.settings import Settings
 from lookalike.search.shortlists import Own
+from lookalike.search.specimens import Specimens, file_digest
 
 _QUERIES_A_PASS = 64
-_POSES = 3  # for each match, as a nearly symmetric thing fits in several ways
+_RIVALS = 40  # further pictures, in case a second opinion prefers them
 
 OnError = Callable[[Query, LookalikeError], None]
-
-
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """A query that is ready for every route."""
-
-    query: Query
-    fitted: list[Fitted]
-    """By feature."""
-    plans: list[Any]
-    """By matcher."""
-    own: Own
 
 
 class Search:
@@ -85,9 +67,13 @@ class Search:
         # Without a refiner, a matcher's scores cannot be ranked fairly with a template's.
         chain = [registry.resolve(Refiner, each) for each in settings.refiners or ()]
         refines = settings.refine and (first.model.refinable or bool(chain))
-        names = components.names(Matcher) if refines or settings.using else []
-        matchers = [cast(Matcher, components.plugin(name)) for name in names if name in using]
-        self.lookups = [LookupRoute(matcher, scope, execution) for matcher in matchers]
+        held = [components.plugin(name) for name in components.names(Matcher) if name in using]
+        self._by_example = refines or bool(settings.using)
+        matchers = [m for m in cast(list[Matcher], held) if self._by_example or m.reads_words]
+        self.lookups = [
+            LookupRoute(matcher, source, scope, execution)
+            for source, matcher in enumerate(matchers, len(self._scanned))
+        ]
         scanned = [route.feature for route in self._scanned]
         if refines and settings.refiners is None:
             self.refiners = Refiners.usual(scanned, matchers, registry)
@@ -95,10 +81,12 @@ class Search:
             self.refiners = Refiners.chained(scanned, chain if refines else [])
         for route in self._scanned:
             route.refiners = self.refiners.by_feature[route.feature.name]
-        self._originals = Originals(scope)
-        self._likely = first.feature.traits.likely_score
-        self._limit = MOST_PER_IMAGE if settings.per_image == "all" else settings.per_image
+        self._originals, self._components = Originals(scope), components
+        self._routes = Routes(
+            self._scanned, self.lookups, self.refiners.joint, first.feature.traits.likely_score
+        )
         self._top = min(settings.top, components.snapshot.pages)
+        self._kinds_quota = Quota(POSES, 2 * self._top + _RIVALS)
 
     def run(self, queries: Sequence[Query], on_error: OnError | None = None) -> Hits:
         """Return the hits of all the queries. With `on_error`, a bad query spoils only itself."""
@@ -111,7 +99,8 @@ class Search:
                     name, matches = prepared.query.name, self.rank(prepared, windows, proposals)
                     hits += hits_of(name, matches, scope, settings.top, settings.fold_duplicates)
                     names.append(name)
-                    notes += advice_on(name, prepared.fitted[0].patch, scope.layer, matches)
+                    patch = prepared.fitted[0].patch if prepared.fitted else None
+                    notes += advice_on(name, patch, scope.layer, matches)
         return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
 
     def prepare(
@@ -127,38 +116,51 @@ class Search:
             except LookalikeError as error:
                 return error
 
-        steps, execution = (
-            [step for query in queries for step in self._steps(query)],
-            self._execution,
-        )
+        layer, execution = self.dense[0].scanner.layer, self._execution
+        specimens = [Specimens(query, layer) for query in queries]
+        steps = list(map(self._steps, queries, specimens))
+        every = (step for each in steps for step in each)
         done = iter(
-            [*parallel(attempt, steps, execution.threads, execution.progress, "Reading queries")]
+            [*parallel(attempt, every, execution.threads, execution.progress, "Reading queries")]
         )
-        for query in queries:
-            *fitted, plans = outcomes = [next(done) for _ in range(len(self.dense) + 1)]
+        for query, examples, own_steps in zip(queries, specimens, steps, strict=True):
+            *fitted, plans = outcomes = [next(done) for _ in own_steps]
             errors = [each for each in outcomes if isinstance(each, LookalikeError)]
             own = errors[0] if errors else attempt(partial(self._own, query))
             if not isinstance(own, LookalikeError):
-                yield Prepared(query, fitted, plans, own)
+                yield Prepared(query, fitted, plans, own, examples)
             elif on_error is None:
                 raise own
             else:
                 on_error(query, own)
 
-    def _steps(self, query: Query) -> Iterator[Callable[[], Any]]:
-        examples = cache(partial(cutouts, query))
-        yield from (partial(self._fit, route, query, examples) for route in self.dense)
-        yield lambda: [route.fit(examples()) for route in self.lookups]
+    def _steps(self, query: Query, specimens: Specimens) -> list[Callable[[], Any]]:
+        routes = [] if query.text else self.dense
+        fits = [partial(self._fit, route, query, specimens.cutouts) for route in routes]
+        return [*fits, partial(self._plans, query, specimens)]
+
+    def _plans(self, query: Query, specimens: Specimens) -> list[Any]:
+        if query.text and not any(route.matcher.reads_words for route in self.lookups):
+            components = self._components
+            for name in components.names(Matcher):
+                if cast(Matcher, components.plugin(name)).reads_words:
+                    raise LookalikeError(f"Words need {name!r}, which `using=` leaves out.")
+            raise LookalikeError(
+                "Words need the matcher 'owlvit', which this index lacks. To add it, run:"
+                f" {index_command(components.snapshot, '--add', 'owlvit')}"
+            )
+        wanted = query.text or self._by_example
+        return [route.fit(specimens) if wanted else None for route in self.lookups]
 
     def _fit(self, route: DenseRoute, query: Query, examples: Callable[[], Any]) -> Fitted:
         fitted, settings = route.fit(query, self._originals, examples), self.settings
-        if fitted.context.probes[0].template.luck is None:
+        if not fitted.is_calibrated:
             lack = f"The model {route.model.name!r} has no calibrated score, so"
             if settings.per_image == "all" and settings.min_score is None:
                 raise LookalikeError(f"{lack} `per_image='all'` needs `min_score=`.")
             if self.refiners.specs:
                 raise LookalikeError(f"{lack} it takes no refiner. Leave out `refiners=`.")
-            if len(self._scanned) + len(self.lookups) > 1:
+            if len(self._scanned) + self._by_example * len(self.lookups) > 1:
                 raise LookalikeError(f"{lack} it ranks only one feature. Choose it with `using=`.")
         return fitted
 
@@ -168,23 +170,25 @@ class Search:
 
     def gather(self, batch: Sequence[Prepared]) -> tuple[list[list[Table]], list[Table]]:
         """Return, by query, each scan's windows and all the matchers' proposals."""
-        if not batch:
-            return [], []
-        owns, scans, lookups = [each.own for each in batch], [], []
-        for number, route in enumerate(self._scanned):
+        windows = {each: list[Table]() for each in batch}
+        boxed = [each for each in batch if each.fitted]
+        for number, route in enumerate(self._scanned if boxed else ()):
             demand = self._demand([*route.refiners, *self.refiners.joint])
-            scans.append(route.scan([each.fitted[number] for each in batch], owns, demand))
-        quota = Quota(
-            _POSES * self._limit, max(self._demand(self.refiners.joint).pictures, self._top)
-        )
-        for number, lookup in enumerate(self.lookups):
-            lookups.append(lookup.propose([each.plans[number] for each in batch], owns, quota))
-            for found in lookups[-1]:
-                found["source"] = len(self.dense) + number
+            fitted, owns = [each.fitted[number] for each in boxed], [each.own for each in boxed]
+            for each, found in zip(boxed, route.scan(fitted, owns, demand), strict=True):
+                windows[each].append(found)
+        owns = [each.own for each in batch]
+        lookups = [
+            route.propose([each.plans[number] for each in batch], owns, self._quota(route))
+            for number, route in enumerate(self.lookups)
+        ]
         proposals = [joined((each[n] for each in lookups), CANDIDATE) for n in range(len(batch))]
-        if not self.settings.mirror:
-            proposals = [found.compress(~found["mirrored"]) for found in proposals]
-        return [[each[n] for each in scans] for n in range(len(batch))], proposals
+        return list(windows.values()), proposals
+
+    def _quota(self, route: LookupRoute) -> Quota:
+        if route.matcher.finds_kinds:
+            return self._kinds_quota
+        return Quota(POSES, self._demand(self.refiners.joint).pictures)
 
     def _demand(self, refiners: Sequence[Refiner]) -> Demand:
         demands = [Demand(self._top), *(refiner.demand(self._top) for refiner in refiners)]
@@ -192,51 +196,17 @@ class Search:
 
     def rank(self, prepared: Prepared, windows: Sequence[Table], proposals: Table) -> Table:
         """Return the matches in the best pictures, which come best first."""
-        settings, joint = self.settings, Chain(self.refiners.joint, prepared.fitted[0].context)
-        least = -math.inf if settings.min_score is None else settings.min_score
-        if settings.per_image == "all" and settings.min_score is None:
-            least = self._likely
-        routes = list(zip(self._scanned, prepared.fitted, strict=False))
-
-        judged = [
-            route.judge(fitted, found)
-            for (route, fitted), found in zip(routes, windows, strict=True)
-        ]
-        leading = proposals.compress(ranks_within(picture_keys(proposals)) < _POSES)
-        best = separate(joint(self._pooled(judged, leading)), 1)[: settings.top]
-        best = best.compress(best["score"] >= least)
-        if settings.per_image == 1:
-            return best
-
-        more = [
-            route.every_match(fitted, best, self._limit, least / self._worth(route))
-            for route, fitted in routes
-        ]
-        every = joint(self._pooled(more, in_pictures(proposals, best)), apart=True)
-        every = separate(every.compress(every["score"] >= least), self._limit)
-        matches = joined([every, in_pictures(best, every, invert=True)], CANDIDATE)
-        places = {key: place for place, key in enumerate(picture_keys(best).tolist())}
-        return matches.take(
-            np.argsort([places[key] for key in picture_keys(matches).tolist()], kind="stable")
+        return Ranking(self._routes, self.settings, prepared).matches(
+            windows, proposals, self._kinds_quota
         )
-
-    def _worth(self, route: DenseRoute) -> float:
-        """Return what puts a feature's scores on the first's scale: their likely scores agree."""
-        return self._likely / route.feature.traits.likely_score
-
-    def _pooled(self, by_feature: Sequence[Table], proposals: Table) -> Table:
-        """Return all routes' candidates on one scale, best first."""
-        for source, (route, found) in enumerate(zip(self._scanned, by_feature, strict=True)):
-            found["source"] = source
-            found["score"] *= self._worth(route)
-            if source:  # its window is no use with the first feature's probes
-                found["probe"] = -1
-        pooled = joined([*by_feature, proposals], CANDIDATE)
-        return pooled.take(np.argsort(-pooled["score"], kind="stable"))
 
     def context(self, query: Query) -> Context:
         """Return a query as the first feature sees it."""
-        return self.dense[0].fit(query, self._originals, partial(cutouts, query)).context
+        if not query.positives:
+            raise LookalikeError("Words make no template. Give a picture and a box.")
+        route = self.dense[0]
+        examples = Specimens(query, route.scanner.layer).cutouts
+        return route.fit(query, self._originals, examples).context
 
     def examine(self, query: Query) -> Examination:
         """Return a query's first template, with what it was made from."""
@@ -265,7 +235,4 @@ def _digest(example: Example) -> Digest:
         raise LookalikeError(
             "A query's own picture is known only by its file, so give its path to exclude it."
         )
-    try:
-        return digest_of(source if isinstance(source, bytes) else Path(source))
-    except OSError as error:
-        raise PictureError(str(source), plain_cause(error)) from error
+    return file_digest(source)

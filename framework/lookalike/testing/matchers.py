@@ -11,7 +11,7 @@ from lookalike.interfaces.plugin import shown
 from lookalike.interfaces.registry import Registry
 from lookalike.interfaces.searcher import Quota
 from lookalike.pictures.reader import read_picture
-from lookalike.search.originals import cutouts
+from lookalike.search.originals import cutout_of
 from lookalike.store.rows import Rows
 from lookalike.testing.pictures import QUERY, scene
 from lookalike.testing.promises import (
@@ -59,7 +59,7 @@ def check_matcher(matcher: Matcher | str) -> None:
 
     check_steady(plugin, "describe", describe, 2)
     with promise(plugin, "`plan` has something to look up for a face, which can be pickled"):
-        plan = shipped(plugin.plan(cutouts(QUERIES[0]), vocabulary))
+        plan = shipped(plugin.plan([cutout_of(QUERIES[0].positives[0])], vocabulary))
         require(plan is not None, "got None")
     sizes = np.array([picture.size for picture in pictures])
 

@@ -78,7 +78,8 @@ def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path, blanks):
     index = build(tmp_path, pages)
     query = tmp_path / "pictures" / "0.png", (60, 200, 100, 100)
     assert len(index.search(*query, per_image="all")) == 4
-    assert len(index.search(*query, per_image="all", background="generic")) > 8
+    assert len(index.search(*query, per_image="all", min_score=5)) == 4
+    assert len(index.search(*query, per_image="all", min_score=5, background="generic")) > 8
 
 
 def test_a_blank_collection_matches_nothing(tmp_path):

@@ -57,6 +57,7 @@ class Dinov2(Feature):
             kept_channels=128,
             precise_channels=80,
             mirror=tuple(range(channels)),
+            finds_kinds=True,
             likely_score=6,
             refinement="outline",
         )
