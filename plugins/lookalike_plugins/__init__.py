@@ -5,6 +5,7 @@ from lookalike_plugins.features.dinov2 import Dinov2
 from lookalike_plugins.features.hog import Hog
 from lookalike_plugins.features.vlfeat import VlfeatHog
 from lookalike_plugins.matchers.keypoints.matcher import Keypoints
+from lookalike_plugins.matchers.owlvit.matcher import OwlVit
 from lookalike_plugins.models.closed_forms import Balanced, Lda
 from lookalike_plugins.models.efm import Efm
 from lookalike_plugins.models.esvm import Esvm
@@ -25,7 +26,7 @@ def lookalike_plugins() -> list[type[Plugin]]:
     return [
         *(Hog, Dinov2, VlfeatHog),
         *(Whitening, Esvm, Balanced, Lda, Efm, Dot, Euclidean, WhitenedCosine, WhitenedEuclidean),
-        Keypoints,
+        *(Keypoints, OwlVit),
         *(Texture, Outline, Align),
         *(Cascade, Exact, Torch, Reference, Objectness),
     ]

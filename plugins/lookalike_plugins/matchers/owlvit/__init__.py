@@ -1,0 +1,1 @@
+"""The matcher `owlvit`: regions of an open-vocabulary detector (Minderer et al., 2022)."""
