@@ -15,12 +15,14 @@ if TYPE_CHECKING:
 _ANGLE_STEP = 10.0
 
 
-def parse_example(text: str, first: "Example") -> "Example":
+def parse_example(text: str, first: "Example | None") -> "Example":
     """Read 'X,Y,W,H' in the first example's picture, 'FILE', or 'FILE#PAGE@X,Y,W,H'."""
     from lookalike.core.queries import Example
 
     numbers = r"[-\d.]+(?:[,; ]+[-\d.]+)+"
     if re.fullmatch(numbers, text):
+        if first is None:
+            raise LookalikeError(f"The box {text} needs its picture: FILE@{text}.")
         return Example(first.image, text, first.page)
     parts = re.fullmatch(rf"(.*?)(?:#(\d+))?(?:@({numbers}))?", text, re.DOTALL)
     assert parts

@@ -46,6 +46,10 @@ def search(
         ),
     ] = None,
     page: Annotated[int, typer.Option(metavar="N", help="The page of a TIFF or PDF.")] = 1,
+    text: Annotated[
+        str | None,
+        typer.Option(metavar="WORDS", help='Such as "a red door", if the index holds owlvit.'),
+    ] = None,
     name: Annotated[
         str | None,
         typer.Option(metavar="TEXT", help="Its label in the results.  [default: the file's name]"),
@@ -61,7 +65,8 @@ def search(
     queries: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE.csv", help="Many queries: columns query,image,x,y,width,height."
+            metavar="FILE.csv",
+            help="Many queries: columns query,image,x,y,width,height, or query,text.",
         ),
     ] = None,
     right: Annotated[
@@ -147,7 +152,7 @@ def search(
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
-    """Find a picture, or a box in it, all through a collection."""
+    """Find a picture, a box in it, or what some words name, all through a collection."""
     reading = [path for path in (image, queries, *(feedback or ())) if path]
     format = formats.format_for(output, format, force=force, reading=reading)
     if output is None and format in (*formats.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
@@ -162,20 +167,22 @@ def search(
     from lookalike.formats.queries import read_queries
 
     index, problems = Index(location, threads=threads, scheduler=scheduler), list[str]()
-    if queries and not (image or box or name or positive or negative or right or wrong):
+    if queries and not (image or box or text or name or positive or negative or right or wrong):
         table = read_queries(queries)
         asked, problems = table.queries(), table.problems
         names = {query.name: query.name for query in asked}
-    elif image and not queries:
-        first = Example(image, box, page)
-        others = [
-            [parse_example(text, first) for text in texts or ()] for texts in (positive, negative)
-        ]
-        asked = [Query([first, *others[0]], others[1], name or None)]
-        names = dict.fromkeys((image.name, asked[0].name), asked[0].name)
+    elif (image or (text is not None and not box)) and not queries:
+        first = Example(image, box, page) if image else None
+        wanted, unwanted = (
+            [parse_example(each, first) for each in given or ()] for given in (positive, negative)
+        )
+        asked = [Query([*filter(None, [first]), *wanted], unwanted, name or None, text=text or "")]
+        names = dict.fromkeys(
+            (image.name if image else asked[0].text, asked[0].name), asked[0].name
+        )
     else:
         raise LookalikeError(
-            "Give a picture, with any boxes, name and ranks, or else --queries FILE.csv."
+            "Give a picture or --text, with any boxes, name and ranks, or else --queries FILE.csv."
         )
 
     def blame(query: "Query", error: LookalikeError) -> None:
@@ -249,7 +256,7 @@ def deliver(
     if format in formats.ILLUSTRATED_FORMATS:
         from lookalike.formats.originals import crop_of
 
-        examples = {query.name: crop_of(query.positives[0]) for query in shown}
+        examples = {query.name: crop_of(query.positives[0]) for query in shown if query.positives}
     if output:
         notes = formats.save(hits, output, format, examples, force=force)
     else:

@@ -77,10 +77,11 @@ class Protocol(ABC):
 
     def keep_apart(self) -> list[str]:
         """Withhold from a drawn query any copy of its picture, and return a note on those."""
-        paths = [Path(str(trial.asked.query.positives[0].image)) for trial in self.trials]
-        copies, names = self.gallery.copies(paths), []
-        for at, (trial, path) in enumerate(zip(self.trials, paths, strict=True)):
-            page = trial.asked.query.positives[0].page
+        trials = enumerate(self.trials)
+        firsts = {at: first for at, trial in trials for first in trial.asked.query.positives[:1]}
+        copies, names = self.gallery.copies([Path(str(each.image)) for each in firsts.values()]), []
+        for at, first in firsts.items():
+            trial, path, page = self.trials[at], Path(str(first.image)), first.page
             same = {
                 picture_name(image, page) for image in copies[path]
             } & self.gallery.pictures.keys()
@@ -90,7 +91,7 @@ class Protocol(ABC):
                     self.trials[at] = trial._replace(withheld=trial.withheld | same)
         effect = "They may not find it" if self.draws else "Finding it flatters every method"
         line = (
-            f"{len(names):,} of {len(paths):,} queries have a copy of their picture in the gallery"
+            f"{len(names):,} of {len(firsts):,} queries have a copy of their picture in the gallery"
         )
         return [f"{line}, such as {names[0]!r}. {effect}."] if names else []
 

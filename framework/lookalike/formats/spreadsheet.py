@@ -56,11 +56,15 @@ class Row(NamedTuple):
         return value
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), instead: Sequence[str] = ()
+) -> list[Row]:
     """Return the `required` and `optional` columns of the rows that hold anything.
 
     The header is the first row that names every required column, in any letter case, separated
     by commas, semicolons or tabs. Anything above it is a title.
+
+    instead : columns that will do for the required ones, in a header that names none of the others
     """
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -72,7 +76,8 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         rows = _rows(text, delimiter, len(required))
         for _, cells, _ in rows:
             header = [cell.lower() for cell in cells]
-            if set(required) <= set(header):
+            named = {*required, *instead} & {*header}
+            if named >= set(required) or (instead and named == set(instead)):
                 wanted = [*required, *optional]
                 if twice := [name for name in wanted if header.count(name) > 1]:
                     raise LookalikeError(f"{path} has two columns named {twice[0]}. Rename one.")

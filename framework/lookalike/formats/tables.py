@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 COLUMNS = (
     "query", "image", "x", "y", "width", "height", "score",
     "page", "path", "mirrored", "angle", "duplicates", "verified", "corners", "content",
+    "confidence",
 )  # fmt: skip
 
 
@@ -31,7 +32,8 @@ def record(hit: Hit) -> dict[str, Any]:
     where = (hit.query, hit.image, *whole_box(hit), score, int(hit.page), str(hit.path))
     how = (bool(hit.mirrored), float(hit.angle), list(hit.duplicates))
     corners = [[round(float(x), 2), round(float(y), 2)] for x, y in hit.corners]
-    return dict(zip(COLUMNS, (*where, *how, bool(hit.verified), corners, hit.content), strict=True))
+    rest = bool(hit.verified), corners, hit.content, hit.confidence
+    return dict(zip(COLUMNS, (*where, *how, *rest), strict=True))
 
 
 def records(hits: Hits) -> list[dict[str, Any]]:

@@ -306,3 +306,9 @@ def test_a_full_disk_gets_a_line_and_a_closed_pipe_none(words, index):
     os.close(reader)
     with os.fdopen(writer, "wb") as pipe:
         assert notes(pipe) == ""
+
+
+def test_words_say_which_command_adds_their_matcher(cli, index):
+    status, _, notes = cli("search", "--text", "a red door")
+    assert status == 1
+    assert f"--index {index.path} --add owlvit" in notes

@@ -73,11 +73,12 @@ def unzipped(hits, format):
 
 def test_csv_and_json_hold_the_same_records(hits):
     hit = replace(hits[3], score=np.float32(0.1), mirrored=True, angle=90, duplicates=("c", "d"))
+    hit = replace(hit, confidence=0.25)
     assert render(Hits([hit]), "csv").decode().splitlines() == [
         "query,image,x,y,width,height,score,page,path,mirrored,angle,duplicates,"
-        "verified,corners,content",
+        "verified,corners,content,confidence",
         f"seal,b/x.tif,89,59,1,1,0.1,2,{hit.path},true,90.0,c|d,"
-        f'false,"[[89.0, 59.0], [90.0, 59.0], [90.0, 60.0], [89.0, 60.0]]",{hit.content}',
+        f'false,"[[89.0, 59.0], [90.0, 59.0], [90.0, 60.0], [89.0, 60.0]]",{hit.content},0.25',
     ]
     assert json.loads(render(hits, "json")) == records(hits)
     assert list(records(hits)[0]) == list(rows_of(render(hits, "csv"))[0])

@@ -116,3 +116,20 @@ def test_names_that_we_guarded_are_read_as_they_were(read):
 def test_a_name_is_one_query_however_its_accents_are_encoded(read):
     queries = read(f"{HEADER}\nsc\xe9l,a.jpg\nsce\u0301l,a.jpg").queries()
     assert [(query.name, len(query.positives)) for query in queries] == [("sc\xe9l", 2)]
+
+
+def test_words_stand_in_for_an_image_or_join_one(read):
+    table = read("Query;Text\ndoor;a red door\nnone;\n")
+    assert [(query.name, query.text, query.positives) for query in table.queries()] == [
+        ("door", "a red door", ())
+    ]
+    assert table.problems == ["q.csv, line 3: image is empty."]
+    table = read(
+        f"{HEADER},kind,text\ncat,,,,,,,a cat\ncat,a.jpg,1,2,3,4,negative\n"
+        "cat,,,,,,,a dog\ncat,,,,,,negative,a dog\ncow,,1,2,3,4,,a cow\n"
+    )
+    (cat,) = table.queries()
+    assert (cat.text, len(cat.positives), len(cat.negatives)) == ("a cat", 0, 1)
+    assert len(table.problems) == 3
+    with pytest.raises(LookalikeError, match="no header row"):  # not the whole of a.jpg
+        read("query,text,image,left,top,width,height\nq,,a.jpg,1,2,3,4\n")
