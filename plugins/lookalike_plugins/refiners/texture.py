@@ -43,7 +43,6 @@ class Texture(Refiner):
     floor: float = option(0.1, "added to each whitened channel's variance", low=1e-4)
     teachers: int = option(5, "best hits that expand the query", low=1, high=100)
     expansion: float = option(0.6, "weight of their templates' mean response", low=0)
-    contrast: float = option(1.2, "restores a small window's contrast once it is enlarged", low=0)
 
     def demand(self, top: int) -> Demand:
         return super().demand(top)._replace(windows=self.pooled)
@@ -119,7 +118,6 @@ class _TextureStudy(Study):
         if (flips := self.flips(windows)).any():
             cells[flips] = self.flipped(cells[flips])
         cells -= self.mean
-        cells[(shapes != self.view.shape).any(axis=1)] *= self._options.contrast
         return cells
 
     def _textures(self, cells: Floats) -> Floats:

@@ -22,7 +22,6 @@ class OutlineOptions:
     stiffness: float = option(0.06, "penalty on ln² of the change in aspect ratio", low=0)
     disagreement: float = option(0.3, "penalty on 1 − IoU of the layout's box and the cover", low=0)
     blending: float = option(0.3, "penalty on the cosine between a box and its ring", low=0)
-    scan: float = option(0.025, "weight of the scan's score, given many examples", low=0)
     small: float = option(
         0.4, "the size at which a query is described for small copies", low=0.1, high=1
     )

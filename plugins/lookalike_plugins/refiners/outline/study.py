@@ -34,8 +34,6 @@ class _Region(NamedTuple):
     grid: _Grid
     window: Doubles
     """Its box in these cells, as corners."""
-    score: float
-    """The scan's, for that window."""
     origin: Doubles
     cell: Doubles
     """The picture's x, y is origin + cell * (x, y). Across, `cell` is negative if mirrored."""
@@ -91,8 +89,6 @@ class OutlineStudy(Study):
     def learn(self, first: Table) -> None:
         options, (positives, negatives) = self._options, self.view.finest()
         self._aspect = statistics.geometric_mean(each.width / each.height for each in positives)
-        # A template made from one example says little about a kind, and one from many, much.
-        self._taught = 1 - 1 / (len(positives) + len(negatives))
         # A network describes a small thing differently, so the query is also described small.
         # Only the first example is: an average of several would be arranged like too many things.
         copied = self._layout(replace(self.view, size=options.small).finest()[0][0])
@@ -174,13 +170,13 @@ class OutlineStudy(Study):
         sides = np.minimum(_REGION, whole)
         start = np.clip(np.round((corners[:2] + corners[2:] - sides) / 2), 0, whole - sides)
         corners = np.clip(corners - np.tile(start, 2), 0, np.tile(sides, 2))
-        score, flip = float(window["score"]), bool(self.flips(window))
+        flip = bool(self.flips(window))
         grid = self._grid(number, level, int(start[0]), int(start[1]), (sides[1], sides[0]), flip)
         if not flip:
-            return _Region(grid, corners, score, start * cell, cell)
+            return _Region(grid, corners, start * cell, cell)
         corners[[0, 2]] = sides[0] - corners[[2, 0]]
         origin = (start + sides * np.array([1, 0])) * cell
-        return _Region(grid, corners, score, origin, cell * [-1, 1])
+        return _Region(grid, corners, origin, cell * [-1, 1])
 
     def _as_kind(self, region: _Region) -> _Fit:
         options, cells, sums = self._options, region.grid.cells, region.grid.sums
@@ -199,7 +195,6 @@ class OutlineStudy(Study):
         agreement = overlaps(_sized(cover(laid_out)), _sized(laid_out))[0, 0]
         score = (
             float(content @ self._kind)
-            + self._taught * options.scan * region.score
             - self._unwanted(content)
             - options.disagreement * (1 - agreement)
             - options.blending * float(_unit(_inside(layout)) @ _unit(_ring(layout)))
