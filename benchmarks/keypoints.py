@@ -101,7 +101,8 @@ class KeypointBench(Bench):
             index = lookalike.Index.build(folder, f"{folder}.zarr", threads=self.threads)
             same = sum(hit.verified for hit in index.search(query))
             times[name] = self.searching(index, [query])
-            what = f"{COPIES} of {name}, {index.info().bytes / COPIES / 1e6:.1f} MB each, {same} verified"
+            megabytes = index.info().bytes / COPIES / 1e6
+            what = f"{COPIES} of {name}, {megabytes:.1f} MB each in the index, {same} verified"
             row(what, times[name], "small.jpg", times["small.jpg"])
 
 

@@ -217,7 +217,7 @@ def test_mirroring_can_be_turned_off(index):
 def test_turned_objects_are_found_on_request(tmp_path, angle, mirrored):
     host = scene(2)
     truth = plant(host, 60, 40, 150, angle=angle, mirrored=mirrored)
-    index = build(tmp_path, {"host.png": host, "other.png": scene(3)})
+    index = build(tmp_path, {"host.png": host, "other.png": scene(3)}, feature="hog")
     hit = index.search(QUERY, FACE, angles=[0, 30, 90, 180, 270, 330])[0]
     assert (hit.image, hit.angle, hit.mirrored) == ("host.png", angle, mirrored)
     assert overlaps(hit.box, truth) > 0.7

@@ -12,6 +12,8 @@ from lookalike import (
     Bytes,
     Context,
     Doubles,
+    Flags,
+    Floats,
     Ints,
     Table,
     leaders,
@@ -30,6 +32,8 @@ SAME = 20.0
 _BATCH = 8
 """Places of each route that are examined before deciding whether to go on."""
 _ONE_PLACE = 0.4  # the overlap above which poses are rivals
+_AGREE = 0.3  # and above which two routes point to one place
+_PROMISING = 0.5  # of the likely score. A scan gives any copy that it can see far more.
 _REACH = 0.25  # of a candidate's side, by which its pose may move
 _UNRELATED = 2.5
 """The template's usual response where a pose has been fitted to something else."""
@@ -71,7 +75,7 @@ class Aligner:
         options, given, keys = self._options, candidates.copy(), picture_keys(candidates)
         proposed, missing = given["support"] > 0, np.zeros(len(given))
         candidates["score"][proposed] += options.template * (_UNRELATED - options.chance)
-        scanned = np.flatnonzero(~proposed)
+        scanned = np.flatnonzero(~proposed & (given["score"] > _PROMISING * self._likely))
         if not apart:
             scanned = scanned[ranks_within(keys[scanned]) == 0]
 
@@ -95,6 +99,8 @@ class Aligner:
                 if batch and not fruitful and given["score"][batch[0][0]] < self._likely:
                     break
         alike = ~candidates["verified"]
+        believed = (missing > 0) | (given["score"] >= self._likely)
+        _add_agreement(candidates, given["score"], proposed & alike, ~proposed & alike, believed)
         candidates["score"][alike] = below_same(candidates["score"][alike], missing[alike])
         return candidates
 
@@ -181,10 +187,28 @@ class Aligner:
         return verdict
 
 
+def _add_agreement(
+    candidates: Table, scanned_scores: Floats, proposed: Flags, scanned: Flags, believed: Flags
+) -> None:
+    """Add the scores of a scan and a matcher that point to one place, as independent evidence.
+
+    The sum goes to the proposal if its pose is believed, and otherwise to the scan's box.
+    """
+    rows = np.flatnonzero(proposed | scanned)
+    first = np.where(scanned[rows], scanned_scores[rows], -np.inf)  # so that the scan's boxes lead
+    led_by = rows[
+        leaders(candidates["box"][rows], first, _AGREE, groups=picture_keys(candidates)[rows])
+    ]
+    agree = proposed[rows] & scanned[led_by]
+    own, other, scores = rows[agree], led_by[agree], candidates["score"]
+    sums = scores[own] + np.maximum(scanned_scores[other], 0)
+    np.maximum.at(scores, np.where(believed[own], own, other), sums)
+
+
 def below_same(scores: Doubles, missing: Doubles) -> Doubles:
     """Return scores with their upper half bent to stay under `SAME`, and less for missing ink."""
     knee = SAME / 2
-    bent = knee + 0.999 * knee * np.tanh(scores / knee - 1) * (1 - missing)
+    bent = knee + 0.999 * knee * np.tanh(scores / knee - 1) * (1 - missing / 4)
     return np.where(scores > knee, bent, scores)
 
 

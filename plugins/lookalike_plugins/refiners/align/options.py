@@ -10,7 +10,7 @@ class AlignOptions:
     """Responses are the whitened template's, in standard deviations of the background."""
 
     template: float = option(0.4, "weight of the response, beside a candidate's own score", low=0)
-    chance: float = option(7.0, "the response that fitting a wrong proposal seldom passes")
+    chance: float = option(5.0, "the response above which a proposal gains, and below it loses")
     significant: float = option(12.0, "the response above which a fitted pose is believed")
     correlation: float = option(0.6, "the least local correlation of a copy", low=0, high=1)
     missing: float = option(0.035, "the most of the query's ink that a copy lacks", low=0, high=1)
