@@ -66,6 +66,7 @@ def archive(tmp_path_factory):
         "twin.png": [(TWIN, 300, 320, 30)],
         "bare.png": [],
     }
+    others["frame.png"] = [(stamp(""), 300, 320, 0)]
     others["symmetric.png"] = [
         (SYMMETRIC, 40, 330, 0),
         (SYMMETRIC, 250, 340, 0),
@@ -97,6 +98,14 @@ def test_copies_come_first_verified_with_their_poses_and_relatives_follow(archiv
         assert overlaps(hit.box, (x, y, 150, 150))[0, 0] > 0.75
         assert (turn_between(hit.angle, angle) < 1, hit.mirrored) == (True, name == "mirrored.png")
     np.testing.assert_allclose(same["turned.png"].corners[0], (495 - 106, 415), atol=1.5)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_a_query_under_print_finds_the_same_copies(archive, mode):
+    query = page(98, (OURS, 240, 70, 0)).convert(mode)
+    same = {hit.image for hit in archive.search(query, (240, 70, 150, 150)) if hit.verified}
+    assert {"clean.png", "turned.png", "on_print.png"} <= same
+    assert same <= {*COPIES, "black_on_black.png", "large.jpg"}
 
 
 def test_every_copy_in_a_picture_is_found(archive):
@@ -225,7 +234,7 @@ def test_the_canonical_colours_cancel_print_of_another_colour():
 
 def test_scores_keep_their_order_and_stay_under_a_copys():
     scores = np.linspace(-5, 50, 200)
-    bent = below_same(scores, np.zeros(200))
+    bent = below_same(scores)
     assert (np.diff(bent) > 0).all()
     assert bent.max() < SAME
     np.testing.assert_array_equal(bent[scores < 10], scores[scores < 10])

@@ -6,6 +6,7 @@ paper. In a photograph, the ink is its dark or its light detail.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,11 +52,18 @@ class Comparison:
         )
         """The mean of the local correlations, each weighted by the query's contrast there."""
 
-    def missing(self) -> list[Missing]:
-        """Return what is missing in lightness, and in those colours."""
+    def unexplained(self) -> float:
+        """Return the mean squared contrast of the first's lightness that the second's leaves."""
+        a, b, mask = self._own.bands[0], self._other.bands[0], self._other.inside
+        explained = product(a, b, mask) ** 2 / (product(b, b, mask) + 1e-6)
+        return (product(a, a, mask) - explained) / (float(mask.sum()) + 1)
+
+    def missing(self) -> Iterator[Missing]:
+        """Yield what is missing in lightness, and then in those colours."""
         mask = np.zeros_like(self._own.inside)
         mask[_RIM:-_RIM, _RIM:-_RIM] = self._other.inside[_RIM:-_RIM, _RIM:-_RIM]
-        return [self._missing(a, b, mask) for a, b in ((_LIGHTNESS, _LIGHTNESS), self._colours)]
+        yield self._missing(_LIGHTNESS, _LIGHTNESS, mask)
+        yield self._missing(*self._colours, mask)
 
     def _missing(self, own_colour: Doubles, colour: Doubles, mask: Floats) -> Missing:
         a, b = mixed(self._own.bands, own_colour), mixed(self._other.bands, colour)

@@ -17,6 +17,7 @@ SIDES = (24, 34, 48, 68, 96, 136)
 _THINNEST = 8
 _LEAST_CORRELATION = 0.15
 _MOST_SQUEEZE = 3.5
+_RING = 0.15  # of the box's sides
 _SYMMETRIC = 0.85  # the correlation with its own reflection
 _UPRIGHT = 0.95  # the cosine of a turn that is taken for none
 _REFLECTIONS = np.array([[[-1.0, 0, 1], [0, 1, 0], [0, 0, 1]], [[1, 0, 0], [0, -1, 1], [0, 0, 1]]])
@@ -66,9 +67,26 @@ class Pattern:
             self._levels[side] = self.patch(readonly(self._example.pixels), self._pose, side)
         return self._levels[side]
 
-    def finest(self, pose: Doubles) -> int:
-        """Return the largest of `SIDES` that both the example and a copy at this pose resolve."""
-        side = min(self.side, math.sqrt(abs(np.linalg.det(pose))))
+    def cutout(self, pixels: Bytes, pose: Doubles) -> Cutout:
+        """Return what a pose shows of a picture, to stand in for the example."""
+        rows, columns = self.shape(side := self.finest(pose))
+        to_pixels = (pose @ self.frame(side))[:2]
+        warped = filters.warp(pixels, to_pixels, rows + 2 * MARGIN, columns + 2 * MARGIN)
+        return Cutout(warped, Box(MARGIN, MARGIN, columns, rows))
+
+    @cached_property
+    def clutter(self) -> float:
+        """The mean squared contrast round the example, which is that of any print across it."""
+        wider = self._pose @ [[1 + 2 * _RING, 0, -_RING], [0, 1 + 2 * _RING, -_RING], [0, 0, 1]]
+        side = round((1 + 2 * _RING) * self.finest())
+        patch = self.patch(readonly(self._example.pixels), wider, side)
+        top, left = (MARGIN + round(_RING / 2 * length) for length in self.shape(side))
+        patch.inside[top:-top, left:-left] = 0
+        return float(np.vdot(patch.bands[0] ** 2, patch.inside) / (patch.inside.sum() + 1))
+
+    def finest(self, pose: Doubles | None = None) -> int:
+        """Return the largest of `SIDES` that the example resolves, and any copy at this pose."""
+        side = min(self.side, math.inf if pose is None else math.sqrt(abs(np.linalg.det(pose))))
         return max([SIDES[2], *(each for each in SIDES if each <= 1.2 * side)])
 
     def refined(self, pixels: Bytes, fitted: Registered) -> Doubles | None:
