@@ -29,6 +29,7 @@ class HitReference(Struct, forbid_unknown_fields=True):
     mirrored: bool | None = None
     angle: Number | None = None
     verified: bool | None = None
+    confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
     corners: tuple[Point, Point, Point, Point] | None = None
     # The id decides these.
     name: str | None = None
@@ -41,7 +42,8 @@ class HitReference(Struct, forbid_unknown_fields=True):
 class SearchRequest(Struct, forbid_unknown_fields=True):
     """A search, and the hits of it that are to be explained or exported."""
 
-    id: str
+    id: str | None = None
+    text: Annotated[str, Meta(max_length=1000)] | None = None
     box: list[Number] | None = None
     right: list[HitReference] | None = None
     wrong: list[HitReference] | None = None
@@ -58,6 +60,8 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     """The hits' label in a download. Without one, they go by their query's file."""
 
     def __post_init__(self) -> None:
+        if self.id is None and not self.text:
+            raise ValueError("A search needs the `id` of a picture, or else `text`")
         if len(self.right or ()) + len(self.wrong or ()) > MOST_MARKS:
             raise ValueError(f"A search learns from at most {MOST_MARKS} marks. Remove some")
         if self.top and self.top > MOST_PICTURES:

@@ -39,7 +39,9 @@ def results(
 def _hit(entry: Entry, found: Hit) -> Json:
     """Describe a hit, and the picture that it is in."""
     row = record(found)
-    how = {key: row[key] for key in ("score", "mirrored", "angle", "verified", "corners")}
+    how = {
+        key: row[key] for key in ("score", "mirrored", "angle", "verified", "corners", "confidence")
+    }
     return picture(entry) | {"box": whole_box(found)} | how
 
 

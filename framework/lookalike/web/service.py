@@ -88,14 +88,14 @@ class SearchService:
         """
         name, notes, hits, examples = (search.name or "").strip(), list[str](), [], {}
         with suppress(UnknownPictureError):
-            name = name or _query_name(self.entry(search.id))
+            name = name or (_query_name(self.entry(search.id)) if search.id else search.text or "")
         name = name or "query"
         for reference in search.hits or ():
             with _noting(notes, "A match was left out"):
                 hits.append(self._hit(reference, name))
         if notes and not hits:
             raise UnknownPictureError(f"There is nothing to download. {notes[0]}")
-        if format in formats.ILLUSTRATED_FORMATS:
+        if format in formats.ILLUSTRATED_FORMATS and search.id:
             with _noting(notes, "The query was left out"):
                 box = None if search.box is None else Box.of(search.box)
                 examples[name] = self.originals.region(self.entry(search.id), box, 480)
@@ -122,13 +122,19 @@ class SearchService:
             content=entry.content,
             verified=bool(reference.verified),
             corners=reference.corners or (),
+            confidence=reference.confidence,
         )
 
     def _query(self, search: SearchRequest) -> tuple[Query, list[str]]:
-        entry, notes = self.entry(search.id), list[str]()
-        # From the file, as any other search: decoders reduce in their own ways.
-        first = Example(self.originals.source(entry), search.box, entry.page, content=entry.content)
-        query = Query([first], name=_query_name(entry))
+        notes, text = list[str](), search.text or ""
+        if search.id is None:
+            query = Query(text=text)
+        else:
+            entry = self.entry(search.id)
+            # From the file, as any other search: decoders reduce in their own ways.
+            source = self.originals.source(entry)
+            first = Example(source, search.box, entry.page, content=entry.content)
+            query = Query([first], name=_query_name(entry), text=text)
 
         def usable(marks: list[HitReference] | None) -> Iterator[Hit]:
             for mark in marks or ():

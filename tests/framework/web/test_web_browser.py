@@ -705,3 +705,15 @@ def test_a_turned_copy_is_shown_and_downloaded_as_the_same_thing(page, own_site,
     (row,) = json.loads(coming.value.path().read_text())
     assert (row["verified"], row["mirrored"], round(row["angle"])) == (True, True, 37)
     np.testing.assert_allclose(row["corners"], truth, atol=2)
+
+
+def test_words_are_searched_and_say_what_the_index_lacks(page, site):
+    page.goto(site.server.url)
+    page.get_by_label("Search by words").fill("a <b>red</b> door")
+    page.keyboard.press("Enter")
+    expect(page.locator("#search-message")).to_contain_text("--add owlvit")
+    expect(page.locator("#stage")).to_be_hidden()
+    page.reload()
+    expect(page.get_by_label("Search by words")).to_have_value("a <b>red</b> door")
+    page.get_by_role("link", name="Collection").click()
+    expect(page.get_by_label("Search by words")).to_be_empty()

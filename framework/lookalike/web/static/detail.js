@@ -23,6 +23,7 @@ function showFacts(hit, rank, count) {
   const [x, y, width, height] = hit.box;
   const facts = {
     Score: `${scoreOf(hit.score)}, ranked ${rank} of ${count}`,
+    Confidence: hit.confidence == null ? "" : `${Math.round(100 * hit.confidence)}%`,
     File: labelOf(hit),
     Size: `${hit.width} × ${hit.height}`,
     Box: `${width} × ${height} at ${x}, ${y}`,
@@ -56,7 +57,8 @@ export function openDetail(search, hit) {
   $("detail-name").replaceChildren(nameOf(hit));
   showCrop("detail-picture", new Crop("div", hit, hit, { whole: true }), signal);
   showFacts(hit, at + 1, search.hits.length);
-  showWhy(search, hit, signal);
+  $("why").hidden = !search.id; // words have no template
+  if (search.id) showWhy(search, hit, signal);
   $("detail-actions").replaceChildren(...actionsFor(hit, true));
   for (const [way, other] of [
     ["previous", search.hits[at - 1]],

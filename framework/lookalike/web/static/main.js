@@ -11,6 +11,7 @@ import "./uploads.js";
 import "./keyboard.js";
 import "./menus.js";
 import "./pointer.js";
+import "./words.js";
 
 const EVERY = 2000;
 

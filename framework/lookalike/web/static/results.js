@@ -24,11 +24,11 @@ export const shown = () => ({ ...found.request, hits: found.hits.filter(passes) 
 
 /** What a download holds. The list on the screen may be older than the newest marks. */
 export function chosen() {
-  const { id, box } = state.collect ? state : shown();
+  const { id, text, box } = state.collect ? state : shown();
   const hits = state.collect
     ? [...state.right].sort(inOrder)
     : shown().hits.filter((hit) => verdictOn(hit) !== "wrong");
-  return { id, box, hits };
+  return { id, text, box, hits };
 }
 
 /** Cards in a row. It is kept up to date, since asking would delay a search for a layout. */
@@ -117,7 +117,7 @@ export function showMessage(message) {
 
 /** Remove the matches at once if the next search is from another picture. */
 export function retire(request) {
-  if (request.id !== found.request?.id) showMessage({});
+  if (request.id !== found.request?.id || request.text !== found.request.text) showMessage({});
 }
 
 export const fade = () => $("hits").classList.add("old");
@@ -143,7 +143,7 @@ export function applyLowest() {
 
 function nothing(hidden) {
   if (!hidden) {
-    return { title: "Nothing matches", advice: "Try another box, or forget some of the marks." };
+    return { title: "Nothing matches", advice: "Try another box or other words, or forget some of the marks." };
   }
   return {
     title: `No match scores ${scoreOf(state.lowest)} or more`,

@@ -14,7 +14,7 @@ const INVITATION = {
   advice: "Drag across the picture, close round its edges. Matches appear as soon as you let go.",
 };
 
-const subjectOf = ({ id, box }) => `${id} ${box}`;
+const subjectOf = ({ id, text, box }) => `${id} ${text} ${box}`;
 
 const nextSearch = successor();
 let current;
@@ -67,7 +67,7 @@ async function showProgress(ticket, isRunning) {
 /** `scroll` is where the page is to be once the matches are there, if it is to move. */
 async function run(scroll) {
   const signal = begin();
-  if (!state.id || !state.box) return results.showMessage(INVITATION);
+  if (!state.text && !(state.id && state.box)) return results.showMessage(INVITATION);
   const request = searchRequest();
   const { ticket, answer, hangUp } = sendUnlessSent(request);
   signal.addEventListener("abort", hangUp);
@@ -97,7 +97,7 @@ export function retry() {
 
 /** Offer to search again. Doing so unasked would move the matches under the user's hand. */
 export function noteUpdate() {
-  $("stale").hidden = !state.box;
+  $("stale").hidden = !state.box && !state.text;
 }
 
 onChange((scrolled) => {

@@ -32,6 +32,7 @@ const ANGLES = { true: turnsOf(90), all: turnsOf(10) };
 const FIELDS = {
   filter: plain(""),
   id: plain(null),
+  text: plain(null),
   box: plain(null, numbers),
   right: marks,
   wrong: marks,
@@ -50,7 +51,7 @@ const FIELDS = {
 
 /** The changes that drop all that belongs to one query, and keep the options. */
 export const AFRESH = Object.fromEntries(
-  "box right wrong collect name top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
+  "text box right wrong collect name top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
 );
 
 export const state = {};
@@ -113,7 +114,7 @@ export function readAddress(scrolled = 0) {
 /** The search that the state stands for, as the API takes it. */
 export function searchRequest(changes) {
   const now = { ...state, ...changes };
-  const { id, box, model, searcher, mirror } = now;
+  const { id, text, box, model, searcher, mirror } = now;
   const [right, wrong] = [now.right, now.wrong].map((all) => all.slice(-choices.limits.marks / 2));
   // Others take the places of those that marks hide.
   const hidden = now.wrong.length + (now.collect ? now.right.length : 0);
@@ -124,7 +125,7 @@ export function searchRequest(changes) {
     angles: ANGLES[now.turned],
     using: now.using || null,
   };
-  return { id, box, right, wrong, model, searcher, top, mirror, ...options };
+  return { id, text, box, right, wrong, model, searcher, top, mirror, ...options };
 }
 
 onTravel(readAddress);
