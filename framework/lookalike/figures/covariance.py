@@ -48,7 +48,7 @@ def _matrix(gaussian: Gaussian) -> Floats:
     if gaussian.mean.size > MOST_DIMENSIONS:
         raise LookalikeError(
             f"This figure needs the whole covariance, and a template of {gaussian.mean.size:,}"
-            f" numbers is over the limit of {MOST_DIMENSIONS:,}. Choose others with --figure."
+            f" numbers is over the limit of {MOST_DIMENSIONS:,}. Choose another figure."
         )
     return gaussian.matrix()
 

@@ -31,7 +31,7 @@ _CONTEXT = 4
 """A view is at most this many times as large as its box, so that a small match can be seen."""
 
 
-class View(NamedTuple):
+class Closeup(NamedTuple):
     """A hit's surroundings, and where it lies in their pixels."""
 
     image: Image.Image
@@ -100,7 +100,7 @@ def each_original(
 
 
 def views(
-    hits: Iterable[Hit], frame: tuple[int, int], make: Callable[[View], T], notes: list[str]
+    hits: Iterable[Hit], frame: tuple[int, int], make: Callable[[Closeup], T], notes: list[str]
 ) -> dict[Hit, T]:
     """Return what `make` gives for each hit's surroundings, fitted to `frame`."""
 
@@ -117,7 +117,7 @@ def _zoom(box: Box, frame: tuple[int, int]) -> float:
     return min(frame[0] / box.width, frame[1] / box.height)
 
 
-def _view(picture: Picture, hit: Hit, window: Box, frame: tuple[int, int]) -> View:
+def _view(picture: Picture, hit: Hit, window: Box, frame: tuple[int, int]) -> Closeup:
     shown = window.scaled(picture.aspect, 1)  # in square pixels
     zoom = _zoom(shown, frame)
     rows, columns = picture.pixels.shape[:2]
@@ -134,7 +134,7 @@ def _view(picture: Picture, hit: Hit, window: Box, frame: tuple[int, int]) -> Vi
     corners = tuple(((x - window.x) * across, (y - window.y) * down) for x, y in hit.corners)
     (x0, y0), (x1, y1), _, (x3, y3) = corners
     slant = max(min(abs(x1 - x0), abs(y1 - y0)), min(abs(x3 - x0), abs(y3 - y0)))
-    return View(image, box, corners if slant >= 1 else ())
+    return Closeup(image, box, corners if slant >= 1 else ())
 
 
 def surroundings(hit: Hit, aspect: float) -> Box:

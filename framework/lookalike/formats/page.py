@@ -10,7 +10,7 @@ from PIL import Image
 
 from lookalike.core.boxes import Box
 from lookalike.core.hits import Hits
-from lookalike.formats.originals import View, encoded, fitted, views
+from lookalike.formats.originals import Closeup, encoded, fitted, views
 from lookalike.formats.tables import count_matches, remarks, whole_box
 from lookalike.output.names import printable
 
@@ -44,7 +44,7 @@ def html_page(hits: Hits, examples: Mapping[str, Image.Image], notes: list[str])
     return page.encode()
 
 
-def _tile(view: View) -> _Tile:
+def _tile(view: Closeup) -> _Tile:
     across, down = 100 / view.image.width, 100 / view.image.height
     points = " ".join(f"{x * across:.2f},{y * down:.2f}" for x, y in view.corners)
     width = 100 * view.image.width / _FRAME[0]

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.locations import bundled
-from lookalike.formats.originals import View, encoded, fitted, views
+from lookalike.formats.originals import Closeup, encoded, fitted, views
 from lookalike.formats.tables import count_matches, remarks
 from lookalike.output.names import printable
 from lookalike.pictures.seal import sealed
@@ -63,7 +63,7 @@ def contact_sheet(
     return sealed(encoded(sheet, format, quality=90, subsampling=0, compress_level=2))
 
 
-def _boxed(view: View) -> Image.Image:
+def _boxed(view: Closeup) -> Image.Image:
     """Return the view with its hit outlined, and dimmed outside it."""
     left, top, right, bottom = (round(side) for side in view.box.corners)
     right, bottom = max(right - 1, left), max(bottom - 1, top)

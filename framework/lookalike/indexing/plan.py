@@ -63,7 +63,7 @@ class Request:
         return [*filter(None, [self.feature]), *self.add]
 
 
-class Plan(NamedTuple):
+class UpdatePlan(NamedTuple):
     """The manifest to work on, and its plugins in order."""
 
     manifest: Manifest
@@ -84,7 +84,7 @@ def find_manifest(root: Path) -> tuple[Manifest | None, bool]:
     return None, True
 
 
-def make_plan(request: Request, shown: Manifest | None) -> Plan:
+def make_plan(request: Request, shown: Manifest | None) -> UpdatePlan:
     """Return where to start, given the manifest that searches see."""
     plan = shown and _resume_draft(request, shown)
     if not plan and shown and shown.segments and not request.rebuild:
@@ -102,10 +102,10 @@ def make_plan(request: Request, shown: Manifest | None) -> Plan:
         manifest.min_size = request.min_size or None
         for entry in manifest.components:
             entry.background_pages = 0
-    return Plan(manifest, plugins)
+    return UpdatePlan(manifest, plugins)
 
 
-def _resume_draft(request: Request, shown: Manifest) -> Plan | None:
+def _resume_draft(request: Request, shown: Manifest) -> UpdatePlan | None:
     """Return an interrupted fresh start or addition, unless something else is now asked for."""
     with suppress(LookalikeError):
         draft = read_manifest(request.root, DRAFT)
@@ -118,7 +118,7 @@ def _resume_draft(request: Request, shown: Manifest) -> Plan | None:
     return None
 
 
-def _carry_on(request: Request, manifest: Manifest) -> Plan:
+def _carry_on(request: Request, manifest: Manifest) -> UpdatePlan:
     """Return a manifest's plugins, having checked that any feature asked for is among them."""
     root, feature = request.root, request.feature
     if feature and feature.name not in manifest.vocabularies:
@@ -127,10 +127,12 @@ def _carry_on(request: Request, manifest: Manifest) -> Plan:
             f" {feature.spec!r}. To hold both, give `add={feature.spec!r}`. {AFRESH}"
         )
     entries = (entry for entry in manifest.components if entry.kind in KINDS)
-    return Plan(manifest, [plugin_of(root, e, request.registry, request.plugins) for e in entries])
+    return UpdatePlan(
+        manifest, [plugin_of(root, e, request.registry, request.plugins) for e in entries]
+    )
 
 
-def _start_afresh(request: Request, shown: Manifest | None) -> Plan:
+def _start_afresh(request: Request, shown: Manifest | None) -> UpdatePlan:
     """Return an empty manifest. It keeps what the user chose for the one that it replaces."""
     registry, added = request.registry, {plugin.name: plugin for plugin in request.add}
     plugins: list[Component]
@@ -148,4 +150,4 @@ def _start_afresh(request: Request, shown: Manifest | None) -> Plan:
         plugins = [added.get(plugin.name, plugin) for plugin in default_components(registry)]
     manifest = Manifest(str(request.folder), list(map(entry_for, plugins)))
     manifest.min_size = shown.min_size if shown else None
-    return Plan(manifest, plugins)
+    return UpdatePlan(manifest, plugins)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.indexing.staging import Bundles
-from lookalike.indexing.writer import Stored, Writer
+from lookalike.indexing.writer import StoredPage, Writer
 from lookalike.pictures.listing import Listing, plain_cause
 from lookalike.store.catalogue import Version
 from lookalike.store.mapped import Content
@@ -63,7 +63,7 @@ class Reconciler:
 
     def __init__(self, writer: Writer, refusals: Sequence[Refusal], changes: Changes) -> None:
         self._writer, self._changes = writer, changes
-        self._stored = defaultdict[str, dict[int, Stored]](dict)
+        self._stored = defaultdict[str, dict[int, StoredPage]](dict)
         for stored in writer.stored():
             self._stored[stored.file.name][stored.content.page] = stored
         self._refused = defaultdict[Version, list[Refusal]](list)

@@ -17,7 +17,7 @@ from lookalike.indexing.completion import complete
 from lookalike.indexing.describers import CellDescriber, Describer, PreviewDescriber, RowDescriber
 from lookalike.indexing.encoder import Encoder
 from lookalike.indexing.migration import outdated
-from lookalike.indexing.plan import Plan, Request, find_manifest, make_plan
+from lookalike.indexing.plan import Request, UpdatePlan, find_manifest, make_plan
 from lookalike.indexing.reconciler import Changes, Reconciler
 from lookalike.indexing.segments import fill_segments
 from lookalike.indexing.staging import staging_folder
@@ -131,7 +131,7 @@ class _Update:
                 " them, give `prune=True` too."
             )
 
-    def _describers(self, plan: Plan, runner: Runner) -> dict[str, Describer]:
+    def _describers(self, plan: UpdatePlan, runner: Runner) -> dict[str, Describer]:
         (manifest, plugins), listing = plan, self.listing
         at_hand = not (self.changes.kept or listing.unreachable)
         vocabularies = Vocabularies(

@@ -76,7 +76,7 @@ def _locked(lock: "filelock.BaseFileLock") -> Iterator[None]:
         lock.release()
 
 
-class Stored(NamedTuple):
+class StoredPage(NamedTuple):
     """A page in the index."""
 
     file: Version
@@ -188,11 +188,13 @@ class Writer:
         self.contents |= new
         return set(new)
 
-    def stored(self) -> Iterator[Stored]:
+    def stored(self) -> Iterator[StoredPage]:
         """Yield every page."""
         for segment in self.segments:
             headers = segment.headers
-            yield from (Stored(file, *headers[picture]) for file, picture in segment.pages.values())
+            yield from (
+                StoredPage(file, *headers[picture]) for file, picture in segment.pages.values()
+            )
 
     def add(self, staged: Bundles) -> set[Content]:
         """Move a staged segment into the index, and return the contents that are new."""

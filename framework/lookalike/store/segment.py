@@ -20,7 +20,7 @@ FIRST_CELL, ROWS, COLUMNS, OWNER = range(4)
 """The columns of `Segment.levels`. The owner is a picture."""
 
 
-class Prepared(dict[str, list[Floats]]):
+class PreparedRows(dict[str, list[Floats]]):
     """By `Searcher.prepares` and then by picture, what `Searcher.prepare` returned."""
 
     def __init__(self, segment: Path) -> None:
@@ -98,7 +98,7 @@ class Segment(Pyramids):
     def __init__(self, path: Path, codec: Codec) -> None:
         super().__init__(path)
         self.codec = codec
-        self.prepared = Prepared(path)
+        self.prepared = PreparedRows(path)
         self._shown: tuple[str, Ints] | None = None
 
     def __reduce__(self) -> tuple[Callable[..., Mapped], tuple[Any, ...]]:

@@ -12,7 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike import Doubles, Floats
-from lookalike_plugins.refiners.align.filters import MARGIN, Patch, local_maximum, local_mean, mixed
+from lookalike_plugins.refiners.align.filters import (
+    MARGIN,
+    Rectified,
+    local_maximum,
+    local_mean,
+    mixed,
+)
 from lookalike_plugins.refiners.align.registration import canonical_colours, product
 
 _LIGHTNESS = np.array([1.0, 0, 0])
@@ -38,7 +44,7 @@ class Missing(NamedTuple):
 class Comparison:
     """Two patches in the colours in which they correlate best."""
 
-    def __init__(self, own: Patch, other: Patch) -> None:
+    def __init__(self, own: Rectified, other: Rectified) -> None:
         self._own, self._other = own, other
         self._colours = canonical_colours(own.bands, other.bands, other.inside)
         self._bands = a, b = (

@@ -15,7 +15,7 @@ _MOST_SAMPLES = 4  # along a side of each pixel of the patch
 _THIRD, _QUARTER = np.float32(1 / 3), np.float32(1 / 4)
 
 
-class Patch(NamedTuple):
+class Rectified(NamedTuple):
     """A box and its margin, seen through a pose."""
 
     tones: Floats

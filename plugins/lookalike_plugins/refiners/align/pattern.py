@@ -9,7 +9,7 @@ import numpy as np
 
 from lookalike import Box, Bytes, Cutout, Doubles, Picture
 from lookalike_plugins.refiners.align import filters
-from lookalike_plugins.refiners.align.filters import MARGIN, Patch
+from lookalike_plugins.refiners.align.filters import MARGIN, Rectified
 from lookalike_plugins.refiners.align.registration import register
 
 SIDES = (24, 34, 48, 68, 96, 136)
@@ -35,7 +35,7 @@ class Pattern:
     """A pose here is (3, 3), from shares of the example's box to an array's pixels."""
 
     def __init__(self, example: Cutout) -> None:
-        self._example, self._levels = example, dict[int, Patch]()
+        self._example, self._levels = example, dict[int, Rectified]()
         x, y, width, height = example.box
         self._pose = np.array([[width, 0, x], [0, height, y], [0, 0, 1]])
         self.aspect, self.side = width / height, math.sqrt(width * height)
@@ -52,16 +52,16 @@ class Pattern:
         root = math.sqrt(self.aspect)
         return max(round(side / root), _THINNEST), max(round(side * root), _THINNEST)
 
-    def patch(self, pixels: Bytes, pose: Doubles, side: int) -> Patch:
+    def patch(self, pixels: Bytes, pose: Doubles, side: int) -> Rectified:
         """Return what a pose shows of a picture."""
         rows, columns = self.shape(side)
         to_pixels = (pose @ self.frame(side))[:2]
         planes = filters.sample(pixels, to_pixels, rows + 2 * MARGIN, columns + 2 * MARGIN)
         inside = np.zeros_like(planes[3])
         inside[MARGIN:-MARGIN, MARGIN:-MARGIN] = planes[3, MARGIN:-MARGIN, MARGIN:-MARGIN]
-        return Patch(*filters.opponents(planes), inside)
+        return Rectified(*filters.opponents(planes), inside)
 
-    def own(self, side: int) -> Patch:
+    def own(self, side: int) -> Rectified:
         """Return the example's own patch."""
         if side not in self._levels:
             self._levels[side] = self.patch(readonly(self._example.pixels), self._pose, side)

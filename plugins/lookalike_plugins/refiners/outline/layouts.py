@@ -20,7 +20,7 @@ _SMALLEST = 1.5
 _STEPS = (0.2, 0.2, 0.1, 0.05)
 
 
-class Pattern(NamedTuple):
+class LayoutPattern(NamedTuple):
     """What layouts are compared with. `pattern_of` makes one."""
 
     direction: Floats
@@ -103,7 +103,7 @@ def describe(sums: Floats, box: Doubles) -> Floats:
 
 
 @inner_kernel
-def likeness(layout: Floats, pattern: Pattern) -> float:
+def likeness(layout: Floats, pattern: LayoutPattern) -> float:
     """Return the correlation of a layout with a pattern."""
     channels, start, stop = layout.shape[2], pattern.border, SIDE - pattern.border
     products = squares = simd.full(LANES, np.float32(0))
@@ -119,19 +119,19 @@ def likeness(layout: Floats, pattern: Pattern) -> float:
     return float(simd.total(products) / np.sqrt(max(simd.total(squares), 1e-12)))
 
 
-def pattern_of(layout: Floats, weights: Floats, *, ring: bool, mean_share: float) -> Pattern:
+def pattern_of(layout: Floats, weights: Floats, *, ring: bool, mean_share: float) -> LayoutPattern:
     """Return the pattern to which a layout's own likeness is 1."""
     border, weighted = int(not ring), layout * weights
     counted = weighted[border : SIDE - border, border : SIDE - border]
     mean = counted.mean(axis=(0, 1))
     length = np.linalg.norm(counted - (1 - mean_share) * mean) + 1e-12
     direction = np.asarray((weighted - (1 - mean_share**2) * mean) / length, np.float32, order="C")
-    return Pattern(direction, weights, border, float(mean_share))
+    return LayoutPattern(direction, weights, border, float(mean_share))
 
 
 @kernel
 def climb(
-    sums: Floats, starts: Doubles, pattern: Pattern, aspect: float, stiffness: float
+    sums: Floats, starts: Doubles, pattern: LayoutPattern, aspect: float, stiffness: float
 ) -> tuple[Doubles, float]:
     """Return the box most like a pattern, by moving the edges of each start in turn.
 
