@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from lookalike.compute.suppression import suppress
-from lookalike.core.arrays import Doubles, Table
+from lookalike.core.arrays import Doubles, Flags, Table
+from lookalike.core.boxes import overlaps
 from lookalike.core.candidates import CANDIDATE, WINDOW, groups, picture_keys, set_poses
 from lookalike.interfaces.searcher import Probe
 from lookalike.store.layer import Layer
 from lookalike.store.segment import COLUMNS, ROWS
 
 OVERLAP = 0.3
+_NESTED = 0.8  # of the smaller box
 
 
 def boxes_of(layer: Layer, probes: Sequence[Probe], windows: Table) -> Doubles:
@@ -51,6 +53,17 @@ def separate(candidates: Table, limit: int) -> Table:
     """Return, best first, up to `limit` candidates a picture that hardly overlap."""
     keys = picture_keys(candidates)
     return candidates.take(suppress(candidates["box"], candidates["score"], OVERLAP, limit, keys))
+
+
+def nested(ranked: Table) -> Flags:
+    """Return which candidates lie mostly inside a better one of their picture, or round it."""
+    found = np.zeros(len(ranked), np.bool_)
+    for _, at in groups(picture_keys(ranked)):
+        boxes = ranked["box"][at]
+        areas, ious = boxes[:, 2:].prod(axis=1), overlaps(boxes, boxes)
+        shared = ious / (1 + ious) * np.add.outer(areas, areas)
+        found[at] = np.triu(shared > _NESTED * np.minimum.outer(areas, areas), 1).any(axis=0)
+    return found
 
 
 def in_pictures(rows: Table, others: Table, *, invert: bool = False) -> Table:

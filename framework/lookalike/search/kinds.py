@@ -16,6 +16,7 @@ _LIKENESS = 4.0  # log-odds for a cosine of 1
 _USUAL_LIKENESS = 0.8  # of a right match, as a share of the leaders'
 _TEACHING = 0.5  # a sure hit's weight in query expansion, where an example's is 1
 _UNSECONDED = 4.0  # log-odds that a scan's matches lose, if a matcher is sure of its own
+_FURTHER = 0.7  # lost by its further matches in a picture, which are right at about half the odds
 _EVEN, _UNIT = 0.8, 0.25  # a scan's scale, in its likely scores
 _COMMON = 0.06, 0.09  # the commonness up to which a kind is rare, and from which it is everywhere
 _STANDS_OUT = 0.9, 1.2  # likewise for the leaders' score, in likely scores
@@ -116,15 +117,15 @@ class Kinds:
         return weights
 
     def least(self, source: int, confidence: float) -> float:
-        """Return the score that a feature's candidate needs, to have this confidence."""
+        """Return the score that a feature's further match needs, to have this confidence."""
         scale = self._scales[source]
-        return float(scale.scores(np.array(confidence))) + self._handicap * scale.unit
+        return float(scale.scores(np.array(confidence))) + (self._handicap + _FURTHER) * scale.unit
 
-    def judge(self, scanned: Mapping[int, Table], proposals: Table) -> Table:
+    def judge(self, scanned: Mapping[int, Table], proposals: Table, *, apart: bool) -> Table:
         """Return features' candidates, by source, and matchers', all with their confidences."""
         for source, found in scanned.items():
             log_odds = self._scales[source].log_odds(found["score"])
-            found["confidence"] = chance(log_odds - self._handicap)
+            found["confidence"] = chance(log_odds - self._handicap - apart * _FURTHER)
         log_odds = proposals["score"].astype(np.float64)
         if self._likeness:
             log_odds += self._likeness.log_odds(proposals)

@@ -13,7 +13,7 @@ from lookalike.core.candidates import CANDIDATE, joined, picture_keys
 from lookalike.core.queries import Query
 from lookalike.interfaces.refiner import Refiner
 from lookalike.interfaces.searcher import Quota
-from lookalike.search.candidates import OVERLAP, best_first, in_pictures, separate
+from lookalike.search.candidates import OVERLAP, best_first, in_pictures, nested, separate
 from lookalike.search.confidence import LIKELY, Scale, chance, given_copies
 from lookalike.search.dense import DenseRoute, Fitted
 from lookalike.search.kinds import Kinds, Likeness
@@ -150,7 +150,7 @@ class Ranking:
         if not self._settings.mirror:
             proposals = proposals.compress(~proposals["mirrored"])
         of_a_kind = self._of_a_kind(proposals)
-        kinds = self._kinds.judge(scanned, proposals.compress(of_a_kind))
+        kinds = self._kinds.judge(scanned, proposals.compress(of_a_kind), apart=apart)
         if not self._is_alone:
             kinds["score"] = self._scale.scores(kinds["confidence"])
 
@@ -226,4 +226,7 @@ class Ranking:
         kept = suppress(both["box"], -np.arange(len(both)), OVERLAP, limit, keys)
         places = {key: place for place, key in enumerate(keys[: len(best)].tolist())}
         order = np.argsort([places[key] for key in keys[kept].tolist()], kind="stable")
-        return both.take(kept[order])
+        matches = both.take(kept[order])
+        # A dog's head is much like a dog, and so is a pack of them, but neither is one more.
+        matches["confidence"][nested(matches) & self._of_a_kind(matches)] *= LIKELY
+        return matches
