@@ -163,7 +163,7 @@ def browsing(url: str) -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(url)
+        page.goto(f"{url}#per_image=1")  # as `Index.search` has it
         page.wait_for_selector(".tile")
         yield page
 

@@ -99,6 +99,10 @@ class Site:
     def index(self):
         return self.server.service.index
 
+    @property
+    def labels(self):
+        return self.server.service.labels
+
     def id(self, name, page=1):
         return self.server.service.collection().named(name, page).id
 

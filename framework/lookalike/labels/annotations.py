@@ -214,6 +214,7 @@ def _row(kind: Kind, hit: Hit, origin: Box | None = None) -> Row:
         "angle": float(hit.angle),
         "verified": bool(hit.verified),
         "corners": [[float(x), float(y)] for x, y in hit.corners],
+        "confidence": None if hit.confidence is None else float(hit.confidence),
         "origin": origin,
     }
     box = json.dumps(whole_pixels(hit.box, hit.size))

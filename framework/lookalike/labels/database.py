@@ -92,6 +92,10 @@ class Transaction:
         if not self.sql("SELECT 1 FROM files WHERE (content, name) = (?, ?)", key).fetchone():
             self.sql("INSERT INTO files VALUES (?, ?, NULL, ?)", (*key, data))
 
+    def revision(self) -> int:
+        """Return how many times the file has been written to."""
+        return int(self.sql("SELECT revision FROM about").fetchone()[0])
+
     def next_step(self, author: str | None, undone: bool) -> Any:
         """Return the step that would be undone, or if `undone` redone. None is any author."""
         return self.sql(

@@ -17,7 +17,8 @@ from lookalike.formats.originals import encoded
 from lookalike.output.names import printable
 from lookalike.web import previews, responses, uploads
 from lookalike.web.collection import Entry, UnknownPictureError
-from lookalike.web.requests import read_parameters, read_search
+from lookalike.web.labelling import LabelService
+from lookalike.web.requests import LabelChange, SearchRequest, read_body, read_parameters
 from lookalike.web.service import SearchService
 from lookalike.web.workers import WorkerPool
 
@@ -44,6 +45,10 @@ def create_app(service: SearchService) -> Starlette:
         Route("/api/uploads", api.upload, methods=["POST"]),
         Route("/api/explain", api.explain, methods=["POST"]),
         Route("/api/export/{format}", api.export, methods=["POST"]),
+        Route("/api/labels", api.labels),
+        Route("/api/labels", api.change_labels, methods=["POST"]),
+        Route("/api/labels/revision", api.revision),
+        Route("/api/labels/export/{format}", api.export_labels, methods=["POST"]),
     ]
     for file in (resources.files("lookalike.web") / "static").iterdir():
         if kind := _STATIC.get(file.name.rpartition(".")[2]):
@@ -64,7 +69,7 @@ class _Api:
     """Handlers that are not async are run on Starlette's own threads."""
 
     def __init__(self, service: SearchService) -> None:
-        self._service = service
+        self._service, self._labels = service, LabelService(service)
         # Apart, so that a search never queues behind pictures, nor either behind a long export.
         self._searches, self._decoders, self._exports = WorkerPool(3), WorkerPool(3), WorkerPool(2)
 
@@ -122,12 +127,12 @@ class _Api:
         return JSONResponse(responses.picture(entry))
 
     async def search(self, request: Request) -> Response:
-        service, search = self._service, read_search(await _body(request, _MOST_JSON))
+        service, search = self._service, await _search(request)
         sent = read_parameters(request.query_params).previews
 
         def find(progress: Progress) -> Response:
             found, notes = service.search(search, progress)
-            kept = {entry.id: service.previews.kept(entry, "preview") for entry, _ in found[:sent]}
+            kept = {entry.id: service.previews.kept(entry, "preview") for entry, *_ in found[:sent]}
             return JSONResponse(responses.results(found, notes, kept))
 
         return await self._searches.run(request, find)
@@ -137,23 +142,57 @@ class _Api:
         return JSONResponse(dict(zip(("stage", "done", "total"), report, strict=True)))
 
     async def explain(self, request: Request) -> Response:
-        search = read_search(await _body(request, _MOST_JSON))
+        search = await _search(request)
         cells, extent = await self._exports.run(request, lambda _: self._service.explain(search))
         return JSONResponse({"cells": cells.tolist(), "extent": extent})
 
     async def export(self, request: Request) -> Response:
         format = formats.format_for(None, request.path_params["format"])
-        search = read_search(await _body(request, _MOST_JSON))
+        search = await _search(request)
         data, notes = await self._exports.run(
             request, lambda _: self._service.export(search, format)
         )
         suffix = formats.suffix_for(format)
         stem = "lookalike" if suffix == f".{format}" else f"lookalike-{format}"
-        headers = {
-            "content-disposition": f'attachment; filename="{stem}{suffix}"',
-            "lookalike-notes": responses.first_notes(notes),
-        }
-        return Response(data, headers=headers, media_type="application/octet-stream")
+        return _attachment(stem + suffix, data, notes)
+
+    def labels(self, request: Request) -> Response:
+        return JSONResponse(self._labels.view(read_parameters(request.query_params)))
+
+    def revision(self, request: Request) -> Response:
+        return JSONResponse({"revision": self._labels.revision()})
+
+    async def change_labels(self, request: Request) -> Response:
+        url = read_parameters(request.query_params)
+        change = read_body(await _body(request, _MOST_JSON), LabelChange)
+
+        def save() -> Response:
+            label = self._labels.change(change, url.author)
+            url.label = label if url.label == change.label else url.label
+            return JSONResponse(self._labels.view(url))
+
+        return await run_in_threadpool(save)  # to the end, even if the client hangs up
+
+    async def export_labels(self, request: Request) -> Response:
+        format, url = request.path_params["format"], read_parameters(request.query_params)
+        if format not in ("zip", "csv"):
+            raise HTTPException(404)
+        data, notes = await self._exports.run(
+            request, lambda _: self._labels.export(format, url.incomplete)
+        )
+        return _attachment(f"labels.{format}", data, notes)
+
+
+async def _search(request: Request) -> SearchRequest:
+    return read_body(await _body(request, _MOST_JSON), SearchRequest)
+
+
+def _attachment(name: str, data: bytes, notes: list[str]) -> Response:
+    headers = {
+        "content-disposition": f'attachment; filename="{name}"',
+        "lookalike-notes": responses.first_notes(notes),
+    }
+    return Response(data, headers=headers, media_type="application/octet-stream")
 
 
 def _jpeg(entry: Entry, data: bytes) -> Response:

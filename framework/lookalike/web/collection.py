@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     @property
     def key(self) -> str:
         """A name for the pixels, which identical files share."""
-        return _key(self.content, self.page)
+        return key_of(self.content, self.page)
 
     @property
     def folder(self) -> Path:
@@ -65,7 +65,8 @@ def short_hash(text: str) -> str:
     return hashlib.blake2b(os.fsencode(text), digest_size=10).hexdigest()
 
 
-def _key(content: str, page: int) -> str:
+def key_of(content: str, page: int) -> str:
+    """Return `Entry.key`, which is the end of an id, and will do as one."""
     return short_hash(f"{content} {page}")
 
 
@@ -79,7 +80,7 @@ def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
     for file, picture in snapshot.catalogue(segment).versions():
         first, last, page, pages, width, height = pictures[picture]
         content, text = content_id((first, last), file.size), _folded(file.name)
-        id = f"{short_hash(f'{first} {last} {page} {file.name}')}-{_key(content, page)}"
+        id = f"{short_hash(f'{first} {last} {page} {file.name}')}-{key_of(content, page)}"
         entry = Entry(id, file, content, page, pages, (width, height), snapshot.folder)
         counted = _DIGITS.sub(lambda number: number[0].zfill(12), text)  # 2 comes before 10
         yield _Row(f"{counted}\0{file.name}\0{page:09}", text, entry)
@@ -114,7 +115,7 @@ class Collection:
         entry = self.named(hit.image, hit.page)
         if entry and entry.content == hit.content:
             return entry
-        row = self._by_hash.get(_key(hit.content, hit.page))
+        row = self._by_hash.get(key_of(hit.content, hit.page))
         return row.entry if row else None
 
     def listing(self, filter: str, start: int, count: int) -> tuple[int, list[Entry]]:

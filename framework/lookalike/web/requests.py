@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, cast
+from typing import Annotated, Literal, TypeVar, cast
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,6 +18,7 @@ MOST_SIDE = 4096
 
 Number = Annotated[float, Meta(gt=-1e15, lt=1e15)]
 Point = tuple[Number, Number]
+Body = TypeVar("Body")
 
 
 class HitReference(Struct, forbid_unknown_fields=True):
@@ -31,6 +32,7 @@ class HitReference(Struct, forbid_unknown_fields=True):
     verified: bool | None = None
     confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
     corners: tuple[Point, Point, Point, Point] | None = None
+    weak: bool | None = None
     # The id decides these.
     name: str | None = None
     page: int | None = None
@@ -55,6 +57,11 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     mirror: bool | None = None
     angles: list[Number] | None = None
     using: str | list[str] | None = None
+    include: str | list[str] | None = None
+    weak: bool | None = None
+    """Whether to fill the list up with the best matches that are not likely."""
+    label: str | None = None
+    """A saved label to learn from, beside `right` and `wrong`."""
     hits: list[HitReference] | None = None
     name: str | None = None
     """The hits' label in a download. Without one, they go by their query's file."""
@@ -75,6 +82,31 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
         return cast(Options, {k: v for k, v in fields if k in known and v is not None})
 
 
+class MarkReference(Struct, forbid_unknown_fields=True):
+    """A saved mark."""
+
+    id: str
+    box: list[Number]
+    label: str
+
+
+class LabelChange(Struct, forbid_unknown_fields=True):
+    """One step of labelling."""
+
+    label: str = ""
+    """Without one, new marks get an unnamed label of their own."""
+    right: list[HitReference] = []
+    wrong: list[HitReference] = []
+    remove: list[MarkReference] = []
+    drawn: HitReference | None = None
+    """An exact box. It is a correction of the one that is removed, if one is."""
+    query: HitReference | None = None
+    complete: dict[str, bool] = {}
+    rename: str | None = None
+    forget: bool = False
+    history: Literal["undo", "redo"] | None = None
+
+
 class UrlParameters(Struct):
     """What may follow the question mark. Each route reads its own."""
 
@@ -86,12 +118,16 @@ class UrlParameters(Struct):
     side: Annotated[int, Meta(ge=1, le=MOST_SIDE)] = 1024
     name: str = ""
     previews: Annotated[int, Meta(ge=0, le=20)] = 0
+    label: str = ""
+    picture: str = ""
+    author: str = ""
+    incomplete: bool = False
 
 
-def read_search(body: bytes) -> SearchRequest:
-    """Return the search that a request's body describes."""
+def read_body(body: bytes, kind: type[Body]) -> Body:
+    """Return the search, or the change, that a request's body describes."""
     try:
-        return msgspec.json.decode(body, type=SearchRequest)
+        return msgspec.json.decode(body, type=kind)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise _refusal(error) from None
 
@@ -107,5 +143,7 @@ def read_parameters(parameters: Mapping[str, str]) -> UrlParameters:
 def _refusal(error: Exception) -> LookalikeError:
     text = printable(str(error)[:200])
     unknown = re.search(r"unknown field `(\w+)`", text)
-    fields = {*SearchRequest.__struct_fields__, *HitReference.__struct_fields__}
+    fields = {
+        f for kind in (SearchRequest, HitReference, LabelChange) for f in kind.__struct_fields__
+    }
     return LookalikeError(f"{text}.{suggest(unknown[1], fields - {unknown[1]}) if unknown else ''}")

@@ -6,12 +6,13 @@ from typing import Any
 
 from lookalike import formats
 from lookalike.core.hits import Hit
+from lookalike.core.marks import SAME_MATCH
 from lookalike.formats.tables import record, whole_box
 from lookalike.output.names import printable
 from lookalike.search.settings import Settings
 from lookalike.web import previews, requests, uploads
 from lookalike.web.collection import Collection, Entry
-from lookalike.web.service import SearchService
+from lookalike.web.service import Found, SearchService
 
 Json = dict[str, Any]
 
@@ -25,18 +26,18 @@ def picture(entry: Entry) -> Json:
     return {"id": entry.id, **where, "width": width, "height": height}
 
 
-def results(
-    found: list[tuple[Entry, Hit]], notes: list[str], jpegs: dict[str, bytes | None]
-) -> Json:
+def results(found: list[Found], notes: list[str], jpegs: dict[str, bytes | None]) -> Json:
     """Describe a search's outcome. Previews that come with it spare the client a round trip."""
     return {
-        "hits": [_hit(entry, hit) for entry, hit in found],
+        "hits": [
+            hit(entry, each) | ({"weak": True} if weak else {}) for entry, each, weak in found
+        ],
         "notes": list(map(printable, notes)),
         "previews": {id: b64encode(data).decode() for id, data in jpegs.items() if data},
     }
 
 
-def _hit(entry: Entry, found: Hit) -> Json:
+def hit(entry: Entry, found: Hit) -> Json:
     """Describe a hit, and the picture that it is in."""
     row = record(found)
     how = {
@@ -78,6 +79,7 @@ def choices(service: SearchService) -> Json:
             "marks": requests.MOST_MARKS,
             "side": requests.MOST_SIDE,
             "upload": uploads.MOST_BYTES,
+            "same_match": SAME_MATCH,
             "preview": previews.SIDES["preview"],
         },
     }

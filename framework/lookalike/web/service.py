@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
 from lookalike import formats
 from lookalike.api import Index
@@ -13,13 +15,24 @@ from lookalike.core.errors import LookalikeError, PictureError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, Query
+from lookalike.labels.annotations import label_name
+from lookalike.labels.store import Labels
+from lookalike.search.confidence import LIKELY
 from lookalike.search.hits import whole_pixels
 from lookalike.web import previews, uploads
-from lookalike.web.collection import Entry, LiveCollection, UnknownPictureError
+from lookalike.web.collection import Entry, LiveCollection, UnknownPictureError, key_of
 from lookalike.web.originals import OriginalReader
 from lookalike.web.requests import HitReference, SearchRequest
 
 _QUIET = 2.0  # seconds after a search in which another is likely
+
+
+class Found(NamedTuple):
+    """A hit, with its picture."""
+
+    entry: Entry
+    hit: Hit
+    weak: bool
 
 
 class SearchService:
@@ -28,6 +41,7 @@ class SearchService:
     def __init__(self, index: Index, preview_bytes: int = previews.LIMIT) -> None:
         self.index = index
         self.collection = LiveCollection(index).now
+        self.labels = Labels(index)
         self.uploads = uploads.UploadStore()
         self.originals = OriginalReader()
         self.previews = previews.PreviewCache(index.path, self.originals, preview_bytes)
@@ -41,7 +55,15 @@ class SearchService:
 
     def entry(self, id: str, page: int | None = None) -> Entry:
         """Return a picture of the collection or an uploaded one, or another page of its file."""
-        return (self.uploads if uploads.is_upload(id) else self.collection()).entry(id, page)
+        if not uploads.is_upload(id):
+            return self.collection().entry(id, page)
+        with suppress(UnknownPictureError):
+            return self.uploads.entry(id, page)
+        with self.labels.reading() as now:
+            for content, name in now.files():
+                if uploads.id_of(content, name, int(id.partition("-")[2])) == id:
+                    self.uploads.add(name, now.file(content) or b"")
+        return self.uploads.entry(id, page)
 
     def neighbours(self, entry: Entry, filter: str) -> list[str | None]:
         """Return the ids of the pictures before and after one."""
@@ -62,13 +84,19 @@ class SearchService:
 
     def search(
         self, search: SearchRequest, progress: Progress = silent
-    ) -> tuple[list[tuple[Entry, Hit]], list[str]]:
-        """Return each hit with its picture, and notes for the user."""
+    ) -> tuple[list[Found], list[str]]:
+        """Return the hits, and notes for the user."""
         with self._busy():
             query, notes = self._query(search)
-            hits = self.index.search(query, progress=progress, **search.options)
+            find = partial(self.index.search, query, progress=progress)
+            hits, weak = _with_weak(find, search) if search.weak else (find(**search.options), [])
         collection = self.collection()
-        found = [(entry, hit) for hit in hits if (entry := collection.entry_of(hit))]
+        found = [
+            Found(entry, hit, is_weak)
+            for some, is_weak in ((hits, False), (weak, True))
+            for hit in some
+            if (entry := collection.entry_of(hit))
+        ]
         return found, [*hits.notes, *notes]
 
     def explain(self, search: SearchRequest) -> tuple[Floats, tuple[float, float]]:
@@ -77,7 +105,7 @@ class SearchService:
         if len(hits) != 1:
             raise LookalikeError(f"Give one hit to explain, in 'hits'; got {len(hits)}.")
         with self._busy():
-            hit = self._hit(hits[0], "", readable=True)
+            hit = self.hit(hits[0], "", readable=True)
             examination = self.index.examine(self._query(search)[0], **search.options)
             return examination.contributions(hit), examination.view.extent
 
@@ -92,7 +120,7 @@ class SearchService:
         name = name or "query"
         for reference in search.hits or ():
             with _noting(notes, "A match was left out"):
-                hits.append(self._hit(reference, name))
+                hits.append(self.hit(reference, name))
         if notes and not hits:
             raise UnknownPictureError(f"There is nothing to download. {notes[0]}")
         if format in formats.ILLUSTRATED_FORMATS and search.id:
@@ -103,7 +131,7 @@ class SearchService:
         content, more = formats.render_with_notes(Hits(distinct, [name]), format, examples)
         return content, notes + more
 
-    def _hit(self, reference: HitReference, query: str, *, readable: bool = False) -> Hit:
+    def hit(self, reference: HitReference, query: str, *, readable: bool = False) -> Hit:
         """Return a hit under the name that its file has now."""
         entry = self.collection().entry(reference.id)
         if readable:
@@ -136,12 +164,19 @@ class SearchService:
             first = Example(source, search.box, entry.page, content=entry.content)
             query = Query([first], name=_query_name(entry), text=text)
 
-        def usable(marks: list[HitReference] | None) -> Iterator[Hit]:
-            for mark in marks or ():
-                with _noting(notes, "A mark was not used"):
-                    yield self._hit(mark, query.name, readable=True)
+        right, wrong = list(search.right or ()), list(search.wrong or ())
+        if search.label:
+            with self.labels.reading() as now:
+                lessons = now.lessons(label_name(search.label))
+            right += map(_reference, lessons[0])
+            wrong += map(_reference, lessons[1])
 
-        return query.with_feedback(usable(search.right), usable(search.wrong)), notes
+        def usable(marks: Iterable[HitReference]) -> Iterator[Hit]:
+            for mark in marks:
+                with _noting(notes, "A mark was not used"):
+                    yield self.hit(mark, query.name, readable=True)
+
+        return query.with_feedback(usable(right), usable(wrong)), notes
 
     @contextmanager
     def _busy(self) -> Iterator[None]:
@@ -151,6 +186,24 @@ class SearchService:
         finally:
             self._last_job = time.monotonic()
             self._jobs.pop()
+
+
+def _with_weak(find: Callable[..., Hits], search: SearchRequest) -> tuple[Hits, list[Hit]]:
+    """Return every likely match, and the best of each of the next pictures."""
+    best = find(**search.options | {"per_image": 1, "min_score": None})
+    least = search.min_score
+    if least is None and any(hit.confidence is None for hit in best):  # nothing says what is likely
+        return best, []
+    is_any = least is not None or any((hit.confidence or 0) >= LIKELY for hit in best)
+    likely = find(**search.options | {"per_image": "all"}) if is_any else Hits()
+    pictures = {(hit.image, hit.page) for hit in likely}
+    weak = [hit for hit in best if (hit.image, hit.page) not in pictures]
+    return Hits(likely, best.queries, best.notes), weak
+
+
+def _reference(hit: Hit) -> HitReference:
+    id = key_of(hit.content, hit.page)
+    return HitReference(id, list(hit.box), mirrored=hit.mirrored, angle=hit.angle)
 
 
 def _query_name(entry: Entry) -> str:

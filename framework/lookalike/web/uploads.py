@@ -1,4 +1,4 @@
-"""Pictures from outside the collection. They are held in memory, and never written anywhere."""
+"""Pictures from outside the collection. They are held in memory, unless a label keeps one."""
 
 import re
 import threading
@@ -21,6 +21,11 @@ def is_upload(id: str) -> bool:
     return bool(_ID.fullmatch(id))
 
 
+def id_of(content: str, name: str, page: int) -> str:
+    """Return the id of an uploaded file's page."""
+    return f"u{short_hash(f'{content} {name}')}-{page}"
+
+
 def neighbours(entry: Entry) -> list[str | None]:
     """Return the ids of the pages before and after an upload's."""
     stem, pages = entry.id.partition("-")[0], (entry.page - 1, entry.page + 1)
@@ -37,7 +42,7 @@ class UploadStore:
     def add(self, name: str, data: bytes) -> Entry:
         """Keep a file, and return its first page."""
         content = content_id(digest_of(data), len(data))
-        stem = "u" + short_hash(f"{content} {name}")
+        stem = id_of(content, name, 1).partition("-")[0]
         entry = _page(stem, 1, name, content, data)
         with self._lock:
             self._files[stem] = name, content, data

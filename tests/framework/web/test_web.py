@@ -23,7 +23,7 @@ from PIL import Image
 from lookalike import Box, Example, Index, LookalikeError, Query, formats, overlaps, read_picture
 from lookalike.pictures.identity import digest_of
 from lookalike.web.collection import short_hash
-from lookalike.web.requests import read_search
+from lookalike.web.requests import SearchRequest, read_body
 from lookalike.web.server import Server
 from lookalike.web.service import SearchService
 from support import FACE, QUERY, scene
@@ -250,7 +250,7 @@ _VALUES = st.recursive(
 def test_any_json_is_read_or_refused(fields):
     fields = {"id": "a"} | fields
     try:
-        outcome = read_search(json.dumps(fields).encode()).id == fields["id"]
+        outcome = read_body(json.dumps(fields).encode(), SearchRequest).id == fields["id"]
     except LookalikeError as error:
         outcome = "\n" not in str(error)
     assert outcome
@@ -430,3 +430,26 @@ def test_the_commands_serve_until_interrupted(site, tmp_path, command):
         finally:
             process.send_signal(signal.SIGINT if os.name == "posix" else signal.SIGTERM)
         assert "Traceback" not in process.communicate(timeout=60)[1]
+
+
+def test_a_label_teaches_as_its_marks_and_other_labels_boxes_do(own_site, archive):
+    def save(**change):
+        return own_site.http.post("/api/labels", params={"label": "face"}, json=change)
+
+    box = archive.truth["face0.jpg"]
+    right = {"id": own_site.id("face2.jpg"), "box": list(archive.truth["face2.jpg"])}
+    other = {"id": own_site.id("plain0.jpg"), "box": [20, 20, 100, 120]}
+    save(label="face", right=[right])
+    view = save(label="wall", drawn=other).json()
+    assert [each["name"] for each in view["labels"]] == ["face", "wall"]
+    taught = own_site.search("face0.jpg", box, label="face").json()["hits"]
+    assert taught == own_site.search("face0.jpg", box, right=[right], wrong=[other]).json()["hits"]
+    assert taught != own_site.search("face0.jpg", box, right=[right]).json()["hits"]
+
+    assert save(label="face", rename="head").json()["label"] == "head"
+    undone = own_site.http.post("/api/labels?label=head", json={"label": "head", "history": "undo"})
+    assert (undone.json()["label"], len(undone.json()["marks"])) == ("face", 1)
+    stale = other | {"label": "wall", "box": [21, 20, 100, 120]}
+    assert "changed elsewhere" in save(label="wall", remove=[stale], drawn=other).json()["error"]
+    assert save(label="face", right=[other, {"id": "gone", "box": [1, 1, 9, 9]}]).status_code == 404
+    assert own_site.labels.tallies() == {"face": (1, 1, 0), "wall": (1, 1, 0)}

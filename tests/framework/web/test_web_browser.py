@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sys
+import zipfile
 from urllib.parse import parse_qs
 
 import numpy as np
@@ -15,10 +16,10 @@ from PIL import Image, ImageOps
 from playwright.sync_api import expect, sync_playwright
 
 from lookalike import Box, formats, overlaps
-from lookalike.web import requests
+from lookalike.labels import annotations
 from lookalike.web.service import SearchService
 from lookalike.web.uploads import UploadStore
-from support import FACE, QUERY, scene
+from support import FACE, QUERY, plant, scene
 from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, swap, until  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
@@ -35,7 +36,7 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, request):
+def page(browser, site, request):
     """A tab. A script's error, a breach of the policy or a request elsewhere fails the test."""
     options = getattr(request, "param", {"viewport": {"width": 1280, "height": 800}})
     with browser.new_context(**options) as context:
@@ -46,6 +47,7 @@ def page(browser, request):
         tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         tab.on("request", lambda sent: urls.append(sent.url))
         yield tab
+    site.labels.path.unlink(missing_ok=True)
     assert not faults
     assert all(re.match(r"(blob:)?http://127\.0\.0\.[12]:", url) for url in urls)
 
@@ -89,6 +91,12 @@ def card(page, name):
     return page.locator(".hit").filter(has=page.get_by_text(name, exact=True))
 
 
+def name_label(page, name):
+    page.locator("#name").fill(name)
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile(f"name={name}"))
+
+
 def download(page):
     page.locator("#download summary").click()
     with page.expect_download() as coming:
@@ -96,6 +104,20 @@ def download(page):
     assert coming.value.suggested_filename == "lookalike.csv"
     with coming.value.path().open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def holding(page, site, expected, slack=1):
+    """Wait until the store has just these labels and boxes."""
+
+    def has_them():
+        page.wait_for_timeout(20)
+        boxes = sorted((hit.query, hit.box) for hit in site.labels.boxes())
+        return [label for label, _ in boxes] == [label for label, _ in expected] and all(
+            np.allclose(box, wanted, atol=slack)
+            for (_, box), (_, wanted) in zip(boxes, expected, strict=True)
+        )
+
+    until(has_them)
 
 
 def found(rows, truth):
@@ -135,7 +157,7 @@ def test_draw_find_give_feedback_and_export(page, site, archive, name):
 
 
 def test_collected_boxes_hold_still_and_are_downloaded_as_marked(page, site, archive):
-    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&top=4")
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&top=4&per_image=1")
     expect(page.locator("#title")).to_have_text("face0.jpg")
     draw(page, archive.truth["face0.jpg"])
     cards = page.locator(".hit")
@@ -148,6 +170,8 @@ def test_collected_boxes_hold_still_and_are_downloaded_as_marked(page, site, arc
     first = download(page)[0]
     cards.first.locator(".right").click()
     page.get_by_label("Collect boxes").check()
+    with page.expect_response("**/api/search?*"):
+        page.get_by_role("button", name="Next round").click()
     expect(card(page, first["image"]).locator(".right[aria-pressed=true]")).to_have_count(0)
     settled(page)
     expect(cards).to_have_count(4)
@@ -168,8 +192,8 @@ def test_collected_boxes_hold_still_and_are_downloaded_as_marked(page, site, arc
     page.get_by_role("button", name="Next round").click()
     expect(cards.locator("[aria-pressed=true]")).to_have_count(0)
     expect(cards).to_have_count(4)
+    name_label(page, "face")
     page.locator("#download summary").click()
-    page.get_by_label("Label").fill("face")
     expect(page.locator("#chosen")).to_have_text("3 boxes marked right")
     page.reload()
     rows = download(page)
@@ -182,16 +206,17 @@ def test_marks_follow_an_adjusted_box_and_not_another(page, site):
     draw(page, Box(30, 40, 80, 100))
     page.locator(".hit .right").first.click()
     drag(page, (70, 90), (80, 95))
-    expect(page).to_have_url(re.compile("box=40,45.*right="))
+    expect(page).to_have_url(re.compile("box=40,45.*name=unnamed"))
     drag(page, (250, 150), (350, 280))
-    expect(page.locator("#marks")).to_be_hidden()
+    expect(page.locator("#mark-list li")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_contain_text("“unnamed 1” is saved")
     expect(page).to_have_url(re.compile("box=250,150"))
     page.go_back()
     expect(page.locator("#mark-list li")).to_have_count(1)
 
 
 def test_more_marks_than_a_search_takes_are_all_downloaded(page, site, monkeypatch):
-    monkeypatch.setattr(requests, "MOST_MARKS", 2)
+    monkeypatch.setattr(annotations, "MOST_LESSONS", 2)
     marks = "".join(f"&right={site.id(f'face{n}.jpg')},10,20,80,100,0,0,{n}" for n in range(4))
     page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box=30,40,80,100&collect=true{marks}")
     expect(page.locator(".hit").first).to_be_visible()
@@ -203,8 +228,9 @@ def test_more_marks_than_a_search_takes_are_all_downloaded(page, site, monkeypat
 def test_a_hit_becomes_the_query_and_back_and_reload_keep_searches(page, site, archive):
     choose(page, site, "face0.jpg")
     draw(page, archive.truth["face0.jpg"])
-    card(page, "face2.jpg").get_by_role("button", name="Right").click()
-    expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
+    with page.expect_response(lambda sent: "unnamed" in (sent.request.post_data or "")):
+        card(page, "face2.jpg").get_by_role("button", name="Right").click()
+    settled(page)
     scores = [f"{float(row['score']):.2f}" for row in download(page)]
     page.reload()
     expect(page.locator(".score")).to_have_text(scores)
@@ -215,7 +241,7 @@ def test_a_hit_becomes_the_query_and_back_and_reload_keep_searches(page, site, a
     page.go_back()
     expect(page.locator(".score")).to_have_text(scores)
     expect(page.locator("#mark-list li")).to_have_count(1)
-    for _ in range(3):
+    for _ in range(2):
         page.go_back()
     expect(page.locator(".tile")).to_have_count(len(site.index))
 
@@ -227,7 +253,8 @@ def test_the_slider_the_whole_picture_and_a_strangers_model(page, site, archive)
     expect(page.locator("#detail canvas")).to_have_count(2)
     expect(page.locator("#facts")).to_contain_text("mirrored")
     frame, outline = (
-        page.locator(f"#detail-picture .{c}").bounding_box() for c in ("frame", "outline")
+        page.locator(f"#detail-picture {part}").last.bounding_box()
+        for part in (".frame", ":is(.outline, polygon)")
     )
     shown = Box(outline["x"] - frame["x"], outline["y"] - frame["y"], *list(outline.values())[2:])
     assert overlaps(shown.scaled(*[400 / frame["width"]] * 2), archive.truth["face1.jpg"]) > 0.5
@@ -236,7 +263,7 @@ def test_the_slider_the_whole_picture_and_a_strangers_model(page, site, archive)
     page.locator("#lowest").press("End")
     expect(page.locator(".hit:visible")).to_have_count(1)
     assert len(download(page)) == 1
-    page.goto(page.url.rpartition("lowest=")[0] + "lowest=999")
+    page.goto(page.url.rpartition("lowest=")[0] + "lowest=999&per_image=1")
     expect(page.locator("#search-message")).to_contain_text("No match scores 999 or more")
 
     best = page.locator(".score").first.text_content()
@@ -262,7 +289,7 @@ def test_the_mouse_zooms_draws_moves_and_resizes(page, site, archive):
     np.testing.assert_allclose(drawn(page), (1350, 500, 400, 500), atol=3)
     drag(page, (1750, 1000), (1950, 1300), 2400)
     np.testing.assert_allclose(drawn(page), (1350, 500, 600, 800), atol=3)
-    expect(card(page, "large.jpg")).to_be_visible()
+    expect(card(page, "large.jpg").first).to_be_visible()
 
 
 def test_the_keyboard_does_it_all(page, site):
@@ -280,7 +307,7 @@ def test_the_keyboard_does_it_all(page, site):
     box = drawn(page)
     assert np.sign(np.subtract(box, first)).tolist() == [1, 0, 0, 1]
     expect(page).to_have_url(re.compile(f"box={box}"))
-    expect(card(page, "face1.jpg")).to_be_visible()
+    expect(card(page, "face1.jpg").first).to_be_visible()
 
 
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
@@ -306,6 +333,14 @@ def test_fingers_draw_and_pinch_on_a_phone(page, site, archive):
     swipe([(200, 200), (260, 200)], [(170, 200), (290, 200)])
     assert page.locator("#sheet").bounding_box()["width"] == pytest.approx(2 * before, rel=0.05)
     np.testing.assert_allclose(drawn(page), box, atol=2)
+
+    page.locator("#annotate").tap()
+    page.get_by_label("Zoom out").tap()
+    page.get_by_label("Zoom out").tap()
+    swipe([(100, 100)], [(250, 250)])
+    swipe([(175, 175)], [(205, 175)])
+    holding(page, site, [("unnamed 1", (130, 100, 150, 150))], 2)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
 
 
 @pytest.mark.parametrize("how", ["choose", "drop", "paste"])
@@ -471,10 +506,8 @@ def test_a_spreadsheets_cell_is_pasted_as_text(page, site, archive):
           await navigator.clipboard.write([new ClipboardItem(cell)]);
         }"""
     )
-    page.locator("#download summary").click()
-    page.get_by_label("Label").press("ControlOrMeta+v")
-    expect(page.get_by_label("Label")).to_have_value("face")
-    page.keyboard.press("Escape")
+    page.locator("#name").press("ControlOrMeta+v")
+    expect(page.locator("#name")).to_have_value("face")
     assert {row["query"] for row in download(page)} == {"face"}
     expect(page.locator("#title")).to_have_text("face0.jpg")
 
@@ -639,19 +672,26 @@ def test_the_bare_address_of_a_server_with_a_token_explains(page, tmp_path):
         expect(page.get_by_title("one.jpg")).to_be_visible()
 
 
-def test_a_picture_from_elsewhere_that_is_opened_again_has_its_marks(page, site, monkeypatch):
+def test_a_picture_from_elsewhere_is_kept_only_with_its_marks(page, site, monkeypatch):
     page.goto(site.server.url)
     expect(page.locator(".tile").first).to_be_visible()
     page.set_input_files("#file", QUERY)
     expect(page.locator("#title")).to_have_text(QUERY.name)
     draw(page, FACE, 512)
-    page.locator(".hit .right").first.click()
+    expect(page).to_have_url(re.compile("box="))
     monkeypatch.setattr(site.server.service, "uploads", UploadStore())  # as a restart does
     page.reload()
     expect(page.locator("#search-message")).to_contain_text("Open, drop or paste it again")
     page.set_input_files("#file", QUERY)
-    expect(page.locator(".hit .right[aria-pressed=true]")).to_have_count(1)
+    page.locator(".hit .right").first.click()
+    expect(page.locator("#mark-list li")).to_have_count(1)
+    monkeypatch.setattr(site.server.service, "uploads", UploadStore())
+    page.goto(site.server.url)
+    page.locator("#to-labels").click()
+    page.get_by_role("button", name="Find more").click()
     expect(page.locator("#title")).to_have_text(QUERY.name)
+    expect(page.locator(".hit").first).to_be_visible()
+    np.testing.assert_allclose(drawn(page), FACE, atol=1)
 
 
 def test_a_fax_has_the_shape_that_a_viewer_gives_it(page, own_site, archive, tmp_path):
@@ -698,6 +738,7 @@ def test_a_turned_copy_is_shown_and_downloaded_as_the_same_thing(page, own_site,
     np.testing.assert_allclose(shown, truth, atol=2)
 
     page.locator("#detail .right").click()
+    expect(page.locator("#mark-list li")).to_have_count(1)
     page.reload()
     page.locator("#download summary").click()
     with page.expect_download() as coming:
@@ -717,3 +758,119 @@ def test_words_are_searched_and_say_what_the_index_lacks(page, site):
     expect(page.get_by_label("Search by words")).to_have_value("a <b>red</b> door")
     page.get_by_role("link", name="Collection").click()
     expect(page.get_by_label("Search by words")).to_be_empty()
+
+
+def test_marks_stay_wherever_the_user_goes_and_reach_another_tab(page, site, archive):
+    open_search(page, site, archive, "&collect=true")
+    other = page.context.new_page()
+    other.goto(f"{site.server.url}#review=true")
+    page.bring_to_front()
+    card(page, "face2.jpg").locator(".right").click()
+    name_label(page, "face")
+    for leave in (
+        card(page, "face3.jpg").get_by_label("Search for this").click,
+        lambda: page.locator("#stage").press("Backspace"),
+        page.go_back,
+        page.get_by_role("button", name="Clear").click,
+        page.get_by_label("Next picture").click,
+        lambda: (page.locator("#home").click(), page.get_by_title("face1.jpg").click()),
+        page.reload,
+    ):
+        leave()
+        expect(page.locator("#tally")).to_have_text("1 right, 0 wrong")
+        expect(page.locator("#name")).to_have_value("face")
+    other.bring_to_front()
+    other.get_by_label("Delete this box").click()
+    page.bring_to_front()
+    expect(page.locator("#tally")).to_have_text("0 right, 0 wrong")
+    other.keyboard.press("ControlOrMeta+z")
+    expect(other.locator(".boxed")).to_have_text(["face2.jpg"])
+
+
+def test_two_labels_from_one_picture_are_marked_quickly_and_exported(page, site, archive):
+    open_search(page, site, archive)
+    cards = page.locator(".hit")
+    names = cards.locator(".name").all_text_contents()
+    for key in "mrw":
+        page.keyboard.press(key)
+    expect(cards.locator("[aria-pressed=true]")).to_have_text(["Right", "Wrong"])
+    assert cards.locator(".name").all_text_contents() == names
+    page.get_by_role("button", name="Accept the same").click()
+    same = page.locator(".hit.same").count()
+    assert 2 < same < len(names)
+    expect(page.locator("#tally")).to_have_text(f"{same - 1} right, 1 wrong")
+    page.keyboard.press("ControlOrMeta+z")
+    expect(page.locator("#tally")).to_have_text("1 right, 1 wrong")
+    cards.nth(3).locator(".right").click(modifiers=["Shift"])
+    expect(page.locator("#tally")).to_have_text("3 right, 1 wrong")
+    name_label(page, "face")
+
+    with page.expect_response("**/api/search?*"):
+        drag(page, (250, 150), (350, 280))
+    settled(page)
+    cards.first.locator(".right").click()
+    name_label(page, "corner")
+    assert site.labels.tallies() == {"corner": (1, 1, 0), "face": (3, 3, 1)}
+
+    page.locator("#to-labels").click()
+    page.locator("#tabs").get_by_text("face").click()
+    expect(page.locator(".boxed")).to_have_count(3)
+    page.locator(".boxed .frame").first.click()
+    expect(page.locator(".labelled.selected")).to_have_text("face")
+    page.keyboard.press("c")
+    expect(page.locator("#label-about")).to_have_text("3 boxes in 3 pictures, 1 complete")
+    page.locator("#export summary").click()
+    with page.expect_download() as coming:
+        page.get_by_role("button", name="Training set").click()
+    expect(page.get_by_role("alert")).to_contain_text("Left out 2 of 3 pictures")
+    with zipfile.ZipFile(coming.value.path()) as packed:
+        assert packed.read("classes.txt") == b"corner\nface\n"
+
+
+def test_boxes_are_corrected_added_and_deleted_on_a_matchs_picture(page, site, archive):
+    open_search(page, site, archive, "&name=face")
+    card(page, "face2.jpg").get_by_label("Correct the box").click()
+    expect(page.locator("#title")).to_have_text("face2.jpg")
+    expect(page.locator(".labelled.selected")).to_be_attached()
+    expect(page.locator("#box")).to_be_visible()
+    box = drawn(page)
+    drag(page, box.corners[2:], (box.x + 50, box.y + 60))
+    drag(page, (box.x + 25, box.y + 30), (45, 40))
+    holding(page, site, [("face", (20, 10, 50, 60))], 2)
+    expect(card(page, "face2.jpg").locator(".right")).to_have_attribute("aria-pressed", "true")
+
+    drag(page, (200, 150), (300, 250))
+    page.locator("#pen").fill("hat")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Shift+ArrowRight")
+    holding(page, site, [("face", (20, 10, 50, 60)), ("hat", (200, 150, 107, 100))], 2)
+    page.keyboard.press("Escape")
+    drag(page, (205, 155), (300, 250))
+    page.keyboard.press("1")
+    expect(page.locator(".labelled.shared")).to_have_text(
+        ["hat, also labelled “face”", "face, also labelled “hat”"]
+    )
+    page.keyboard.press("Delete")
+    page.mouse.click(*on_screen(page, 40, 40))
+    page.get_by_role("button", name="Delete", exact=True).click()
+    holding(page, site, [("hat", (200, 150, 107, 100))], 2)
+    page.get_by_role("button", name="Done").click()
+    expect(page.locator("#title")).to_have_text("face0.jpg")
+    assert drawn(page) == archive.truth["face0.jpg"]
+
+
+def test_weak_matches_are_apart_and_a_folder_narrows_them(page, own_site, archive, tmp_path):
+    (tmp_path / "pictures" / "twins").mkdir()
+    twins = scene(70)
+    for x in (20, 220):
+        plant(twins, x, 60, 130)
+    twins.save(tmp_path / "pictures" / "twins" / "both.jpg")
+    own_site.update()
+    open_search(page, own_site, archive)
+    expect(page.locator(".hit.weak .name")).to_have_text(["plain0.jpg"])
+    expect(page.locator("#count")).to_have_text("5 matches")
+    assert page.locator("#weaker").bounding_box()["y"] < page.locator(".weak").bounding_box()["y"]
+    page.locator("#options summary").click()
+    page.get_by_label("Only in the folder").fill("twins")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hit .name")).to_have_text(["twins/both.jpg"] * 2)

@@ -8,7 +8,7 @@ import pytest
 
 from lookalike import Index
 from lookalike.core.locations import cache_folder
-from lookalike.web.requests import read_search
+from lookalike.web.requests import SearchRequest
 from lookalike.web.service import SearchService
 from lookalike.web.warmup import warm_up
 from web_support import until
@@ -86,9 +86,7 @@ def test_previews_are_filled_but_not_during_a_search(index, monkeypatch):
         counts.append(len(kept()))
 
     try:
-        service.search(
-            read_search(f'{{"id": "{service.collection().entries[0].id}"}}'), in_mid_search
-        )
+        service.search(SearchRequest(service.collection().entries[0].id), in_mid_search)
         assert set(counts) == {0}
         until(lambda: len(kept()) == 2 * len(index))
     finally:

@@ -25,14 +25,26 @@ export const search = async (request, ticket, previews, signal) =>
 export const progress = (ticket) => get(`progress/${ticket}`);
 export const explain = async (request, signal) => (await post("explain", request, signal)).json();
 export const exported = (request, format) => post(`export/${format}`, request);
+export const labels = (view) => get(`labels?${new URLSearchParams(view)}`);
+export const changeLabels = async (change, view) =>
+  (await post(`labels?${new URLSearchParams(view)}`, change)).json();
+export const revision = async () => (await get("labels/revision")).revision;
+export const exportedLabels = (format, incomplete) =>
+  post(`labels/export/${format}?incomplete=${incomplete}`);
 
 export async function upload(file, signal) {
   const path = `uploads?${new URLSearchParams({ name: file.name })}`;
   return (await call(path, { method: "POST", body: file, signal })).json();
 }
 
-/** An id is two hashes, of a file and of its pixels, and either is enough to know a picture by. */
-export const isSamePicture = (a, b) => a.id.split("-").some((hash) => b.id.includes(hash));
+/** An id ends in a hash of its pixels, which outlives a rename. An upload's ends in its page. */
+export const keyOf = ({ id }) => (id.startsWith("u") ? id : id.split("-").at(-1));
+export const isSamePicture = (a, b) => keyOf(a) === keyOf(b);
+
+/** What the server takes of a hit or a mark. */
+export function reference({ id, box, mirrored, angle, score, verified, corners, confidence }) {
+  return { id, box, mirrored, angle, score, verified, corners, confidence };
+}
 
 export const thumbnailUrl = ({ id }) => `/api/${at(id)}/thumbnail`;
 export const previewUrl = ({ id }) => `/api/${at(id)}/preview`;

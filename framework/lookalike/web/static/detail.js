@@ -6,7 +6,7 @@ import { $, element } from "./dom.js";
 import { heatMap } from "./heatmap.js";
 import { successor } from "./tasks.js";
 import { actionsFor } from "./marks.js";
-import { onChange, showDialog, state } from "./state.js";
+import { onChange, saved, showDialog, state } from "./state.js";
 import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const nextHit = successor();
@@ -42,7 +42,7 @@ async function showWhy(search, hit, signal) {
     const picture = await api.picture(search.id);
     if (signal.aborted) return;
     const query = showCrop("why-query", new Crop("div", picture, search), signal);
-    const why = await api.explain({ ...search, hits: [hit] }, signal);
+    const why = await api.explain({ ...search, hits: [api.reference(hit)] }, signal);
     for (const crop of await Promise.all([query, match])) crop.frame.append(heatMap(why, crop));
     $("why-status").textContent = "";
   } catch (error) {
@@ -80,4 +80,11 @@ $("detail").addEventListener("click", ({ target, clientX: x, clientY: y }) => {
 });
 $("detail").addEventListener("close", () => $("detail").open || nextHit());
 $("detail-close").onclick = () => $("detail").close();
-onChange(() => state.collect || $("detail").close());
+
+let before;
+onChange(() => {
+  // The match belongs to one search. Unless boxes are being collected, a mark makes another.
+  const now = JSON.stringify([state.id, state.text, state.box, state.collect || saved.marks.length]);
+  if (now !== before) $("detail").close();
+  before = now;
+});

@@ -138,7 +138,7 @@ addEventListener("scroll", draw, { passive: true });
 addEventListener("resize", draw);
 
 onChange(() => {
-  const [browsing, was] = [!state.id && !state.text, !$("browse").hidden];
+  const [browsing, was] = [!(state.id || state.text || state.review || state.edit), !$("browse").hidden];
   if (was && !browsing) scrolled = scrollY;
   $("browse").hidden = !browsing;
   $("search").hidden = $("home").hidden = browsing;

@@ -2,8 +2,9 @@
 
 import { clipped, moved, resized } from "./boxes.js";
 import { $ } from "./dom.js";
+import { actionOf, deleteBox, putBox } from "./editor.js";
 import { stage } from "./stage.js";
-import { AFRESH, go, onChange, withBox } from "./state.js";
+import { AFRESH, go, onChange, state, withBox } from "./state.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ZOOMS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 };
@@ -37,12 +38,26 @@ $("stage").addEventListener("keydown", (event) => {
     stage.setBox(stage.box ? nudged(ARROWS[event.key], event.shiftKey) : startingBox());
     stage.followBox();
     clearTimeout(timer);
-    timer = setTimeout(commit, REST);
-  } else if (event.key === "Enter") go(withBox(stage.box ?? startingBox()));
-  else if (event.key === "Delete" || event.key === "Backspace") go(AFRESH);
+    if (!state.edit) timer = setTimeout(commit, REST);
+  } else if (event.key === "Enter") {
+    if (state.edit) putBox(startingBox(), true);
+    else go(withBox(stage.box ?? startingBox()));
+  } else if (event.key === "Delete" || event.key === "Backspace") {
+    if (state.edit) deleteBox();
+    else go(AFRESH);
+  } else if (state.edit && actionOf(event.key)) actionOf(event.key)();
   else if (event.key in ZOOMS) stage.zoom(ZOOMS[event.key]);
   else return;
   event.preventDefault();
 });
 
-onChange(() => clearTimeout(timer));
+$("stage").addEventListener("keyup", ({ key }) => {
+  if (state.edit && key in ARROWS && stage.box) putBox(stage.box);
+});
+
+let subject;
+onChange(() => {
+  const now = String([state.id, state.box, state.edit]);
+  if (now !== subject) clearTimeout(timer);
+  subject = now;
+});

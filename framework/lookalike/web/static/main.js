@@ -1,13 +1,17 @@
 // Start the page, and watch for updates of the index. Each part listens to the state by itself.
 
+import "./labels.js"; // first, as the other parts read what it keeps
+import "./editor.js";
 import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { refresh } from "./gallery.js";
+import { adoptMarks, refreshLabels } from "./labels.js";
 import { refreshNeighbours } from "./query.js";
 import { noteUpdate } from "./search.js";
 import { readAddress } from "./state.js";
 import { counted } from "./messages.js";
 import "./uploads.js";
+import "./judging.js";
 import "./keyboard.js";
 import "./menus.js";
 import "./pointer.js";
@@ -23,12 +27,14 @@ async function watch() {
     const now = await api.collection();
     const about = `${counted(now.pictures, "picture", "pictures")} in “${now.name}”`;
     if ($("about").textContent !== about) $("about").textContent = about;
-    if (version && version !== now.version) {
+    const isUpdated = version && version !== now.version;
+    if (isUpdated) {
       refresh();
       refreshNeighbours();
       noteUpdate();
     }
     version = now.version;
+    await refreshLabels(isUpdated);
   } catch (error) {
     $("about").textContent = error.message;
   } finally {
@@ -37,4 +43,5 @@ async function watch() {
 }
 
 readAddress();
+adoptMarks();
 watch();

@@ -4,31 +4,57 @@ import * as api from "./api.js";
 import { overlap } from "./boxes.js";
 import { Crop } from "./crop.js";
 import { $, element, icon } from "./dom.js";
-import { AFRESH, go, onChange, state } from "./state.js";
-import { labelOf } from "./messages.js";
+import { editBox } from "./editor.js";
+import { allSaved, save, savedMark } from "./labels.js";
+import { alsoLabelled, labelOf, toast } from "./messages.js";
+import { AFRESH, go, marked, onChange, saved, state } from "./state.js";
 
+const CHIPS = 24;
 const DOUBLE_CLICK = { time: 1000, distance: 6 }; // milliseconds, and screen pixels
 const VERDICTS = {
   right: { label: "Right", sign: "yes", title: "Find more like this one" },
   wrong: { label: "Wrong", sign: "no", title: "Find fewer like this one" },
 };
 
-// A hit's box shifts a little from one round to the next.
-const isSameBox = (mark, hit) => api.isSamePicture(mark, hit) && overlap(mark.box, hit.box) > 0.5;
+const verdictOf = (mark) => (mark.right ? "right" : "wrong");
 
-export const verdictOn = (hit) =>
-  Object.keys(VERDICTS).find((verdict) => state[verdict].some((mark) => isSameBox(mark, hit)));
+// A hit's box shifts a little from one round to the next, and a mark's may have been corrected.
+const markOn = (hit) =>
+  saved.marks.findLast(
+    (mark) =>
+      api.isSamePicture(mark, hit) &&
+      [mark.box, mark.origin ?? mark.box].some(
+        (box) => overlap(box, hit.box) > api.choices.limits.same_match,
+      ),
+  );
 
-function without(hit) {
-  const others = (marks) => marks.filter((mark) => mark !== hit && !isSameBox(mark, hit));
-  return { right: others(state.right), wrong: others(state.wrong) };
+export const verdictOn = (hit) => markOn(hit) && verdictOf(markOn(hit));
+
+/** Save a change that may mark these hits, and say if one of them has another label. */
+async function judge(hits, changeFor) {
+  const query = state.box && { id: state.id, box: state.box };
+  saved.picked = null;
+  await save(() => ({ query, ...changeFor() }));
+  const shared = hits.map(markOn).find((mark) => mark?.also.length);
+  if (shared) toast(`An object in ${labelOf(shared)} is ${alsoLabelled(shared)}.`);
 }
 
-function toggle(hit, verdict) {
-  const [marks, { id, box, mirrored, angle, score, verified, corners }] = [without(hit), hit];
-  const mark = { id, box, mirrored, angle, score, verified, corners };
-  if (verdictOn(hit) !== verdict) marks[verdict].push(mark);
-  go(marks);
+export const toggle = (hit, verdict) =>
+  judge([hit], () =>
+    verdictOn(hit) === verdict
+      ? { remove: [savedMark(markOn(hit))] }
+      : { [verdict]: [api.reference(hit)] },
+  );
+
+/** Mark, in one step, those of the hits that have no mark. */
+export const markAll = (hits, verdict) =>
+  judge(hits, () => ({ [verdict]: hits.filter((hit) => !verdictOn(hit)).map(api.reference) }));
+
+export async function correct(hit) {
+  $("detail").close();
+  if (!state.collect) go({ collect: true }, { replace: true });
+  if (verdictOn(hit) !== "right") await toggle(hit, "right");
+  if (verdictOn(hit) === "right") editBox(markOn(hit));
 }
 
 // A mark moves the matches, so a double click's second half would land on another.
@@ -52,53 +78,57 @@ function showVerdict(button) {
 }
 
 /** The buttons that go with a hit. */
-export function actionsFor(hit, findLabel) {
+export function actionsFor(hit, isWide) {
   const buttons = Object.entries(VERDICTS).map(([verdict, { label, sign, title }]) => {
     const properties = { className: verdict, title, hit, onclick: () => toggle(hit, verdict) };
     return showVerdict(element("button", properties, icon(sign), label));
   });
-  const title = "Search for this";
-  const find = element("button", { title, ariaLabel: title }, icon("find"), findLabel ? title : "");
-  find.onclick = () => go({ ...AFRESH, id: hit.id, box: hit.box });
-  return [...buttons, find];
+  const tool = (sign, title, onclick) =>
+    element("button", { title, ariaLabel: title, onclick }, icon(sign), isWide ? title : "");
+  return [
+    ...buttons,
+    tool("edit", "Correct the box", () => correct(hit)),
+    tool("find", "Search for this", () => go({ ...AFRESH, id: hit.id, box: hit.box })),
+  ];
 }
 
-function chip(mark, verdict) {
-  const button = element("button", { className: "frame" });
-  const item = element("li", { className: verdict }, button, icon(VERDICTS[verdict].sign));
-  const arm = (frame, name) => {
-    frame.title = frame.ariaLabel = `Forget that ${name} is ${verdict}`;
-    frame.onclick = () => go(without(mark));
-    return frame;
-  };
-  arm(button, "this");
-  api.picture(mark.id).then(
-    (picture) => {
-      const crop = new Crop("button", picture, mark);
-      button.replaceWith(arm(crop.frame, labelOf(picture)));
-      crop.load();
-    },
-    () => {}, // the search's notes say why
-  );
-  return item;
+function chip(mark) {
+  const [crop, verdict] = [new Crop("button", mark, mark), verdictOf(mark)];
+  crop.frame.title = crop.frame.ariaLabel = `Forget that ${labelOf(mark)} is ${verdict}`;
+  crop.frame.onclick = () => save(() => ({ remove: [savedMark(mark)] }));
+  crop.load();
+  return element("li", { className: verdict }, crop.frame, icon(VERDICTS[verdict].sign));
 }
 
 let chips = new Map();
+let left = ""; // the label, while it has marks
 
 onChange(() => {
-  const marks = Object.keys(VERDICTS).flatMap((verdict) =>
-    state[verdict].map((mark) => [mark, verdict]).reverse(),
-  );
-  if (!marks.length && !state.collect && $("marks").hidden) return;
+  if (left && !state.name && (state.box || state.text)) {
+    toast(`This search begins a new label. “${left}” is saved: choose it under Label to add to it.`);
+  }
+  left = saved.marks.length ? state.name : "";
   document.querySelectorAll(".actions [aria-pressed]").forEach(showVerdict);
-  const keys = marks.map((pair) => JSON.stringify(pair));
-  chips = new Map(keys.map((key, at) => [key, chips.get(key) ?? chip(...marks[at])]));
+  const newest = saved.marks.slice(-CHIPS).reverse();
+  const keys = newest.map((mark) => JSON.stringify(mark));
+  chips = new Map(keys.map((key, at) => [key, chips.get(key) ?? chip(newest[at])]));
   $("mark-list").replaceChildren(...chips.values());
-  $("tally").textContent = `${state.right.length} right, ${state.wrong.length} wrong`;
-  $("marks").hidden = !marks.length && !state.collect;
+  $("tally").textContent = `${marked(true).length} right, ${marked(false).length} wrong`;
+  $("forget").hidden = !saved.marks.length;
   $("collect").checked = state.collect;
-  $("next-round").hidden = !state.collect;
+  $("next-round").hidden = $("many").hidden = !state.collect;
+  $("name").placeholder = saved.unnamed ? state.name : "such as “car”";
+  if (document.activeElement !== $("name")) $("name").value = saved.unnamed ? "" : state.name;
 });
 
+// A first name is for the marks so far. After that, another name is another label.
+$("name").onchange = async () => {
+  const name = $("name").value.trim();
+  if (!state.name) await allSaved(); // a first mark may be on its way
+  if (name && saved.unnamed && saved.marks.length) return save(() => ({ rename: name }));
+  saved.picked = name;
+  left = "";
+  go({ name });
+};
 $("collect").onchange = () => go({ collect: $("collect").checked });
-$("forget").onclick = () => go({ right: [], wrong: [] });
+$("forget").onclick = () => save(() => ({ forget: true }));

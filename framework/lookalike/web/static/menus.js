@@ -2,9 +2,10 @@
 
 import * as api from "./api.js";
 import { $, element } from "./dom.js";
+import { allSaved } from "./labels.js";
 import { chosen } from "./results.js";
-import { go, onChange, state } from "./state.js";
-import { counted, toast } from "./messages.js";
+import { go, onChange, saved, state } from "./state.js";
+import { counted, inPageTerms, toast } from "./messages.js";
 
 const FORMATS = {
   csv: ["Spreadsheet", "CSV, a row for each match"],
@@ -19,23 +20,26 @@ const FORMATS = {
 };
 const PLUGINS = { model: api.choices.models, searcher: api.choices.searchers };
 
-async function download(format) {
-  $("download").open = false;
+/** Save the file that a request gives, once all marks are in. */
+export async function download(request) {
+  $("download").open = $("export").open = false;
   toast("Preparing the download…", 600);
   try {
-    const response = await api.exported({ ...chosen(), name: state.name }, format);
+    await allSaved();
+    const response = await request();
     const [, name] = response.headers.get("content-disposition").match(/"(.*)"/);
     const href = URL.createObjectURL(await response.blob());
     element("a", { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
-    toast(JSON.parse(response.headers.get("lookalike-notes")).join(" "));
+    toast(inPageTerms(JSON.parse(response.headers.get("lookalike-notes")).join(" ")), 20);
   } catch (error) {
-    toast(error.message);
+    toast(inPageTerms(error.message), 20);
   }
 }
 
 for (const [format, [name, about]] of Object.entries(FORMATS)) {
-  const properties = { className: "quiet", value: format, onclick: () => download(format) };
+  const request = () => api.exported({ ...chosen(), name: saved.unnamed ? "" : state.name }, format);
+  const properties = { className: "quiet", value: format, onclick: () => download(request) };
   $("formats").append(
     element("button", properties, name, element("small", { className: "faint" }, about)),
   );
@@ -47,11 +51,9 @@ function showDownload() {
   $("chosen").textContent = state.collect
     ? `${counted(count, "box", "boxes")} marked right`
     : `${counted(count, "match", "matches")} in the list`;
-  if ($("name").value !== state.name) $("name").value = state.name;
 }
 onChange(showDownload);
 $("download").ontoggle = showDownload;
-$("name").oninput = () => go({ name: $("name").value }, { replace: true });
 
 for (const [kind, offers] of Object.entries(PLUGINS)) {
   for (const { name, package: from } of offers) {
@@ -63,7 +65,7 @@ for (const [kind, offers] of Object.entries(PLUGINS)) {
 $("using").append(...api.choices.using.map((name) => new Option(name)));
 $("using").parentNode.hidden = api.choices.using.length < 2;
 $("problems").textContent = api.choices.problems.join(" ");
-for (const key of ["per_image", "turned", "using"]) {
+for (const key of ["per_image", "turned", "using", "include"]) {
   $(key).onchange = () => go({ [key]: $(key).value });
 }
 $("mirror").onchange = () => go({ mirror: $("mirror").checked });
@@ -75,8 +77,10 @@ function showOptions() {
     $(kind).value = state[kind].split(":")[0];
     $(`${kind}-about`).textContent = offers[$(kind).selectedIndex]?.summary ?? "";
   }
-  for (const key of ["per_image", "turned", "using", "min_score"]) $(key).value = state[key];
-  $("min_score").parentNode.hidden = state.per_image !== "all";
+  for (const key of ["per_image", "turned", "using", "include", "min_score"]) {
+    $(key).value = state[key];
+  }
+  $("min_score").parentNode.hidden = Number(state.per_image) > 0;
   $("mirror").checked = state.mirror;
 }
 onChange(showOptions);

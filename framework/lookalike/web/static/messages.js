@@ -11,6 +11,9 @@ export const labelOf = ({ name, page, pages }) => (pages > 1 ? `${name}, page ${
 /** A picture's name, which runs in its own direction whatever surrounds it. */
 export const nameOf = (picture) => element("bdi", {}, labelOf(picture));
 
+export const quoted = (names) => names.map((name) => `“${name}”`).join(", ");
+export const alsoLabelled = ({ also }) => `also labelled ${quoted(also)}`;
+
 export const scoreOf = (score) => score.toFixed(Math.abs(score) < 100 ? 2 : 0);
 
 const LEAST_TURN = 2; // degrees; less is a scanner's skew, or noise
@@ -25,9 +28,9 @@ export function remarksOn({ verified, mirrored, angle }, alike) {
 
 /** Name the control for each parameter in a library's message, such as `per_image='all'`. */
 export const inPageTerms = (text) =>
-  text.replace(/`([a-z_]+)=([^`]*)`/g, (_, name, quoted) => {
-    const value = quoted.replaceAll("'", "");
-    const control = $("options").querySelector(`[name=${name}]`);
+  text.replace(/`([a-z_]+)=([^`]*)`/g, (_, name, written) => {
+    const value = written.replaceAll("'", "");
+    const control = document.querySelector(`.panel [name=${name}]`);
     if (!control) {
       const flag = name === "path" ? "index" : name.replaceAll("_", "-");
       return `the command line's --${flag} ${value === "True" ? "" : value}`.trim();
@@ -35,7 +38,8 @@ export const inPageTerms = (text) =>
     const label = control.labels[0].querySelector("span").textContent;
     const option = [...(control.options ?? [])].find((each) => each.value === value);
     const setting = option?.text ?? { True: "on", False: "off" }[value] ?? value;
-    return `“${setting ? `${label}: ${setting}` : label}” (in Options)`;
+    const menu = control.closest(".menu").querySelector("summary").textContent;
+    return `“${setting ? `${label}: ${setting}` : label}” (in ${menu})`;
   });
 
 /** Fill a `.message`, or hide it if there is no title. `button` is a label and an action. */

@@ -1,7 +1,9 @@
 // Draw, move and resize the box, and pan and zoom, by mouse, pen or touch.
 
-import { between, clipped, moved, resized } from "./boxes.js";
+import { between, moved, resized } from "./boxes.js";
 import { $ } from "./dom.js";
+import { putBox, selectAt } from "./editor.js";
+import { showBox } from "./query.js";
 import { anticipate } from "./search.js";
 import { stage } from "./stage.js";
 import { go, state, withBox } from "./state.js";
@@ -16,19 +18,20 @@ const pointOf = (event) => [event.clientX, event.clientY];
 const minus = (a, b) => [a[0] - b[0], a[1] - b[1]];
 const wantsPan = () => spaceHeld || $("pan").ariaPressed === "true";
 
+// A box that fills the picture would leave nowhere to begin another.
+const isOnBox = ({ target }) => target.matches("#box:not(.large), [data-grip]");
+
 /** Return a function from the pointer's place in the picture to the box that it then means. */
 function gesture(event) {
   const { box, picture } = stage;
   const [start, grip] = [stage.locate(pointOf(event)), event.target.dataset.grip];
   if (grip) return (now) => resized(box, grip, minus(now, start), picture);
-  // A box that fills the picture would leave nowhere to begin another.
-  if (event.target.matches("#box:not(.large)"))
-    return (now) => moved(box, minus(now, start), picture);
+  if (isOnBox(event)) return (now) => moved(box, minus(now, start), picture);
   return (now) => between(start, now, picture);
 }
 
 function abandon() {
-  if (drag) stage.setBox(state.box && clipped(state.box, stage.picture));
+  if (drag) showBox();
   drag = null;
   anticipate(null);
 }
@@ -45,7 +48,7 @@ $("stage").addEventListener("pointerdown", (event) => {
   $("stage").setPointerCapture(event.pointerId);
   pointers.set(event.pointerId, pointOf(event));
   if (pointers.size > 1 || event.button || wantsPan()) abandon();
-  else drag = { from: pointOf(event), boxAt: gesture(event), begun: false };
+  else drag = { from: pointOf(event), boxAt: gesture(event), isNew: !isOnBox(event), begun: false };
 });
 
 $("stage").addEventListener("pointermove", (event) => {
@@ -59,14 +62,17 @@ $("stage").addEventListener("pointermove", (event) => {
   const box = drag.boxAt(stage.locate(now));
   if (!drag.begun || String(box) === String(stage.box)) return;
   stage.setBox(box);
-  anticipate(box);
+  if (!state.edit) anticipate(box);
 });
 
 $("stage").addEventListener("pointerup", (event) => {
-  const drawn = drag?.begun;
+  const ended = drag;
   pointers.delete(event.pointerId);
   drag = null;
-  if (drawn) go(withBox(stage.box), { later: true });
+  if (ended && state.edit) {
+    if (ended.begun) putBox(stage.box, ended.isNew);
+    else selectAt(stage.locate(pointOf(event)));
+  } else if (ended?.begun) go(withBox(stage.box), { later: true });
   anticipate(null);
 });
 

@@ -3,6 +3,8 @@
 import * as api from "./api.js";
 import { clipped, wholeOf } from "./boxes.js";
 import { $ } from "./dom.js";
+import { selectedBox } from "./editor.js";
+import { boxesInOrder } from "./review.js";
 import { stage } from "./stage.js";
 import { addressWith, AFRESH, go, onChange, state } from "./state.js";
 import { labelOf, nameOf, say, toast } from "./messages.js";
@@ -10,10 +12,15 @@ import { labelOf, nameOf, say, toast } from "./messages.js";
 const WAYS = ["previous", "next"];
 
 let shown = null;
+let placed;
 
-function showBox() {
-  const usable = stage.picture && state.box?.length === 4 && state.box.every(Number.isFinite);
-  stage.setBox(usable ? clipped(state.box, stage.picture) : null);
+const wantedId = () => state.edit ?? (state.review ? null : state.id);
+const wantedBox = () => (state.edit ? selectedBox() : state.box);
+
+export function showBox() {
+  const box = wantedBox();
+  const usable = stage.picture && box?.length === 4 && box.every(Number.isFinite);
+  stage.setBox(usable ? clipped(box, stage.picture) : null);
   $("clear").disabled = !state.box;
 }
 
@@ -25,7 +32,13 @@ export async function refreshNeighbours() {
   if (picture && shown === id) showNeighbours(picture);
 }
 
+const turn = (id) => go(state.edit ? { edit: id } : { ...AFRESH, id });
+
+/** In a review, they are the label's other pictures. */
 function showNeighbours(picture) {
+  const ids = state.review ? [...new Set(boxesInOrder().map(({ id }) => id))] : [];
+  const at = ids.indexOf(picture.id);
+  if (at >= 0) picture = { previous: ids[at - 1], next: ids[at + 1] };
   for (const way of WAYS) {
     Object.assign($(way), { value: picture[way] ?? "", disabled: !picture[way] });
   }
@@ -34,12 +47,12 @@ function showNeighbours(picture) {
 async function step(way) {
   const id = shown;
   await refreshNeighbours(); // an update may have landed a moment ago
-  if (shown === id && $(way).value) go({ ...AFRESH, id: $(way).value });
+  if (shown === id && $(way).value) turn($(way).value);
 }
 
 async function turnTo(page) {
   try {
-    go({ ...AFRESH, id: (await api.picture(shown, { page })).id });
+    turn((await api.picture(shown, { page })).id);
   } catch (error) {
     toast(error.message);
     $("page").value = stage.picture.page;
@@ -79,11 +92,13 @@ async function open(id) {
 }
 
 /** Open the picture again, if it failed to. */
-export const reopen = () => $("stage").classList.contains("missing") && open(state.id);
+export const reopen = () => $("stage").classList.contains("missing") && open(wantedId());
 
 onChange(() => {
-  if (state.id !== shown) open(state.id);
-  showBox();
+  if (wantedId() !== shown) open(wantedId());
+  // News of the labels must not take a box from under the hand that is moving it.
+  if (String(wantedBox()) !== placed) showBox();
+  placed = String(wantedBox());
   $("home").href = addressWith({ ...AFRESH, id: null });
   $("brand").href = addressWith({ ...AFRESH, id: null, filter: "" });
 });

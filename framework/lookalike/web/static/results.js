@@ -1,12 +1,13 @@
 // The matches as cards, with the slider that hides the weaker ones.
 
-import { choices } from "./api.js";
+import { choices, reference } from "./api.js";
 import { Crop } from "./crop.js";
 import { openDetail } from "./detail.js";
 import { $, element } from "./dom.js";
+import { isComplete } from "./editor.js";
 import { inTurn, painted, pause } from "./tasks.js";
 import { actionsFor, verdictOn } from "./marks.js";
-import { go, settle, state } from "./state.js";
+import { go, marked, settle, state } from "./state.js";
 import { counted, inPageTerms, labelOf, nameOf, remarksOn, say, scoreOf } from "./messages.js";
 
 const AT_ONCE = 5;
@@ -16,7 +17,7 @@ const REST = 500; // milliseconds for which matches must stay before originals a
 
 let found = { request: null, hits: [], cards: [] };
 
-const inOrder = (a, b) => b.verified - a.verified || b.score - a.score;
+const inOrder = (a, b) => !!a.weak - !!b.weak || b.verified - a.verified || b.score - a.score;
 const passes = (hit) => !(hit.score < (state.lowest ?? -Infinity));
 
 /** The search that is on the screen, and those of its hits that are. */
@@ -26,9 +27,9 @@ export const shown = () => ({ ...found.request, hits: found.hits.filter(passes) 
 export function chosen() {
   const { id, text, box } = state.collect ? state : shown();
   const hits = state.collect
-    ? [...state.right].sort(inOrder)
+    ? marked(true).sort(inOrder)
     : shown().hits.filter((hit) => verdictOn(hit) !== "wrong");
-  return { id, text, box, hits };
+  return { id, text, box, hits: hits.map(reference) };
 }
 
 /** Cards in a row. It is kept up to date, since asking would delay a search for a layout. */
@@ -45,7 +46,7 @@ function card(hit, crop) {
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
   const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));
   const actions = element("div", { className: "actions" }, ...actionsFor(hit));
-  const className = hit.verified ? "hit same" : "hit";
+  const className = hit.weak ? "hit weak" : hit.verified ? "hit same" : "hit";
   return element("li", { className }, crop.frame, name, score, actions);
 }
 
@@ -54,7 +55,7 @@ function putCards() {
   const { cards, hits } = found;
   const buttons = () => [...$("hits").querySelectorAll("button")];
   const focused = buttons().indexOf(document.activeElement);
-  const old = [...$("hits").children];
+  const old = [...$("hits").querySelectorAll(".hit")];
   cards.forEach((node, at) => {
     if (!old[at]) $("hits").append(node);
     else if (old[at] !== node) old[at].replaceWith(node);
@@ -66,7 +67,8 @@ function putCards() {
 
 /** The hits in the best pictures, less those that are marked wrong or have been collected. */
 function wanted(hits) {
-  const left = hits.filter((hit) => (state.collect ? !verdictOn(hit) : verdictOn(hit) !== "wrong"));
+  const isNew = (hit) => !verdictOn(hit) && !(marked(true).length && isComplete(hit));
+  const left = hits.filter((hit) => (state.collect ? isNew(hit) : verdictOn(hit) !== "wrong"));
   const best = new Set([...new Set(left.map((hit) => hit.id))].slice(0, state.top));
   return left.filter((hit) => best.has(hit.id)).sort(inOrder);
 }
@@ -107,7 +109,7 @@ export async function show(request, answer, signal, scroll) {
 
 export function showMessage(message) {
   found = { request: null, hits: [], cards: [] };
-  $("hits").replaceChildren();
+  $("hits").replaceChildren($("weaker"));
   $("notes").replaceChildren();
   $("count").textContent = "Matches";
   $("threshold").hidden = $("more").hidden = true;
@@ -128,8 +130,11 @@ export function applyLowest() {
   if (!request) return;
   cards.forEach((node, at) => (node.hidden = !passes(hits[at])));
   const count = hits.filter(passes).length;
-  const all = counted(hits.length, "match", "matches");
-  $("count").textContent = count < hits.length ? `${count} of ${all}` : all;
+  const likely = hits.filter((hit) => !hit.weak);
+  const [all, passing] = [counted(likely.length, "match", "matches"), likely.filter(passes).length];
+  const some = passing < likely.length ? `${passing} of ${all}` : all;
+  $("count").textContent = hits.length && !likely.length ? "No likely match" : some;
+  $("accept-same").hidden = !hits.some((hit) => hit.verified);
   $("threshold").hidden = !hits.length;
   $("more").hidden = !more || count < hits.length;
   say($("search-message"), count ? {} : nothing(hits.length));

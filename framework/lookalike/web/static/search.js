@@ -2,10 +2,11 @@
 
 import * as api from "./api.js";
 import { $ } from "./dom.js";
+import { allSaved } from "./labels.js";
 import { pause, successor } from "./tasks.js";
 import { reopen } from "./query.js";
 import * as results from "./results.js";
-import { onChange, searchRequest, state, withBox } from "./state.js";
+import { onChange, saved, searchRequest, state, withBox } from "./state.js";
 
 const PATIENCE = 300; // milliseconds; a quick search needs no sign of work, nor its flicker
 const AT_REST = 40;
@@ -17,10 +18,16 @@ const INVITATION = {
 const subjectOf = ({ id, text, box }) => `${id} ${text} ${box}`;
 
 const nextSearch = successor();
-let current;
+let current = {};
 let subject; // the picture and box of the last search
 let early = null;
 let resting;
+
+const wanted = () => ({
+  asked: JSON.stringify([state.top, searchRequest({ name: "" })]),
+  taught: JSON.stringify(saved.marks.map(({ id, box, right }) => [id, box, right])),
+  collect: state.collect,
+});
 
 /** Send a search. Its `hangUp` stops it. */
 function send(request) {
@@ -67,6 +74,7 @@ async function showProgress(ticket, isRunning) {
 /** `scroll` is where the page is to be once the matches are there, if it is to move. */
 async function run(scroll) {
   const signal = begin();
+  current = wanted();
   if (!state.text && !(state.id && state.box)) return results.showMessage(INVITATION);
   const request = searchRequest();
   const { ticket, answer, hangUp } = sendUnlessSent(request);
@@ -101,16 +109,18 @@ export function noteUpdate() {
 }
 
 onChange((scrolled) => {
-  // While boxes are being collected, marks wait for the next round, and the matches hold still.
-  const request = searchRequest(state.collect && { right: [], wrong: [] });
-  const wanted = JSON.stringify([state.collect, request]);
-  if (wanted === current) return results.applyLowest();
-  current = wanted;
+  if (state.review) current = {};
+  if (state.review || saved.label !== state.name) return;
+  // While boxes are being collected or edited, marks wait for the next round.
+  const { asked, taught } = wanted();
+  const holdsStill = state.collect || state.edit || (taught === current.taught && !current.collect);
+  current.collect ||= state.collect;
+  if (asked === current.asked && holdsStill) return results.applyLowest();
   run(scrolled ?? (subjectOf(state) === subject ? undefined : 0));
 });
 
 $("again").onclick = () => run();
-$("next-round").onclick = () => run(0);
+$("next-round").onclick = () => allSaved().then(() => run(0));
 $("stop").onclick = () => {
   begin();
   const advice = "Draw another box, or let this one run to the end.";

@@ -1,29 +1,11 @@
 // What the user has asked for. It lives in the address, so reload and the back button keep it.
 
-import { choices } from "./api.js";
+import { choices, isSamePicture } from "./api.js";
 import { overlap } from "./boxes.js";
 import { addSpareStep, leaveStep, onTravel, writeStep } from "./history.js";
 
 const numbers = (text) => text.split(",").map(Number);
-const plain = (empty, read = String) => ({
-  empty,
-  read: ([text]) => read(text),
-  write: (value) => [value],
-});
-const marks = {
-  empty: [],
-  read: (texts) =>
-    texts.map((text) => {
-      const [, x, y, width, height, mirrored, angle, score, verified, ...pose] = numbers(text);
-      const [id, box] = [text.split(",")[0], [x, y, width, height]];
-      const corners = pose.length ? [0, 2, 4, 6].map((at) => pose.slice(at, at + 2)) : undefined;
-      return { id, box, mirrored: !!mirrored, angle, score, verified: !!verified, corners };
-    }),
-  write: (list) =>
-    list.map(({ id, box, mirrored, angle, score, verified, corners = [] }) =>
-      [id, box, +mirrored, angle, score, +verified, ...corners].flat(),
-    ),
-};
+const plain = (empty, read = String) => ({ empty, read });
 const truth = (text) => text === "true";
 
 const turnsOf = (step) => Array.from({ length: 360 / step }, (_, at) => at * step);
@@ -34,41 +16,61 @@ const FIELDS = {
   id: plain(null),
   text: plain(null),
   box: plain(null, numbers),
-  right: marks,
-  wrong: marks,
+  edit: plain(null),
+  review: plain(false, truth),
   collect: plain(false, truth),
   name: plain(""),
   model: plain(choices.defaults.model),
   searcher: plain(choices.defaults.searcher),
   using: plain(""),
+  include: plain(""),
   top: plain(choices.defaults.top, Number),
-  per_image: plain("1"),
+  per_image: plain("weak"),
   mirror: plain(choices.defaults.mirror, truth),
   turned: plain("false"),
   min_score: plain(null, Number),
   lowest: plain(null, Number),
 };
 
-/** The changes that drop all that belongs to one query, and keep the options. */
+/** The changes that drop all that belongs to one query, and keep the options and the label. */
 export const AFRESH = Object.fromEntries(
-  "text box right wrong collect name top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
+  "text box edit review top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
 );
 
 export const state = {};
 const listeners = [];
 
-/** The changes for a new box. One that is clear of the old is round something else. */
-export const withBox = (box) =>
-  state.box && !overlap(state.box, box) && !state.collect ? { ...AFRESH, box } : { box };
+/** What the server has saved, as `/api/labels` gives it. */
+export const saved = { label: null, labels: [], marks: [], complete: [], picture: null };
+
+export const marked = (right) => saved.marks.filter((mark) => mark.right === right);
+
+/** The changes for a search for something else. It leaves a label that was not picked for it. */
+export const unlabelled = () =>
+  saved.marks.length && saved.picked !== state.name ? { name: "", collect: false } : {};
+
+/** The changes for a new box. One that is clear of the old and of the label's own is unlabelled. */
+export function withBox(box) {
+  const covers = (other, least) =>
+    other?.box && isSamePicture(other, state) && overlap(other.box, box) > least;
+  const own = [saved.query, ...marked(true)];
+  if (covers(state, 0) || own.some((each) => covers(each, choices.limits.same_match / 2))) {
+    return { box };
+  }
+  return { ...(state.box && AFRESH), ...unlabelled(), box };
+}
 
 /** A listener is told how far the page was scrolled, if the user has gone back or forward. */
 export const onChange = (listener) => listeners.push(listener);
 
+export function announce(scrolled) {
+  for (const listener of listeners) listener(scrolled);
+}
+
 export function addressWith(changes) {
   const params = new URLSearchParams();
   for (const [key, value] of Object.entries({ ...state, ...changes })) {
-    if (value === FIELDS[key].empty) continue;
-    for (const text of FIELDS[key].write(value)) params.append(key, text);
+    if (value !== FIELDS[key].empty) params.append(key, value);
   }
   return `#${String(params).replaceAll("%2C", ",")}`;
 }
@@ -91,7 +93,7 @@ export function go(changes, { replace = false, later = false } = {}) {
   settle();
   leaveStep();
   Object.assign(state, changes);
-  for (const listener of listeners) listener();
+  announce();
   if (later) unwritten = setTimeout(settle, 250);
   else writeStep(addressWith({}), replace);
 }
@@ -106,26 +108,28 @@ export function showDialog(dialog) {
 export function readAddress(scrolled = 0) {
   const params = new URLSearchParams(location.hash.slice(1));
   for (const [key, { empty, read }] of Object.entries(FIELDS)) {
-    state[key] = params.has(key) ? read(params.getAll(key)) : empty;
+    state[key] = params.has(key) ? read(params.get(key)) : empty;
   }
-  for (const listener of listeners) listener(scrolled);
+  announce(scrolled);
 }
 
 /** The search that the state stands for, as the API takes it. */
 export function searchRequest(changes) {
   const now = { ...state, ...changes };
   const { id, text, box, model, searcher, mirror } = now;
-  const [right, wrong] = [now.right, now.wrong].map((all) => all.slice(-choices.limits.marks / 2));
   // Others take the places of those that marks hide.
-  const hidden = now.wrong.length + (now.collect ? now.right.length : 0);
-  const top = Math.min(now.top + hidden, choices.limits.top);
+  const hidden = now.collect ? saved.marks.length + saved.complete.length : marked(false).length;
+  const top = Math.min(now.top + (now.name ? hidden : 0), choices.limits.top);
+  const isLikely = !Number(now.per_image);
   const options = {
-    per_image: Number(now.per_image) || now.per_image,
-    min_score: now.per_image === "all" ? now.min_score : null,
+    per_image: isLikely ? "all" : Number(now.per_image),
+    weak: now.per_image === "weak",
+    min_score: isLikely ? now.min_score : null,
     angles: ANGLES[now.turned],
     using: now.using || null,
+    include: now.include || null,
   };
-  return { id, text, box, right, wrong, model, searcher, top, mirror, ...options };
+  return { id, text, box, label: now.name || null, model, searcher, top, mirror, ...options };
 }
 
 onTravel(readAddress);

@@ -1,17 +1,18 @@
 // Search by words, which finds a first example for a user who has none.
 
 import { $ } from "./dom.js";
-import { AFRESH, go, onChange, state } from "./state.js";
+import { AFRESH, go, onChange, state, unlabelled } from "./state.js";
 
 $("words").onsubmit = (event) => {
   event.preventDefault();
-  go({ ...AFRESH, id: null, using: "", text: $("text").value.trim() || null });
+  const text = $("text").value.trim() || null;
+  go({ ...AFRESH, ...(text !== state.text && unlabelled()), id: null, using: "", text });
 };
 
 let shown;
 
 onChange(() => {
   if (state.text !== shown) $("text").value = (shown = state.text) ?? "";
-  $("search").classList.toggle("worded", !!state.text && !state.id);
+  $("search").classList.toggle("worded", !!state.text && !state.id && !state.edit);
   if (state.text) document.title = `${state.text} · lookalike`;
 });
