@@ -31,8 +31,9 @@ def list_(
         for name, (boxes, pictures, wrong) in labels.tallies().items()
     ]
     write_output("".join(["  boxes  pictures    wrong  label\n", *lines]).encode())
-    for hit in labels.conflicts():
-        note(f"The {hit.query!r} at {hit.box} in {hit.image} has another label too.")
+    if shared := labels.conflicts():
+        example = f"the {shared[0].query!r} at {shared[0].box} in {shared[0].image}"
+        note(f"{len(shared):,} boxes are on objects that have two labels, such as {example}.")
     note(f"They are kept in {labels.path}." if lines else "Mark some in `lookalike serve`.")
 
 

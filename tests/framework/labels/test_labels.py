@@ -174,6 +174,7 @@ def test_a_round_learns_against_other_labels_but_for_shared_objects(labels, hit,
         ("cat", "0.jpg"),
         ("dog", "0.jpg"),
     }
+    assert "2 boxes are on objects" in run("labels", "list", "--index", root / "index.zarr").stderr
     assert Index(root / "index.zarr").search(query).queries == ("cat",)
     with pytest.raises(LookalikeError, match="Did you mean 'cat'"):
         labels.query("cats")
