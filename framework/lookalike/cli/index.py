@@ -92,10 +92,12 @@ def index(
     changes = built.changes
     for name, cause in sorted(changes.skipped.items()):
         note(f"Skipped {name}: {cause}")
-    for name, pages in changes.kept.items():
+    if changes.kept:
+        first, *others = sorted(changes.kept)
         note(
-            f"Kept {counted(pages, 'picture')} that {built.folder / name} no longer has, as its"
-            " drive may not be mounted. If you deleted them, run this again with --prune."
+            f"Kept {counted(sum(changes.kept.values()), 'picture')} missing from"
+            f" {built.folder / first}{f' and {len(others):,} more' if others else ''}, as a drive"
+            " may not be mounted. If you deleted them, run this again with --prune."
         )
     for line in changes.notes:
         note(f"Note: {line}")

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.core.errors import DamageError
+from lookalike.core.errors import DamageError, LookalikeError
+from lookalike.indexing.plan import Request
 from lookalike.pictures.identity import digest_of
-from lookalike.pictures.listing import File
+from lookalike.pictures.listing import File, Listing
 from lookalike.store.bundles import read_bundle
-from lookalike.store.catalogue import Catalogue
+from lookalike.store.catalogue import Catalogue, Version
 from lookalike.store.manifest import Manifest
 
 _FILES_COMPARED = 24
@@ -23,64 +24,119 @@ _AWAY = 0.9
 """The share of a folder's files that must have gone. A mount point may hold a few strays."""
 
 
-class Census:
+def absences(request: Request, shown: Manifest, listing: Listing) -> dict[str, int]:
+    """Return the pages to keep, by the folder that has lost them. Refuse another collection."""
+    root, folder, moved = request.root, request.folder, Path(shown.folder) != request.folder
+    if request.prune and not moved:
+        return {}
+    census = _Census(root, shown, folder, listing.files)
+    if not census.is_same_collection() if moved else census.is_replaced():
+        if request.rebuild:
+            return {}
+        if moved:
+            raise LookalikeError(
+                f"{root} is the index of {shown.folder}, whose pictures are not in {folder}. Give"
+                " this folder its own index with `path=`, or replace that one with `rebuild=True`."
+            )
+        raise LookalikeError(
+            f"{folder} holds other pictures than those in {root}, as if another drive were"
+            " mounted there, so nothing was changed. Connect the right drive, give this one its"
+            " own index with `path=`, or let the old pictures go with `prune=True`."
+        )
+    away = {} if request.prune else census.away(listing.unreachable)
+    if request.rebuild and away:
+        raise LookalikeError(
+            f"The pictures in {folder / min(away)} have gone, and starting afresh would lose them."
+            " If they are on a drive, check that it is mounted. If you deleted them, give"
+            " `prune=True` too."
+        )
+    return away
+
+
+class _Census:
     """An index's files, set beside those that a folder has now."""
 
     def __init__(self, root: Path, manifest: Manifest, folder: Path, files: Sequence[File]) -> None:
-        self._root, self._folder, self._files = root, folder, files
-        self._pages: dict[File, list[tuple[str, int]]] = defaultdict(list)
+        self._root, self._manifest, self._folder = root, manifest, folder
+        self._pages: dict[Version, list[tuple[str, int]]] = defaultdict(list)
         """The bundle and picture of each indexed page."""
         for entry in manifest.segments:
             with suppress(DamageError):
                 bundle = next(iter(entry.bundles.values()), "")
-                for file, picture in Catalogue(root / entry.catalogue):
+                for file, picture in Catalogue(root / entry.catalogue).versions():
                     self._pages[file].append((bundle, picture))
-        self._names = {file.name for file in files}
-        self._new = self._names - {file.name for file in self._pages}
+        self._listed = {file.name: file for file in files}
+        indexed = {file[:3] for file in self._pages}
+        self._new = [file for file in files if (*file[:2], file.modified % 2**63) not in indexed]
+        self._kept = self._listed.keys() - {file.name for file in self._new}
+        """The names of the files that are as they were."""
 
     def is_same_collection(self) -> bool:
         """Return whether a folder at a new path has at least half of the files, by content."""
-        return self._share_found(list(self._pages), self._files) >= 0.5
+        listed = list(self._listed.values())
+        return any(
+            self._share_found(some, listed) >= 0.5 for some in (self._near(), [*self._pages])
+        )
 
     def is_replaced(self) -> bool:
         """Return whether other pictures have taken the place of nearly all the indexed ones."""
-        present = {folder for name in self._names for folder in _folders(name)}
-        # A sub-folder that is simply away says nothing of the rest, unless nothing else is left.
-        near = [file for file in self._pages if file.name.rpartition("/")[0] in present]
-        return bool(self._new) and self._is_away(near or list(self._pages))
+        elsewhere = self._manifest.folder_inode not in (None, self._folder.stat().st_ino)
+        return bool(self._new) and self._is_away(self._near(), elsewhere)
 
-    def away(self) -> dict[str, int]:
-        """Return the outermost folders whose pictures have nearly all gone, with the pages lost."""
-        if all(file.name in self._names for file in self._pages):
+    def _near(self) -> list[Version]:
+        """A sub-folder that is away says nothing of the rest, unless nothing else is left."""
+        present = {folder for name in self._listed for folder in _folders(name)}
+        present -= self._manifest.away.keys() - {""}
+        return [f for f in self._pages if f.name.rpartition("/")[0] in present] or [*self._pages]
+
+    def away(self, unreachable: Sequence[str]) -> dict[str, int]:
+        """Return the outermost folders whose pictures have nearly all gone, with the pages lost.
+
+        unreachable : files and folders that cannot be looked at, and so are away too
+        """
+        if all(file.name in self._listed for file in self._pages):
             return {}
-        inside, away = defaultdict(list), dict[str, int]()
+        inside, away, hidden = defaultdict(list), dict[str, int](), set(unreachable)
         for file in self._pages:
-            for folder in _folders(file.name):
+            for folder in (*_folders(file.name), *({file.name} & hidden)):
                 inside[folder].append(file)
         # The whole folder comes last, and answers only for what no sub-folder does.
         for folder in [*sorted(inside.keys() - {""}), ""]:
-            files = [f for f in inside[folder] if away.keys().isdisjoint(_folders(f.name))]
-            if self._is_away(files):
-                away[folder] = sum(len(self._pages[f]) for f in files if f.name not in self._names)
+            files = [
+                f for f in inside[folder] if away.keys().isdisjoint((*_folders(f.name), f.name))
+            ]
+            lost = self._count([file for file in files if file.name not in self._listed])
+            # What has since been put at an empty mount point does not make the drive present.
+            still = lost >= _AWAY * self._manifest.away.get(folder, np.inf)
+            if lost and (still or folder in hidden or self._is_away(files, False)):
+                away[folder] = lost
         return away
 
-    def _is_away(self, files: Sequence[File]) -> bool:
-        gone = [file for file in files if file.name not in self._names]
-        if sum(len(self._pages[f]) for f in gone) < _FEWEST_PAGES or len(gone) < _AWAY * len(files):
+    def _is_away(self, files: Sequence[Version], elsewhere: bool) -> bool:
+        """elsewhere : whether the folder is known not to be the one that was indexed"""
+        gone = [file for file in files if file.name not in self._kept]
+        if self._count(gone) < _FEWEST_PAGES or len(gone) < _AWAY * len(files):
             return False
-        moved = self._share_found(gone, [file for file in self._files if file.name in self._new])
-        return len(gone) * (1 - moved) >= _AWAY * len(files)
+        # Editing keeps a file's name, and dates it later than it was indexed.
+        listed = [(old, self._listed[old.name]) for old in gone if old.name in self._listed]
+        edited = sum(new.modified >= old.changed for old, new in listed)
+        if edited >= _AWAY * len(gone) and not elsewhere:
+            return False
+        return self._share_found(gone, self._new) < 0.5
 
-    def _share_found(self, indexed: Sequence[File], among: Sequence[File]) -> float:
+    def _count(self, files: Sequence[Version]) -> int:
+        return sum(len(self._pages[file]) for file in files)
+
+    def _share_found(self, indexed: Sequence[Version], among: Sequence[File]) -> float:
         """Return how much of a seeded sample of indexed files is among these, under any name."""
         by_size = defaultdict(list)
         for file in among:
             by_size[file.size].append(file)
 
-        def is_there(old: File) -> bool:
+        def is_there(old: Version) -> bool:
             def unlikeness(new: File) -> tuple[bool, ...]:
-                endings = (file.name.rpartition("/")[2] for file in (old, new))
-                return len(set(endings)) > 1, new.modified != old.modified, new.name != old.name
+                endings = {name.rpartition("/")[2] for name in (old.name, new.name)}
+                return len(endings) > 1, new.modified != old.modified, new.name != old.name
 
             # Files of one size, such as raw scans, may have been renamed beyond recognition.
             tries = max(_NAMESAKES, _FILES_COMPARED**2 // len(indexed))
@@ -94,7 +150,7 @@ class Census:
         sample = np.random.default_rng(0).permutation(len(known))[:_FILES_COMPARED]
         return sum(is_there(known[at]) for at in sample) / len(sample) if len(sample) else 1
 
-    def _digest(self, file: File) -> tuple[int, ...] | None:
+    def _digest(self, file: Version) -> tuple[int, ...] | None:
         bundle, picture = self._pages[file][0]
         with suppress(DamageError):
             return tuple(read_bundle(self._root / bundle, "pictures")["pictures"][picture, :2])

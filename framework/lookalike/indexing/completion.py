@@ -1,6 +1,6 @@
 """Describe indexed pictures for the components that lack them, and compute nothing else."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -58,6 +58,10 @@ def complete(
         for name, pictures in described.items():
             writer.fill(segment, name, pictures)
         writer.commit_if_due()
+    gaps = (gap for each, _ in waiting for task in _tasks(each, encoder) for gap in task.gaps)
+    lacking = Counter(name for gap in gaps for name in gap.names)
+    for entry in writer.manifest.components:
+        entry.lacking = lacking[entry.name]
 
 
 def _tasks(segment: LiveSegment, encoder: Encoder) -> Iterator[_Task]:

@@ -84,9 +84,9 @@ def find_manifest(root: Path) -> tuple[Manifest | None, bool]:
     return None, True
 
 
-def make_plan(request: Request, shown: Manifest | None) -> UpdatePlan:
-    """Return where to start, given the manifest that searches see."""
-    plan = shown and _resume_draft(request, shown)
+def make_plan(request: Request, shown: Manifest | None, *, all_at_hand: bool) -> UpdatePlan:
+    """Return where to start, given the manifest that searches see and if every drive is here."""
+    plan = shown and _resume_draft(request, shown, all_at_hand)
     if not plan and shown and shown.segments and not request.rebuild:
         plan = _carry_on(request, copy.deepcopy(shown))
     manifest, plugins = plan or _start_afresh(request, shown)
@@ -105,14 +105,17 @@ def make_plan(request: Request, shown: Manifest | None) -> UpdatePlan:
     return UpdatePlan(manifest, plugins)
 
 
-def _resume_draft(request: Request, shown: Manifest) -> UpdatePlan | None:
+def _resume_draft(request: Request, shown: Manifest, all_at_hand: bool) -> UpdatePlan | None:
     """Return an interrupted fresh start or addition, unless something else is now asked for."""
     with suppress(LookalikeError):
         draft = read_manifest(request.root, DRAFT)
         alike = Path(draft.folder) == request.folder
         alike &= request.min_size in (None, draft.min_size or 0)
         afresh = draft.components[0].vocabulary != shown.components[0].vocabulary
-        if alike and (afresh or not request.rebuild):
+        added = draft.vocabularies.keys() - {*shown.vocabularies, previews.NAME}
+        asked = not request.rebuild and added <= {plugin.name for plugin in request.add}
+        # A fresh start would lose the pictures that are away.
+        if alike and (all_at_hand if afresh else asked):
             return _carry_on(request, draft)
     (request.root / DRAFT).unlink(missing_ok=True)
     return None

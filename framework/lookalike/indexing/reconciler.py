@@ -1,7 +1,7 @@
 """Compare a folder with its index: which pages to compute, which to keep and which to drop."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -30,8 +30,8 @@ class Changes:
     completed: int = 0
     """Indexed already, and now described for a further feature or matcher."""
     kept: dict[str, int] = field(default_factory=dict)
-    """Gone with nearly all of their folder, as on a drive that is away, and so not removed. By that
-    folder's path in the collection."""
+    """Unreachable, or gone with nearly all of their folder, as on a drive that is away, and so not
+    removed. By the path in the collection of that folder or link."""
     notes: list[str] = field(default_factory=list)
     """What else the user should know."""
 
@@ -143,19 +143,25 @@ class Reconciler:
             more = f" ({len(causes)} pages in all)" if len(causes) > 1 else ""
             self._changes.skipped[name] = causes[min(causes)] + more
 
-        hidden = tuple(f"{name}/" for name in listing.unreachable)
-        away = tuple(name and f"{name}/" for name in self._changes.kept)
-        listed = {file.name for file in listing.files}
-        gone, kept = Counter[Content](), len(self._current)
+        listed, away = {file.name for file in listing.files}, self._changes.kept.keys()
+        gone, absent, left = Counter[Content](), Counter[str](), len(self._current)
         for name, pages in self._stored.items():
-            for page, stored in pages.items():
-                if (name, page) in self._current:
-                    continue
-                absent = name.startswith(away) and name not in listed
-                if absent or name in self.postponed or f"{name}/".startswith(hidden):
-                    kept += 1
+            for page in (page for page in pages if (name, page) not in self._current):
+                holder = None if name in listed else _holder(name, away)
+                if holder is not None:
+                    absent[holder] += 1
+                elif name in self.postponed:
+                    left += 1
                 else:
                     self._writer.drop((name, page))
-                    gone[stored.content] += 1
+                    gone[pages[page].content] += 1
+        self._changes.kept = dict(absent)
         self._changes.removed = (gone - self._reused).total()
-        return kept > 0
+        return left + absent.total() > 0
+
+
+def _holder(name: str, places: Collection[str]) -> str | None:
+    """Return the innermost of some places that is a file, or one of its folders."""
+    while name and name not in places:
+        name = name.rpartition("/")[0]
+    return name if name in places else None

@@ -11,7 +11,7 @@ from pathlib import Path
 from lookalike.compute.execution import Execution
 from lookalike.compute.runners import Inline, Runner
 from lookalike.core.errors import DamageError, LookalikeError
-from lookalike.indexing.absences import Census
+from lookalike.indexing.absences import absences
 from lookalike.indexing.background import keep_background
 from lookalike.indexing.completion import complete
 from lookalike.indexing.describers import CellDescriber, Describer, PreviewDescriber, RowDescriber
@@ -61,11 +61,10 @@ class _Update:
         root, changes, runner = request.root, self.changes, self.execution.runner()
         shown, mended = find_manifest(root)
         changes.repaired += mended
-        manifest, plugins = plan = make_plan(request, shown)
+        changes.kept = absences(request, shown, self.listing) if shown and shown.segments else {}
+        manifest, plugins = plan = make_plan(request, shown, all_at_hand=not changes.kept)
         features = [plugin for plugin in plugins if isinstance(plugin, Feature)]
-        if shown and shown.segments:
-            self._look_before_removing(request, shown)
-        else:
+        if not (shown and shown.segments):
             shown = manifest
         write_manifest(root, shown)
         paths = (request.folder / file.name for file in self.listing.files)
@@ -85,7 +84,7 @@ class _Update:
             changes.repaired += writer.repaired
             if manifest.components[0].geometry is None:
                 writer.forget(outdated(writer, features[0], request.folder))
-            self._reconcile(writer, encoder, runner)
+            whole = self._reconcile(writer, encoder, runner)
             # Threads share one disk and one memory, so they would gain nothing by copying at once.
             writer.compact(runner if self.execution.cluster else Inline())
 
@@ -94,7 +93,8 @@ class _Update:
             entry, traits = manifest.component(feature.name), feature.traits
             scale = statistics.median(traits.scale(*size, manifest.min_size) for size in sizes)
             entry.resolves = traits.smallest_object * traits.cell / scale
-            entry.geometry = traits.geometry
+            if whole:  # or else format 1's pictures are checked again, for those that are away
+                entry.geometry = traits.geometry
         writer.publish()
         snapshot = Snapshot(root)
         for feature in features:
@@ -102,38 +102,8 @@ class _Update:
         bundles.sweep(root, snapshot.manifest.bundles)
         changes.notes += _notes(shown, manifest, features, sizes)
 
-    def _look_before_removing(self, request: Request, shown: Manifest) -> None:
-        """Refuse another collection, and note the folders whose pictures are to be kept."""
-        root, folder, moved = request.root, request.folder, Path(shown.folder) != request.folder
-        if request.prune and not moved:
-            return
-        census = Census(root, shown, folder, self.listing.files)
-        if moved and not census.is_same_collection():
-            if request.rebuild:
-                return
-            raise LookalikeError(
-                f"{root} is the index of {shown.folder}, whose pictures are not in {folder}. Give"
-                " this folder its own index with `path=`, or replace that one with `rebuild=True`."
-            )
-        if not moved and census.is_replaced():
-            if request.rebuild:
-                return
-            raise LookalikeError(
-                f"{folder} holds other pictures than those in {root}, as if another drive were"
-                " mounted there, so nothing was changed. Connect the right drive, give this one its"
-                " own index with `path=`, or let the old pictures go with `prune=True`."
-            )
-        self.changes.kept = {} if request.prune else census.away()
-        if request.rebuild and self.changes.kept:
-            raise LookalikeError(
-                f"The pictures in {folder / min(self.changes.kept)} have gone, and starting afresh"
-                " would lose them. If they are on a drive, check that it is mounted. If you deleted"
-                " them, give `prune=True` too."
-            )
-
     def _describers(self, plan: UpdatePlan, runner: Runner) -> dict[str, Describer]:
-        (manifest, plugins), listing = plan, self.listing
-        at_hand = not (self.changes.kept or listing.unreachable)
+        (manifest, plugins), listing, at_hand = plan, self.listing, not self.changes.kept
         vocabularies = Vocabularies(
             self.request.root, manifest, listing.files, runner, self.execution.progress, at_hand
         )
@@ -151,7 +121,8 @@ class _Update:
         self.changes.repaired += vocabularies.repaired
         return describers
 
-    def _reconcile(self, writer: Writer, encoder: Encoder, runner: Runner) -> None:
+    def _reconcile(self, writer: Writer, encoder: Encoder, runner: Runner) -> bool:
+        """Bring the writer into step with the folder. Return whether all its files were there."""
         root, folder, manifest = writer.root, encoder.folder, writer.manifest
         progress = self.execution.progress
         try:
@@ -175,7 +146,9 @@ class _Update:
             raise _no_pictures(folder, self.changes.skipped)
         complete(writer, encoder, runner, self.changes, progress)
         manifest.unfinished = False
+        manifest.away = self.changes.kept
         store_skipped(root, manifest, self.changes.skipped, reconciler.refusals)
+        return not (manifest.away or reconciler.postponed)
 
 
 def _notes(

@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -76,3 +76,14 @@ def _advice_on_size(name: str, box: Box, size: tuple[int, int], layer: Layer) ->
         yield f"{opening} To scan for it at that size, run: {command}"
     else:
         yield f"{opening} No index of them resolves less than {wanted}, so draw a larger box."
+
+
+def advice_on_gaps(snapshot: Snapshot, using: Sequence[str]) -> Iterator[str]:
+    """Yield a line for each feature or matcher in use that has not seen every picture."""
+    for entry in map(snapshot.manifest.component, using):
+        if entry.lacking:
+            yield (
+                f"{entry.name!r} did not search {entry.lacking:,} of the pictures, whose files were"
+                " away when it was added. With their drive connected, run:"
+                f" {index_command(snapshot)}"
+            )

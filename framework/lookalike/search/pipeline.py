@@ -19,7 +19,7 @@ from lookalike.interfaces.plugin import suggest
 from lookalike.interfaces.refiner import Context, Demand, Refiner
 from lookalike.interfaces.searcher import Quota
 from lookalike.pictures.identity import Digest
-from lookalike.search.advice import advice_on, index_command
+from lookalike.search.advice import advice_on, advice_on_gaps, index_command
 from lookalike.search.background import ScannedBackground
 from lookalike.search.dense import DenseRoute, Fitted
 from lookalike.search.examination import Examination
@@ -52,7 +52,7 @@ class Search:
         negatives: Components | None = None,
     ) -> None:
         self.settings, self._execution, registry = settings, execution, components.registry
-        using = _using(components, settings.using)
+        using = self._using = _using(components, settings.using)
         features = [name for name in components.names(Feature) if name in using]
         # The first feature's template judges whatever matchers propose, even if it scans nothing.
         self.dense = [
@@ -101,6 +101,7 @@ class Search:
                     names.append(name)
                     patch = prepared.fitted[0].patch if prepared.fitted else None
                     notes += advice_on(name, patch, scope.layer, matches)
+        notes += advice_on_gaps(self._components.snapshot, self._using)
         return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
 
     def prepare(

@@ -39,6 +39,8 @@ class ComponentEntry:
     """The bundle with what it has fitted, which for a feature is its codec."""
     vocabulary_pages: int | None = None
     """How many pages that was fitted on. None if it came with the plugin."""
+    lacking: int = 0
+    """How many pictures it does not describe, as their files were away when it was added."""
     resolves: float = 0.0
     """Pixels across the smallest object that a feature finds in the median picture."""
     background: str | None = None
@@ -73,6 +75,10 @@ class Manifest:
     """The first is a feature."""
     nearby: str | None = None
     """The folder's path from the index, for when the two are moved together."""
+    folder_inode: int | None = None
+    """It tells a folder whose files were all edited from another with the same names."""
+    away: dict[str, int] = field(default_factory=dict)
+    """`Changes.kept` of the last update."""
     min_size: int | None = None
     skipped: str | None = None
     unfinished: bool = False
@@ -102,7 +108,7 @@ class Manifest:
 
     def set_folder(self, root: Path, folder: Path) -> None:
         """Record where the pictures are."""
-        self.folder = str(folder)
+        self.folder, self.folder_inode = str(folder), folder.stat().st_ino
         self.nearby = (
             Path(os.path.relpath(folder, root)).as_posix() if folder.drive == root.drive else None
         )

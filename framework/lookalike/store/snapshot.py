@@ -18,7 +18,7 @@ from lookalike.store.mapped import Mapped
 from lookalike.store.rows import RowBundle
 from lookalike.store.segment import Segment
 
-_FILES_COMPARED = 8
+_FILES_COMPARED = 32
 
 
 class Snapshot:
@@ -57,7 +57,7 @@ class Snapshot:
         return beside if not recorded.is_dir() or self._has_files(beside) else recorded
 
     def _has_files(self, folder: Path) -> bool:
-        """Whether a folder has half of a few indexed files, by name and size."""
+        """Whether a folder has some of the indexed files, by name and size."""
         files = (
             [file for file, _ in islice(self.catalogue(0), _FILES_COMPARED)] if self.pages else []
         )
@@ -65,7 +65,7 @@ class Snapshot:
         for file in files:
             with suppress(OSError):
                 found += os.stat(folder / file.name).st_size == file.size  # noqa: PTH116
-        return 2 * found >= len(files)
+        return 8 * found >= len(files)
 
     def catalogue(self, segment: int) -> Catalogue:
         """Return the files of a segment's pictures."""

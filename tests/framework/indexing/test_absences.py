@@ -4,8 +4,9 @@ import shutil
 
 import pytest
 
-from index_support import REGISTRY, build, cells, fill, pattern, put
+from index_support import REGISTRY, build, cells, fill, pattern, put, stop_after
 from lookalike import Index, LookalikeError
+from lookalike.indexing import writer
 from support import run
 
 
@@ -36,8 +37,7 @@ def test_a_drive_that_is_away_keeps_its_pictures_until_they_are_pruned(folder, l
     (folder / "0.ppm").unlink()
     for removed in (1, 0):
         index = build(folder)
-        assert (sum(index.changes.kept.values()), index.changes.removed) == (8, removed)
-        assert all(name.startswith("mnt/nas") for name in index.changes.kept)
+        assert (index.changes.kept, index.changes.removed) == ({"mnt/nas": 8}, removed)
     assert before.keys() - cells(index.path).keys() == {("0.ppm", 1)}
     with pytest.raises(LookalikeError, match=r"mnt.nas.* have gone.*prune=True"):
         build(folder, rebuild=True)
@@ -77,6 +77,48 @@ def test_another_drive_at_the_same_path_is_refused(tmp_path, shared, way):
         build(folder)
     assert cells(folder.with_name("index")) == before
     assert len(build(folder, **{way: True})) == len(shared) + 2
+
+
+@pytest.mark.parametrize("count", [3, 12])
+def test_another_drive_with_the_same_names_is_refused(tmp_path, count):
+    folder = fill(tmp_path / "pictures", range(12))
+    build(folder, feature="shades")
+    folder.rename(tmp_path / "away")
+    for name in range(count):
+        put(folder / f"{name}.ppm", 50 + name)
+    with pytest.raises(LookalikeError, match="another drive"):
+        build(folder)
+
+
+def test_a_few_copies_elsewhere_do_not_mean_that_a_folder_was_moved(folder):
+    for seed in (10, 11):
+        shutil.copy(folder / f"mnt/nas/a/{seed}.ppm", folder)
+    unmount(folder)
+    assert build(folder).changes.kept == {"mnt/nas": 8}
+
+
+def test_an_interrupted_fresh_start_is_not_resumed_while_a_drive_is_away(folder, monkeypatch):
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", 1)
+    with pytest.raises(KeyboardInterrupt):
+        build(folder, rebuild=True, progress=stop_after(2))
+    unmount(folder)
+    assert len(build(folder)) == 15
+
+
+def test_links_to_a_drive_that_is_away_are_kept_until_pruned(folder):
+    (folder / "link.ppm").symlink_to(fill(folder.with_name("drive"), [40]) / "40.ppm")
+    build(folder)
+    shutil.rmtree(folder.with_name("drive"))
+    assert build(folder).changes.kept == {"link.ppm": 1}
+    with pytest.raises(LookalikeError, match="prune=True"):
+        build(folder, rebuild=True)
+    assert build(folder, prune=True).changes.removed == 1
+
+
+def test_a_collection_moves_while_its_drive_is_away(folder):
+    unmount(folder)
+    index = build(folder.rename(folder.with_name("moved")))
+    assert (len(index), index.changes.kept) == (15, {"mnt/nas": 8})
 
 
 def test_a_folder_with_only_a_stray_left_keeps_the_rest(tmp_path):

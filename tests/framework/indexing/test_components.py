@@ -13,7 +13,16 @@ import pytest
 from PIL import Image
 
 from index_support import Shades, cells, fill, pattern, put, stop_after
-from lookalike import Feature, Index, LookalikeError, Matcher, Registry, Traits, make_candidates
+from lookalike import (
+    Feature,
+    Index,
+    LookalikeError,
+    LookalikeWarning,
+    Matcher,
+    Registry,
+    Traits,
+    make_candidates,
+)
 from lookalike.core.errors import DamageError
 from lookalike.indexing import writer
 from lookalike.indexing.reconciler import Changes
@@ -125,10 +134,18 @@ def test_an_interrupted_addition_is_hidden_and_resumes(folder):
     with pytest.raises(KeyboardInterrupt):
         build(folder, add="corners", progress=stop_after(5), threads=1)
     assert (found(index), index.info().matchers) == (before, [])
-    assert 0 < build(folder).changes.completed < 8
+    assert 0 < build(folder, add="corners").changes.completed < 8
     assert [hit[0] for seed in range(6) for hit in found(index, seed, using="corners")] == [
         f"{seed}.ppm" for seed in range(6)
     ]
+
+
+def test_an_addition_that_was_given_up_holds_nothing_up(folder):
+    build(folder, feature="shades")
+    with pytest.raises(KeyboardInterrupt):
+        build(folder, add="corners", progress=stop_after(5), threads=1)
+    index = build(folder)
+    assert (index.changes, index.info().matchers) == (Changes(unchanged=8), [])
 
 
 @pytest.mark.parametrize("added", ["corners", "coarse"])
@@ -139,7 +156,8 @@ def test_pictures_that_are_away_are_described_when_they_return(folder, added):
     index = build(folder, add=added)
     assert (index.changes.completed, index.changes.kept) == (8, {"drive": 3})
     assert found(index, 11, using="shades") == before
-    assert not any("drive" in hit[0] for hit in found(index, 11, using=added))
+    with pytest.warns(LookalikeWarning, match=f"{added!r} did not search 3 of the pictures"):
+        assert not any("drive" in hit[0] for hit in found(index, 11, using=added))
     (folder / "0.ppm").unlink()  # so that segments with gaps are copied
     build(folder)
     folder.with_name("away").rename(folder / "drive")
@@ -260,6 +278,16 @@ def test_format_1_has_pictures_computed_again_if_their_pyramids_would_differ(old
     assert build(old).changes.added == 0
     manifest = json.loads((old.with_name("index") / "zarr.json").read_text())
     assert manifest["attributes"]["lookalike"]["components"][0]["geometry"]["picture_cells"] == 100
+
+
+def test_format_1_is_checked_again_for_pictures_that_were_away(old, monkeypatch):
+    monkeypatch.setattr(Shades, "traits", replace(Shades().traits, picture_cells=100))
+    away = (old / "book.tif").rename(old.with_name("book.tif"))
+    (old / "book.tif").symlink_to(old.with_name("unmounted"))
+    assert build(old).changes.kept == {"book.tif": 2}
+    away.replace(old / "book.tif")
+    build(old)
+    assert len({len(words) for words in cells(old.with_name("index")).values()}) == 1
 
 
 def test_a_long_picture_is_resolved_like_a_short_one_of_its_width():
