@@ -20,7 +20,7 @@ def cosines(index, query, form):
         weights = index.examine(query, model=model).template.weights.ravel()
         return weights / np.linalg.norm(weights)
 
-    svm = direction("esvm")
+    svm = direction("esvm:literal=yes")
     return [svm @ direction(f"whitening:form={form},ridge={value}") for value in LAMBDAS]
 
 

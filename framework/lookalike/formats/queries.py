@@ -99,10 +99,10 @@ def _query_row(row: Row, folder: Path) -> QueryRow:
     if boxed and not cells["image"]:
         raise LookalikeError("it has a box, and image is empty")
     image = find_file(cells["image"], folder) if cells["image"] else None
-    return QueryRow(_name(cells["query"]), image, box, page, positive, row.line, cells["text"])
+    return QueryRow(query_name(cells["query"]), image, box, page, positive, row.line, cells["text"])
 
 
-def _name(cell: str) -> str:
+def query_name(cell: str) -> str:
     """Return a query's name as typed, or as it was before we wrote it into a table."""
     name = unescaped(cell.removeprefix("'"))
     return name if spreadsheet_text(name, "'") == cell else cell

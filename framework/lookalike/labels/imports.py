@@ -11,9 +11,10 @@ from lookalike.core.hits import Hit
 from lookalike.core.marks import Mark
 from lookalike.evaluation.sets import LabelledSet, NoPicturesError, read_set, shortfall
 from lookalike.formats.feedback import read_marks
+from lookalike.formats.queries import query_name
 from lookalike.formats.spreadsheet import read_table
 from lookalike.labels.exports import TABLE
-from lookalike.output.names import spreadsheet_text, unescaped
+from lookalike.output.names import unescaped
 from lookalike.pictures.identity import Locator, content_of, holds
 from lookalike.pictures.reader import open_pages
 
@@ -43,7 +44,7 @@ def read_labels(path: Path, folder: Path, split: str | None, images: Path | None
 
 def _from_table(path: Path, folder: Path) -> Imported:
     rows = read_table(path, ("query", "image", "mark"), ("page", "content", "complete"))
-    names = {row.cells["query"]: _unguarded(row.cells["query"]) for row in rows}
+    names = {row.cells["query"]: query_name(row.cells["query"]) for row in rows}
     locator, complete, missing = Locator(folder), [], set()
     for row in rows:
         cells = row.cells
@@ -55,11 +56,6 @@ def _from_table(path: Path, folder: Path) -> Imported:
                 missing.add(cells["image"])
     notes = shortfall(missing, len({row.cells["image"] for row in rows}), "pictures")
     return Imported(read_marks(path, names, folder), complete, list(notes))
-
-
-def _unguarded(cell: str) -> str:
-    name = unescaped(cell.removeprefix("'"))
-    return name if spreadsheet_text(name, "'") == cell else cell
 
 
 def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:

@@ -92,7 +92,7 @@ def check_searcher(searcher: Searcher | str) -> None:
     share, how_many = (1, "all") if population is None else (0.25, "some")
     with promise(plugin, f"a search with it finds {how_many} of the planted objects"):
         testbed.require_finds(share, searcher=plugin)
-    for form, model in (("norm", "euclidean"), ("target", "efm")):
+    for form, model in (("norm", "euclidean"), ("target", "efm:literal=yes")):
         with promise(plugin, f"it takes a template with a `{form}`, or `plan` refuses it"):
             if _accepts(run, testbed.start(model=model).examine(QUERIES[0]).template):
                 testbed.require_finds(share / 2, searcher=plugin, model=model)
