@@ -98,6 +98,12 @@ def save(
     format = format_for(output, format, force=force, reading=reading)
     hits = _as_named_now(hits, format)
     reading = {*reading, *(hit.path for hit in hits)}
+    needs_pixels = format in (*FOLDER_FORMATS, *ILLUSTRATED_FORMATS)
+    if hits and needs_pixels and output.exists() and not any(hit.path.is_file() for hit in hits):
+        raise LookalikeError(
+            f"None of the pictures can be found in {hits[0].folder}, so {output} was left as"
+            " it is. Connect their drive, or run `lookalike index` on their new folder."
+        )
     content = _build(hits, format, examples or {}, output.suffix.lower(), notes)
     if _is_folder(output, format) and not isinstance(content, bytes):
         writer.write_folder(output, content, force=force, reading=reading)

@@ -200,7 +200,9 @@ class Ranking:
         if least is None and self._settings.per_image != "all":
             return -math.inf
         if not self._finds_kinds[source]:
-            return (self._routes.likely if least is None else least) / self._worth(source)
+            if least is None or (self._routes.joint and least > self._routes.likely):
+                least = self._routes.likely  # a joint refiner may yet raise it to the user's cut
+            return least / self._worth(source)
         if least is None:
             return self._kinds.least(source, LIKELY)
         if self._is_alone:

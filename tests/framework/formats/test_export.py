@@ -19,7 +19,7 @@ from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from lookalike import Box, Hit, Hits
+from lookalike import Box, Hit, Hits, LookalikeError
 from lookalike.formats import (
     FOLDER_FORMATS,
     FORMATS,
@@ -383,3 +383,13 @@ def test_a_fax_is_shown_in_square_pixels(tmp_path):
     image, box, _ = originals.views([hit], (200, 150), lambda view: view, [])[hit]
     assert box.width == pytest.approx(box.height, abs=1)
     np.testing.assert_allclose(image.point(lambda v: v > 127).getbbox(), box.corners, atol=1.5)
+
+
+def test_earlier_results_outlast_a_run_without_the_originals(hits, tmp_path):
+    save(hits, tmp_path / "crops", "crops")
+    before = sorted((tmp_path / "crops").rglob("*"))
+    for hit in hits:
+        hit.path.unlink(missing_ok=True)
+    with pytest.raises(LookalikeError, match="left as it is"):
+        save(hits, tmp_path / "crops", "crops")
+    assert sorted((tmp_path / "crops").rglob("*")) == before

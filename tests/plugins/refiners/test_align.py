@@ -139,6 +139,54 @@ def test_a_turned_hit_serves_as_the_next_query(archive):
         assert turn_between(hits[0].angle, 0) < 2
 
 
+def test_a_turned_mark_does_not_shift_the_boxes(archive):
+    before = {hit.image: hit for hit in ask(archive)}
+    query = Query([Example(page(99, (OURS, *ASKED[:2], 0)), ASKED), before["turned.png"]])
+    after = {hit.image: hit for hit in archive.search(query)}
+    for name in ("clean.png", "turned.png", "mirrored.png"):
+        assert np.allclose(after[name].corners, before[name].corners, atol=3)
+
+
+def test_a_stamp_is_not_the_same_as_its_empty_frame(archive):
+    verified = {hit.image for hit in ask(archive, stamp("")) if hit.verified}
+    # Under print of their own colour, a stamp's words cannot be told from that print.
+    assert verified - {"black_on_black.png"} == {"frame.png"}
+
+
+def test_print_round_a_query_does_not_let_a_relative_stand_in(archive):
+    among_print = page(98)
+    among_print.paste(page(99, (OURS, *ASKED[:2], 0)).crop(ASKED.corners), (200, 60))
+    verified = {
+        hit.image for hit in archive.search(among_print, (200, 60, 150, 150)) if hit.verified
+    }
+    assert "clean.png" in verified
+    assert verified.isdisjoint({"frame.png", "twin.png", "relative.png"})
+
+
+def test_a_cut_at_the_same_thing_keeps_copies_that_only_the_scan_finds(tmp_path):
+    (folder := tmp_path / "pages").mkdir()
+    copies = [(OURS, x, 330, 0) for x in (30, 240, 450)]
+    ImageOps.invert(page(0, *copies)).save(folder / "negative.png")
+    index = Index.build(folder, tmp_path / "index")
+    assert len(ask(index, per_image="all", min_score=SAME)) == len(copies)
+
+
+@pytest.mark.parametrize("side", [24, 64])
+def test_many_copies_of_a_plain_icon_are_found(side, tmp_path):
+    icon, sheet = Image.new("L", (256, 256), 255), Image.new("L", (900, 520), 255)
+    ImageDraw.Draw(icon).ellipse((12, 12, 244, 244), outline=40, width=18)
+    ImageDraw.Draw(icon).polygon((95, 70, 95, 186, 190, 128), 40)
+    icon = icon.resize((side, side), Image.Resampling.LANCZOS)
+    for row, column in np.ndindex(5, 10):
+        sheet.paste(icon, (20 + (side + 23) * column, 20 + (side + 27) * row))
+    (folder := tmp_path / "pages").mkdir()
+    sheet.save(folder / "icons.png")
+    hits = Index.build(folder, tmp_path / "index").search(
+        sheet, (20, 20, side, side), per_image="all"
+    )
+    assert 40 <= sum(hit.verified for hit in hits) <= 50
+
+
 def test_each_example_finds_its_own_copies(archive):
     examples = [Example(page(99, (mask, *ASKED[:2], 0)), ASKED) for mask in (OURS, THEIRS)]
     same = {hit.image for hit in archive.search(Query(examples)) if hit.verified}

@@ -26,21 +26,26 @@ _RUNNER_UP = 2.5
 
 def propose(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, quota: Quota) -> Table:
     """Return candidates, as `Matcher.propose` does. Pictures that tie for the last place stay."""
-    settled, copies = [make_candidates([], [], [])], min(quota.per_picture, _FIRST_COPIES)
+    found, copies = make_candidates([], [], []), min(quota.per_picture, _FIRST_COPIES)
+    rounds = []
     # The work grows faster than the copies sought, so only a picture that has many gets more.
     while len(pictures) and len(rows.pictures):
-        found = _candidates(lookups, rows, pictures, copies)
-        counts = np.bincount(found["picture"][found["score"] > _LIKELY_COPY])
+        rounds.append(_votes(lookups, rows, pictures, copies))
+        found = _candidates(lookups, *map(np.concatenate, zip(*rounds, strict=True)))
+        counts = np.bincount(found["picture"][_may_be_copies(found)])
         pictures = np.flatnonzero((2 * counts >= copies) & (copies < quota.per_picture))
-        settled.append(found.compress(~np.isin(found["picture"], pictures)))
         copies = min(4 * copies, quota.per_picture)
-    found = np.concatenate(settled, dtype=settled[0].dtype)
     return found.take(_within_quota(found["picture"], found["score"], quota))
 
 
-def _candidates(lookups: Sequence[Lookup], rows: Rows, pictures: Ints, copies: int) -> Table:
-    """Return the distinct poses that a search for so many copies in each picture finds."""
-    found, views = _votes(lookups, rows, pictures, copies)
+def _may_be_copies(found: Table) -> NDArray[np.bool_]:
+    """A plain thing never scores much, but its copies score about as much as each other."""
+    bests = found["score"][np.searchsorted(found["picture"], found["picture"])]
+    return np.asarray(found["score"] > np.minimum(bests / 2, _LIKELY_COPY))
+
+
+def _candidates(lookups: Sequence[Lookup], found: Doubles, views: Ints) -> Table:
+    """Return the distinct poses among some votes, by picture and then best first."""
     maps = found[:, POSE:].reshape(-1, 2, 3)
     corners = np.stack([lookup.corners for lookup in lookups])[views]
     scores = scores_of(found[:, EVIDENCE], maps[..., :2], corners[:, 0, 0] < 0)

@@ -28,6 +28,8 @@ _CORE, _FAINT = 0.6, 0.3
 _BARE, _WEAKEST = 0.35, 0.4
 """Paper is bare under so much of the ink expected, which may fall to so much of the usual."""
 _LEAST_PAPER = 0.15  # where less is bare, any stroke would find ink
+_BORDER, _CLEAR = (0.04, 0.14), 0.2
+"""The border lies so far into each side, and is clear under so much of the middle's residual."""
 _AGREED = 0.05  # of the mean agreement
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(16) / 16)
 
@@ -64,10 +66,21 @@ class Comparison:
         explained = product(a, b, mask) ** 2 / (product(b, b, mask) + 1e-6)
         return (product(a, a, mask) - explained) / (float(mask.sum()) + 1)
 
+    def is_enclosed(self) -> bool:
+        """Return whether what the second leaves unexplained keeps clear of the box's rim.
+
+        Such ink is part of the thing, as a stamp's words are. Print that lies over it runs out.
+        """
+        a, b, mask = self._own.bands[0], self._other.bands[0], self._other.inside
+        left = np.square(a - b * (product(a, b, mask) / (product(b, b, mask) + 1e-6)))
+        middle = _inset(mask, _BORDER[1])
+        border = _inset(mask, _BORDER[0]) - middle
+        inner, outer = (np.vdot(left, part) / (part.sum() + 1) for part in (middle, border))
+        return bool(outer < _CLEAR * inner)
+
     def missing(self) -> Iterator[Missing]:
         """Yield what is missing in lightness, and then in those colours."""
-        mask = np.zeros_like(self._own.inside)
-        mask[_RIM:-_RIM, _RIM:-_RIM] = self._other.inside[_RIM:-_RIM, _RIM:-_RIM]
+        mask = _inset(self._other.inside, 0)
         yield self._missing(_LIGHTNESS, _LIGHTNESS, mask)
         yield self._missing(*self._colours, mask)
 
@@ -107,6 +120,14 @@ class Comparison:
             corners = (agreed * _DIRECTIONS[2::4, np.newaxis].conj()).real.argmax(axis=1)
             points = np.append(points, agreed[corners])
         return np.column_stack([points.real, points.imag])
+
+
+def _inset(mask: Floats, share: float) -> Floats:
+    """Return a mask without its rim, and without so much more of each side."""
+    top, left = (_RIM + round(share * (length - 2 * _RIM)) for length in mask.shape)
+    inset = np.zeros_like(mask)
+    inset[top:-top, left:-left] = mask[top:-top, left:-left]
+    return inset
 
 
 def _ink(tones: Floats, mask: Floats) -> Floats:

@@ -74,12 +74,16 @@ class Judge:
         if response <= significant:
             return Verdict(pose, response)
         if self._is_whole(comparison):
-            return Verdict(pose, response, comparison, same=True)
+            reverse = Comparison(other, own)  # a plus has all the ink of a minus
+            same = not reverse.is_enclosed() or self._is_whole(reverse)
+            return Verdict(pose, response, comparison, same)
         # Print over the query is in no copy. If the query's surroundings account for all that a
         # copy leaves unexplained, it is the copy's ink that must all be there.
         in_view = side == pattern.finest() and other.inside.sum() == own.inside.sum()
         allowed = pattern.clutter * (2 if comparison.correlation > _CANCELLED else 1.1)
-        overprinted = in_view and comparison.unexplained() < allowed
+        overprinted = (
+            in_view and comparison.unexplained() < allowed and not comparison.is_enclosed()
+        )
         if overprinted and self._is_whole(reverse := Comparison(other, own)):
             return Verdict(pose, response, reverse, True, pattern.cutout(pixels, pose))
         return Verdict(pose, response, comparison)
