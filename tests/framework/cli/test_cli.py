@@ -64,7 +64,8 @@ def test_the_demo_runs_anywhere_and_twice(tmp_path):
     for _ in range(2):
         ended = run("demo", cwd=tmp_path)
         assert ended.returncode == 0, ended.stderr
-        assert "motorcycle_right.png" in ended.stdout.splitlines()[2]
+        assert "collage.png  (same, turned 12" in ended.stdout.splitlines()[3]
+        assert "motorcycle_right.png" in ended.stdout
         assert "Note" not in ended.stderr
     assert Image.open(tmp_path / "lookalike-demo/hits.png").width > 800
 

@@ -143,7 +143,7 @@ def test_draw_find_give_feedback_and_export(page, site, archive, name):
     card(page, wrong).get_by_role("button", name="Wrong").click()
     expect(page.locator("#mark-list li")).to_have_count(2)
     expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
-    expect(card(page, "face0.jpg").locator(".right")).to_have_attribute("aria-pressed", "true")
+    expect(card(page, "face0.jpg").locator(".right[aria-pressed=true]")).to_have_count(1)
     after = download(page)
     old, new = ({row["image"]: float(row["score"]) for row in rows} for rows in (before, after))
     assert new["face0.jpg"] > old["face0.jpg"]

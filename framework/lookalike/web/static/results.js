@@ -101,10 +101,11 @@ export async function show(request, answer, signal, scroll) {
   cards.push(...rest.map((crop, at) => card(hits[columns + at], crop)));
   putCards();
   if (scroll) scrollTo(0, scroll);
-  await loaded;
-  await inTurn(rest, AT_ONCE, signal, (crop) => crop.load(signal));
-  await pause(REST);
-  await inTurn([...first, ...rest], 1, signal, (crop) => crop.sharpen(signal));
+  loaded.then(async () => {
+    await inTurn(rest, AT_ONCE, signal, (crop) => crop.load(signal));
+    await pause(REST);
+    await inTurn([...first, ...rest], 1, signal, (crop) => crop.sharpen(signal));
+  });
 }
 
 export function showMessage(message) {

@@ -86,7 +86,9 @@ async function run(scroll) {
   try {
     const outcome = await answer;
     subject = subjectOf(request);
-    results.show(request, outcome, signal, scroll); // goes on while pictures are coming
+    running = false;
+    await results.show(request, outcome, signal, scroll); // until no old card is left
+    if (signal.aborted) return;
   } catch (error) {
     if (signal.aborted) return;
     const [title, button] = ["That search did not work", ["Try again", retry]];
