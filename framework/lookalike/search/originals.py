@@ -42,7 +42,8 @@ def _cutout(example: Example) -> Cutout:
     picture = picture.squared()
     image, inner = Image.fromarray(picture.pixels), picture.in_pixels(box)
     if example.angle % 360 and example.corners:  # a turned hit's box is only round its outline
-        x, y, *_ = picture.in_pixels(Box(*np.mean(example.corners, axis=0), 1, 1))
+        x, y = np.mean(example.corners, axis=0)
+        x, y, *_ = picture.in_pixels(Box(x, y, 1, 1))
         inner = inner._replace(x=x - inner.width / 2, y=y - inner.height / 2)
     if example.mirrored:
         image, inner = ImageOps.mirror(image), inner._replace(x=image.width - inner.corners[2])
