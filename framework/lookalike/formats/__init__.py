@@ -98,8 +98,8 @@ def save(
     format = format_for(output, format, force=force, reading=reading)
     hits = _as_named_now(hits, format)
     reading = {*reading, *(hit.path for hit in hits)}
-    needs_pixels = format in (*FOLDER_FORMATS, *ILLUSTRATED_FORMATS)
-    if hits and needs_pixels and output.exists() and not any(hit.path.is_file() for hit in hits):
+    at_risk = format in (*FOLDER_FORMATS, *ILLUSTRATED_FORMATS) and output.exists() and not force
+    if hits and at_risk and not any(hit.path.is_file() for hit in hits):
         raise LookalikeError(
             f"None of the pictures can be found in {hits[0].folder}, so {output} was left as"
             " it is. Connect their drive, or run `lookalike index` on their new folder."

@@ -24,6 +24,13 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def originals(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("originals"))
+    for name in "ab":
+        Image.new("RGB", (20, 20)).save(f"{name}.jpg")
+
+
 def hits_in(*names):
     return Hits(Hit("q", name, Box(1, 2, 3, 4), 1, Path(name), (20, 20)) for name in names)
 
