@@ -104,7 +104,8 @@ class Curator:
     def round(self, label: str, query: dict) -> int:
         """Judge one list, and return how many objects it has led to."""
         before, marks = self.left(), self.save(label)["marks"]
-        search = query | {"label": label, "top": SHOWN + len(marks), "weak": True}
+        search = query | {"label": label, "top": SHOWN + len(marks)}
+        search |= {"per_image": "all", "weak": True}
         hits = self.client.post("search", json=search).raise_for_status().json()["hits"]
         for mark in marks:
             boxes = [mark["box"], mark["origin"] or mark["box"]]

@@ -157,7 +157,7 @@ class Search:
         fitted, settings = route.fit(query, self._originals, examples), self.settings
         if not fitted.is_calibrated:
             lack = f"The model {route.model.name!r} has no calibrated score, so"
-            if settings.per_image == "all" and settings.min_score is None:
+            if settings.per_image == "all" and settings.min_score is None and not settings.weak:
                 raise LookalikeError(f"{lack} `per_image='all'` needs `min_score=`.")
             if self.refiners.specs:
                 raise LookalikeError(f"{lack} it takes no refiner. Leave out `refiners=`.")

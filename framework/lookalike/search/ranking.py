@@ -89,16 +89,23 @@ class Ranking:
             for (route, fitted), found in zip(self._scans, windows, strict=False)
         ]
         proposals = self._learn(judged, proposals, quota)
-        best = self._wanted(separate(self._fused(judged, proposals, apart=False), 1))
-        matches = best = best[: settings.top]
+        ranked = separate(self._fused(judged, proposals, apart=False), 1)
+        matches = best = self._wanted(ranked)[: settings.top]
         if settings.per_image != 1 and len(best):
             matches = self._with_further(best)
             self._copies = max(self._copies, self._count_copies(matches))
             matches = self._wanted(matches)
+        if settings.weak:
+            rest = in_pictures(ranked, matches, invert=True)[: settings.top]
+            matches = joined([matches, rest], CANDIDATE)
         matches["confidence"] = given_copies(matches, self._copies, self._of_a_kind(matches))
-        if self._prepared.fitted and not self._prepared.fitted[0].is_calibrated:
+        if not self._is_calibrated:
             matches["confidence"] = np.nan
         return matches
+
+    @property
+    def _is_calibrated(self) -> bool:
+        return all(fitted.is_calibrated for fitted in self._prepared.fitted[:1])
 
     def _of_a_kind(self, candidates: Table) -> Flags:
         return np.asarray(self._finds_kinds[candidates["source"]])
@@ -191,7 +198,7 @@ class Ranking:
             return matches.compress(matches["score"] >= self._settings.min_score)
         if self._settings.per_image == "all":
             confidences = given_copies(matches, self._copies, self._of_a_kind(matches))
-            return matches.compress(confidences >= LIKELY)
+            return matches.compress((confidences >= LIKELY) & self._is_calibrated)
         return matches
 
     def _least(self, source: int) -> float:

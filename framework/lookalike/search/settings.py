@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     top: int
     per_image: int | Literal["all"]
     min_score: float | None
+    weak: bool
     model: str | Model
     searcher: str | Searcher
     background: str
@@ -49,6 +50,8 @@ class Settings:
     per_image: int | Literal["all"] = 1
     """How many separate matches in each. 'all' means those that chance does not explain."""
     min_score: float | None = None
+    weak: bool = False
+    """Whether the best match of each next picture follows, if fewer than `top` pass the cut."""
     model: str | Model = "whitening"
     searcher: str | Searcher = "cascade"
     background: str = "auto"

@@ -59,7 +59,6 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     using: str | list[str] | None = None
     include: str | list[str] | None = None
     weak: bool | None = None
-    """Whether to fill the list up with the best matches that are not likely."""
     label: str | None = None
     """A saved label to learn from, beside `right` and `wrong`."""
     hits: list[HitReference] | None = None

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from lookalike import formats
@@ -88,15 +88,14 @@ class SearchService:
         """Return the hits, and notes for the user."""
         with self._busy():
             query, notes = self._query(search)
-            find = partial(self.index.search, query, progress=progress)
-            hits, weak = _with_weak(find, search) if search.weak else (find(**search.options), [])
+            hits = self.index.search(query, progress=progress, **search.options)
         collection = self.collection()
         found = [
-            Found(entry, hit, is_weak)
-            for some, is_weak in ((hits, False), (weak, True))
-            for hit in some
+            Found(entry, hit, bool(search.weak) and _is_weak(hit, search))
+            for hit in hits
             if (entry := collection.entry_of(hit))
         ]
+        found.sort(key=attrgetter("weak"))
         return found, [*hits.notes, *notes]
 
     def explain(self, search: SearchRequest) -> tuple[Floats, tuple[float, float]]:
@@ -188,17 +187,10 @@ class SearchService:
             self._jobs.pop()
 
 
-def _with_weak(find: Callable[..., Hits], search: SearchRequest) -> tuple[Hits, list[Hit]]:
-    """Return every likely match, and the best of each of the next pictures."""
-    best = find(**search.options | {"per_image": 1, "min_score": None})
-    least = search.min_score
-    if least is None and any(hit.confidence is None for hit in best):  # nothing says what is likely
-        return best, []
-    is_any = least is not None or any((hit.confidence or 0) >= LIKELY for hit in best)
-    likely = find(**search.options | {"per_image": "all"}) if is_any else Hits()
-    pictures = {(hit.image, hit.page) for hit in likely}
-    weak = [hit for hit in best if (hit.image, hit.page) not in pictures]
-    return Hits(likely, best.queries, best.notes), weak
+def _is_weak(hit: Hit, search: SearchRequest) -> bool:
+    if search.min_score is not None:
+        return hit.score < search.min_score
+    return hit.confidence is not None and hit.confidence < LIKELY
 
 
 def _reference(hit: Hit) -> HitReference:

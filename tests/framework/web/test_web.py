@@ -20,7 +20,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from lookalike import Box, Example, Index, LookalikeError, Query, formats, overlaps, read_picture
+from lookalike import (
+    Box,
+    Example,
+    Hits,
+    Index,
+    LookalikeError,
+    Query,
+    formats,
+    overlaps,
+    read_picture,
+)
 from lookalike.pictures.identity import digest_of
 from lookalike.web.collection import short_hash
 from lookalike.web.requests import SearchRequest, read_body
@@ -53,6 +63,17 @@ def test_a_search_is_pythons(site, archive, options):
     box = archive.truth["face0.jpg"]
     expected = site.index.search(archive.folder / "face0.jpg", box, **options)
     assert_same(site.search("face0.jpg", box, **options), expected)
+
+
+@pytest.mark.parametrize("least", [None, 8])
+def test_weak_hits_are_the_best_of_the_pictures_that_have_no_likely_one(site, archive, least):
+    query = archive.folder / "face0.jpg", archive.truth["face0.jpg"]
+    options = {"per_image": "all", "min_score": least, "top": 11}
+    likely, best = site.index.search(*query, **options), site.index.search(*query, top=11)
+    weak = [hit for hit in best if (hit.path, hit.page) not in {(h.path, h.page) for h in likely}]
+    answer = site.search("face0.jpg", query[1], weak=True, **options)
+    assert_same(answer, Hits([*likely, *weak]))
+    assert sum("weak" in hit for hit in answer.json()["hits"]) == len(weak) > 0
 
 
 @pytest.mark.parametrize("upload", [False, True])
