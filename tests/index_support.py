@@ -77,7 +77,7 @@ def cells(root):
     return {
         (file.name, segment.headers[at].content.page): segment.described([at])[0]["words"].tobytes()
         for number, segment in layer.segments.items()
-        for file, at in layer.snapshot.catalogue(number)
+        for file, at in layer.snapshot.files(number)
     }
 
 

@@ -43,7 +43,7 @@ class Truth:
         found = {
             (images[file.name], int(segment.pictures["page"][picture])): (number, picture)
             for number, segment in layer.segments.items()
-            for file, picture in layer.snapshot.catalogue(number)
+            for file, picture in layer.snapshot.files(number)
             if file.name in images
         }
 

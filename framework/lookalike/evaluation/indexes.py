@@ -23,7 +23,7 @@ from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.registry import Registry
 from lookalike.output.names import slug
 from lookalike.pictures.identity import digest_of
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.store.manifest import is_vacant
 
 _log = logging.getLogger("lookalike")
@@ -59,7 +59,7 @@ class Indexed:
         def sizes(now: Components) -> dict[Held, dict[int, tuple[int, int]]]:
             found = defaultdict[Held, dict[int, tuple[int, int]]](dict)
             for number, segment in now.layer().segments.items():
-                for version, picture in now.snapshot.catalogue(number).versions():
+                for version, picture in now.snapshot.files(number).versions():
                     header = segment.headers[picture]
                     found[Held(version, header.content.digest)][header.content.page] = header.size
             return dict(found)

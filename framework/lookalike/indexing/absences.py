@@ -13,7 +13,7 @@ from lookalike.indexing.plan import Request
 from lookalike.pictures.identity import digest_of
 from lookalike.pictures.listing import File, Listing
 from lookalike.store.bundles import read_bundle
-from lookalike.store.catalogue import Catalogue, Version
+from lookalike.store.files import FileList, Version
 from lookalike.store.manifest import Manifest
 
 _FILES_COMPARED = 24
@@ -63,7 +63,7 @@ class _Census:
         for entry in manifest.segments:
             with suppress(DamageError):
                 bundle = next(iter(entry.bundles.values()), "")
-                for file, picture in Catalogue(root / entry.catalogue).versions():
+                for file, picture in FileList(root / entry.files).versions():
                     self._pages[file].append((bundle, picture))
         self._listed = {file.name: file for file in files}
         indexed = {file[:3] for file in self._pages}

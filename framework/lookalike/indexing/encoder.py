@@ -14,7 +14,7 @@ from lookalike.indexing.staging import Encoded, Known
 from lookalike.pictures.identity import digest_of
 from lookalike.pictures.listing import plain_cause
 from lookalike.pictures.reader import Pages, open_pages
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.store.mapped import Content, Header
 
 MEMORY_BYTES = 2_000_000_000

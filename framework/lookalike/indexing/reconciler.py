@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lookalike.indexing.staging import Bundles
 from lookalike.indexing.writer import StoredPage, Writer
 from lookalike.pictures.listing import Listing, plain_cause
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.store.mapped import Content
 from lookalike.store.skipped import Refusal
 

@@ -16,7 +16,7 @@ from lookalike.core.arrays import Arrays
 from lookalike.core.errors import DamageError, LookalikeError
 from lookalike.indexing.staging import Bundles, Staging
 from lookalike.store import bundles
-from lookalike.store.catalogue import Catalogue, Version, write_catalogue
+from lookalike.store.files import FileList, Version, write_file_list
 from lookalike.store.manifest import DRAFT, WORKSPACE, Manifest, SegmentEntry, write_manifest
 from lookalike.store.mapped import Content, Header, Mapped
 from lookalike.store.segment import Pyramids
@@ -92,7 +92,7 @@ class LiveSegment:
 
     bundles: dict[str, Mapped]
     stamps: dict[str, list[int]]
-    catalogue: str | None = None
+    files: str | None = None
     """None while `pages` differs from what is stored."""
     pages: dict[PageKey, tuple[Version, int]] = field(default_factory=dict)
 
@@ -155,7 +155,7 @@ class Writer:
 
     def _adopt(self, entry: SegmentEntry, thorough: bool) -> None:
         """Take in whatever is whole of a stored segment."""
-        segment = LiveSegment({}, {}, entry.catalogue)
+        segment = LiveSegment({}, {}, entry.files)
         for name, stored in entry.bundles.items():
             with self._repairing():
                 bundle = self.staging.kinds[name](self.root / stored, stay_mapped=False)
@@ -165,9 +165,9 @@ class Writer:
                 segment.bundles[name], segment.stamps[name] = bundle, stamp
         if not segment.bundles:
             return
-        self._enter(segment)  # first, so that its cells are used if only its catalogue is damaged
+        self._enter(segment)  # first, so that its cells are used if only its file list is damaged
         with self._repairing():
-            for file, picture in Catalogue(self.root / entry.catalogue).versions():
+            for file, picture in FileList(self.root / entry.files).versions():
                 content = segment.headers[picture].content
                 segment.pages[file.name, content.page] = file, picture
                 # Two workers may each have stored it. Identical files must share the live one.
@@ -227,14 +227,14 @@ class Writer:
         key = file.name, content.page
         self.drop(key)
         segment, picture = self.contents[content]
-        segment.pages[key], segment.catalogue = (file, picture), None
+        segment.pages[key], segment.files = (file, picture), None
         self._homes[key] = segment
 
     def drop(self, key: PageKey) -> None:
         """Forget a page. Its cells stay until `compact`."""
         if segment := self._homes.pop(key, None):
             del segment.pages[key]
-            segment.catalogue = None
+            segment.files = None
 
     def commit_if_due(self) -> None:
         """Commit if there is as much new work as a crash may lose."""
@@ -249,9 +249,9 @@ class Writer:
             names = {name: bundle.path.name for name, bundle in segment.bundles.items()}
             live.update(names.values())
             if segment.pages:
-                if not segment.catalogue:
-                    segment.catalogue = write_catalogue(self.root, list(segment.pages.values()))
-                entry = SegmentEntry(segment.catalogue, len(segment.pages), names, segment.stamps)
+                if not segment.files:
+                    segment.files = write_file_list(self.root, list(segment.pages.values()))
+                entry = SegmentEntry(segment.files, len(segment.pages), names, segment.stamps)
                 self.manifest.segments.append(entry)
         write_manifest(self.root, self.manifest, draft=self._shown is not None)
         if self._shown is None:

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ SPARE = f"{WORKSPACE}/spare.json"
 DRAFT = f"{WORKSPACE}/draft.json"
 """The manifest of a fresh start, which searches see only when it is finished."""
 Entry = TypeVar("Entry", "Manifest", "ComponentEntry")
+_SEGMENT_KEYS = itemgetter("pages", "bundles", "stamps")
 _BYSTANDERS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
@@ -56,10 +58,10 @@ class ComponentEntry:
 class SegmentEntry:
     """A live segment: bundles that describe the same pictures, in the same order."""
 
-    catalogue: str
+    files: str
     """The bundle that says which files show those pictures."""
     pages: int
-    """Rows in the catalogue."""
+    """Rows in the file list."""
     bundles: dict[str, str]
     """By component."""
     stamps: dict[str, list[int]]
@@ -92,9 +94,7 @@ class Manifest:
         """The names of all the live bundles."""
         names = {self.skipped}
         names |= {name for each in self.components for name in (each.vocabulary, each.background)}
-        names |= {
-            name for each in self.segments for name in (each.catalogue, *each.bundles.values())
-        }
+        names |= {name for each in self.segments for name in (each.files, *each.bundles.values())}
         return {name for name in names if name}
 
     @property
@@ -141,7 +141,10 @@ def read_manifest(root: Path, name: str = FILE) -> Manifest:
     if version == 1:
         body |= _from_format_1(body)
     body["components"] = [_entry(ComponentEntry, each) for each in body["components"]]
-    body["segments"] = [SegmentEntry(**each) for each in body["segments"]]
+    body["segments"] = [
+        SegmentEntry(each.get("files") or each["catalogue"], *_SEGMENT_KEYS(each))
+        for each in body["segments"]
+    ]
     return _entry(Manifest, body)
 
 

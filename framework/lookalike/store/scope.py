@@ -72,7 +72,7 @@ class Piece(NamedTuple):
     number: int
     segment: Segment
     among: Ints | str
-    """Pictures, or the catalogue that has them."""
+    """Pictures, or the file list that has them."""
     place: int
     pieces: int
 
@@ -128,8 +128,8 @@ class Scope:
     def _choose(self, number: int) -> Ints:
         snapshot, segment = self.layer.snapshot, self.layer.segments[number]
         if self._whole:
-            return segment.shown(snapshot.manifest.segments[number].catalogue)
-        wanted = [picture for file, picture in snapshot.catalogue(number) if self._wants(file)]
+            return segment.shown(snapshot.manifest.segments[number].files)
+        wanted = [picture for file, picture in snapshot.files(number) if self._wants(file)]
         return segment.among(np.array(wanted, np.int64))
 
     def _wants(self, file: File) -> bool:
@@ -137,7 +137,7 @@ class Scope:
 
     def files(self, segment: int, picture: int) -> list[File]:
         """Return the wanted files that show a picture, by name."""
-        return list(filter(self._wants, self.layer.snapshot.catalogue(segment).files_of(picture)))
+        return list(filter(self._wants, self.layer.snapshot.files(segment).files_of(picture)))
 
     @property
     def table(self) -> Table:
@@ -180,7 +180,7 @@ class Scope:
         layer, shares = self.layer, list[tuple[int, Ints | str, int, float]]()
         for number in layer.segments if self._whole else self.pictures:
             entry = layer.snapshot.manifest.segments[number]
-            among = entry.catalogue if self._whole else self.pictures[number]
+            among = entry.files if self._whole else self.pictures[number]
             count = entry.pages if self._whole else len(among)
             whole = entry.stamps[layer.entry.name][0] / (4 * layer.codec.planes)
             shares.append((number, among, count, whole * count / entry.pages))

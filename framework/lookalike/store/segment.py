@@ -12,8 +12,8 @@ from lookalike.core.arrays import Arrays, Floats, Ints
 from lookalike.core.candidates import make_windows
 from lookalike.core.errors import LookalikeError
 from lookalike.store import bundles
-from lookalike.store.catalogue import Catalogue
 from lookalike.store.codec import Codec
+from lookalike.store.files import FileList
 from lookalike.store.mapped import Header, Mapped, received
 
 FIRST_CELL, ROWS, COLUMNS, OWNER = range(4)
@@ -104,12 +104,12 @@ class Segment(Pyramids):
     def __reduce__(self) -> tuple[Callable[..., Mapped], tuple[Any, ...]]:
         return received, (Segment, self.path, self.codec)
 
-    def shown(self, catalogue: str) -> Ints:
-        """Return the pictures that it holds, and any file of this catalogue shows."""
+    def shown(self, files: str) -> Ints:
+        """Return the pictures that it holds, and any file of this list shows."""
         shown = self._shown
-        if shown is None or shown[0] != catalogue:
-            pictures = Catalogue(self.path.with_name(catalogue)).pictures
-            shown = self._shown = catalogue, self.among(pictures)
+        if shown is None or shown[0] != files:
+            pictures = FileList(self.path.with_name(files)).pictures
+            shown = self._shown = files, self.among(pictures)
         return shown[1]
 
     def among(self, pictures: Ints) -> Ints:

@@ -11,7 +11,7 @@ import numpy as np
 
 from lookalike.core.errors import DamageError
 from lookalike.store.bundles import read_bundle, write_bundle
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.store.manifest import Manifest
 
 _READERS = ("lookalike", "pillow", "pillow-heif", "pypdfium2", "rawpy", "tifffile", "imagecodecs")

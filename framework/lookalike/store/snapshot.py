@@ -11,8 +11,8 @@ from typing import Any, cast
 from lookalike.core.arrays import Arrays
 from lookalike.core.errors import LookalikeError
 from lookalike.store import bundles
-from lookalike.store.catalogue import Catalogue
 from lookalike.store.codec import Codec
+from lookalike.store.files import FileList
 from lookalike.store.manifest import read_manifest
 from lookalike.store.mapped import Mapped
 from lookalike.store.rows import RowBundle
@@ -58,18 +58,16 @@ class Snapshot:
 
     def _has_files(self, folder: Path) -> bool:
         """Whether a folder has some of the indexed files, by name and size."""
-        files = (
-            [file for file, _ in islice(self.catalogue(0), _FILES_COMPARED)] if self.pages else []
-        )
+        files = [file for file, _ in islice(self.files(0), _FILES_COMPARED)] if self.pages else []
         found = 0
         for file in files:
             with suppress(OSError):
                 found += os.stat(folder / file.name).st_size == file.size  # noqa: PTH116
         return 8 * found >= len(files)
 
-    def catalogue(self, segment: int) -> Catalogue:
+    def files(self, segment: int) -> FileList:
         """Return the files of a segment's pictures."""
-        return cast(Catalogue, self._open(self.manifest.segments[segment].catalogue, Catalogue))
+        return cast(FileList, self._open(self.manifest.segments[segment].files, FileList))
 
     def vocabulary(self, name: str) -> Arrays:
         """Return what a component has fitted: a matcher's vocabulary, or a feature's codec."""

@@ -17,7 +17,7 @@ from lookalike.core.hits import Hit
 from lookalike.interfaces.components import Components
 from lookalike.output.names import printable
 from lookalike.pictures.identity import content_id
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.store.layer import Layer
 from lookalike.store.snapshot import Snapshot
 
@@ -77,7 +77,7 @@ def _folded(text: str) -> str:
 def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
     fields = ["digest", "digest_end", "page", "pages", "width", "height"]
     snapshot, pictures = layer.snapshot, layer.segments[segment].pictures[fields].tolist()
-    for file, picture in snapshot.catalogue(segment).versions():
+    for file, picture in snapshot.files(segment).versions():
         first, last, page, pages, width, height = pictures[picture]
         content, text = content_id((first, last), file.size), _folded(file.name)
         id = f"{short_hash(f'{first} {last} {page} {file.name}')}-{key_of(content, page)}"
@@ -165,7 +165,7 @@ class LiveCollection:
     def _follow(self, components: Components) -> Collection:
         if (snapshot := components.snapshot) is not self._snapshot:
             layer, entries = components.layer(), snapshot.manifest.segments
-            keys = {n: (snapshot.folder, entries[n].catalogue) for n in layer.segments}
+            keys = {n: (snapshot.folder, entries[n].files) for n in layer.segments}
             self._segments = {
                 key: self._segments.get(key) or list(_rows(layer, number))
                 for number, key in keys.items()

@@ -12,7 +12,7 @@ from lookalike.core.marks import Mark, picture_of
 from lookalike.labels.annotations import Annotations, is_unnamed, label_name
 from lookalike.labels.exports import Export
 from lookalike.output.writer import write_zip
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.web import responses, uploads
 from lookalike.web.collection import Collection, Entry, UnknownPictureError, key_of
 from lookalike.web.requests import HitReference, LabelChange, MarkReference, UrlParameters

@@ -15,7 +15,7 @@ from lookalike.core.queries import Example
 from lookalike.pictures.geometry import stretch_of
 from lookalike.pictures.identity import Locator
 from lookalike.pictures.reader import Picture, open_pages, read_picture
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.web.collection import Entry
 
 _MOST_HELD = 300_000_000

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from lookalike.core.errors import LookalikeError, PictureError
 from lookalike.pictures.identity import content_id, digest_of
 from lookalike.pictures.reader import open_pages
-from lookalike.store.catalogue import Version
+from lookalike.store.files import Version
 from lookalike.web.collection import Entry, UnknownPictureError, short_hash
 
 MOST_BYTES = 200_000_000

@@ -29,7 +29,7 @@ class Version(NamedTuple):
         return cls(name, status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
 
 
-class Catalogue:
+class FileList:
     """Rows of a file and one of its pages' pictures. Identical files share a picture."""
 
     def __init__(self, bundle: Path) -> None:
@@ -43,7 +43,7 @@ class Catalogue:
         return (self._decode(*row) for row in self._rows.tolist())
 
     def versions(self) -> list[tuple[Version, int]]:
-        """Return the rows as `write_catalogue` took them."""
+        """Return the rows as `write_file_list` took them."""
         changes = self._arrays["changed"].tolist()
         return [
             (Version(*file, changed), picture)
@@ -62,7 +62,7 @@ class Catalogue:
         return File(os.fsdecode(self._names[start:stop]), size, modified), picture
 
 
-def write_catalogue(root: Path, rows: Sequence[tuple[Version, int]]) -> str:
+def write_file_list(root: Path, rows: Sequence[tuple[Version, int]]) -> str:
     """Store rows of a file and a picture, and return the bundle's name."""
     # Names are stored as bytes, since a file's name need not be valid text.
     names = [os.fsencode(file.name) for file, _ in rows]
