@@ -32,6 +32,7 @@ from .core.errors import LookalikeWarning as LookalikeWarning
 from .core.errors import PictureError as PictureError
 from .core.hits import Hit as Hit
 from .core.hits import Hits as Hits
+from .core.masks import Mask as Mask
 from .core.queries import Example as Example
 from .core.queries import Query as Query
 from .core.traits import Traits as Traits
@@ -55,6 +56,7 @@ from .interfaces.searcher import Batch as Batch
 from .interfaces.searcher import Probe as Probe
 from .interfaces.searcher import Quota as Quota
 from .interfaces.searcher import Searcher as Searcher
+from .interfaces.segmenter import Segmenter as Segmenter
 from .interfaces.template import Template as Template
 from .interfaces.view import Framed as Framed
 from .interfaces.view import View as View
@@ -63,6 +65,7 @@ from .pictures.reader import Picture as Picture
 from .pictures.reader import read_picture as read_picture
 from .search.examination import Examination as Examination
 from .search.scoring import score_in_full as score_in_full
+from .search.snapping import snap as snap
 from .statistics.gaussian import Gaussian as Gaussian
 from .store.codec import Codec as Codec
 from .store.info import Info as Info

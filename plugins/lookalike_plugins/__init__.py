@@ -13,6 +13,7 @@ from lookalike_plugins.models.similarity import Dot, Euclidean, WhitenedCosine, 
 from lookalike_plugins.models.whitening import Whitening
 from lookalike_plugins.refiners.align.refiner import Align
 from lookalike_plugins.refiners.outline.refiner import Outline
+from lookalike_plugins.refiners.sam.refiner import Sam
 from lookalike_plugins.refiners.texture import Texture
 from lookalike_plugins.searchers.dense import Cascade, Exact
 from lookalike_plugins.searchers.gpu import Torch
@@ -27,6 +28,6 @@ def lookalike_plugins() -> list[type[Plugin]]:
         *(Hog, Dinov2, VlfeatHog),
         *(Whitening, Esvm, Balanced, Lda, Efm, Dot, Euclidean, WhitenedCosine, WhitenedEuclidean),
         *(Keypoints, OwlVit),
-        *(Texture, Outline, Align),
+        *(Texture, Outline, Align, Sam),
         *(Cascade, Exact, Torch, Reference, Objectness),
     ]

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import torch
@@ -69,3 +69,8 @@ def share_of_cores() -> Iterator[None]:
         with _COUNTING:
             _AT_WORK.remove(threading.get_ident())
             torch.set_num_threads(cores)
+
+
+def working_on(device: torch.device, advice: str) -> AbstractContextManager[None]:
+    """Return `share_of_cores` for the CPU, and otherwise `exclusive`."""
+    return share_of_cores() if device.type == "cpu" else exclusive(device, advice)

@@ -22,6 +22,12 @@ class Source:
     packages: Sequence[str] = ()
     """What runs the model."""
 
+    @property
+    def is_installed(self) -> bool:
+        """Whether the packages are there. None is imported."""
+        packages = "huggingface_hub", "safetensors", *self.packages
+        return all(map(importlib.util.find_spec, packages))
+
     def revision(self, model: str) -> str | None:
         """Return the revision that NAME or NAME@REVISION asks for, if it is known."""
         name, _, revision = model.partition("@")
@@ -29,8 +35,7 @@ class Source:
 
     def locate(self, model: str) -> Path:
         """Return the model's folder, downloading it only if it is not on this computer."""
-        packages = "huggingface_hub", "safetensors", *self.packages
-        if not all(map(importlib.util.find_spec, packages)):
+        if not self.is_installed:
             raise LookalikeError(
                 f"The {self.kind} {self.name!r} needs the extra `deep`. In lookalike's source"
                 ' folder, run: pip install ".[deep]"'
@@ -54,7 +59,7 @@ class Source:
                 folder = Path(found)
             if all(any(folder.glob(pattern)) for pattern in files):
                 return folder
-        option = "feature" if self.kind == "feature" else "add"
+        option = {"feature": "feature", "matcher": "add", "refiner": "refiners"}[self.kind]
         raise LookalikeError(
             f"Cannot get the model {model!r} ({cause}). Check its name and the connection to"
             " huggingface.co, or download it elsewhere and give"

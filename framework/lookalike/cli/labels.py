@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from lookalike import formats
-from lookalike.cli.console import Command, ForceOption, IndexOption, counted, note, write_output
+from lookalike.cli.console import (
+    Command,
+    ForceOption,
+    IndexOption,
+    counted,
+    note,
+    progress_bar,
+    write_output,
+)
 from lookalike.cli.evaluate import ImagesOption
 
 app = typer.Typer(no_args_is_help=True, help="List, import and export the labels of an index.")
@@ -79,6 +87,34 @@ def export(
     for line in Labels(location).save(output, label or (), incomplete=incomplete, force=force):
         note(line)
     note(f"Wrote {output}.")
+
+
+@app.command(cls=Command)
+def snap(
+    label: Annotated[
+        str | None, typer.Argument(metavar="[LABEL]", help="Only this label's boxes.")
+    ] = None,
+    location: IndexOption = None,
+    refiner: Annotated[str, typer.Option(metavar="NAME", help="With any options.")] = "sam",
+    move: Annotated[
+        str,
+        typer.Option(
+            metavar="found|all|none",
+            help="Which boxes close round their masks. 'found' leaves drawn and imported ones.",
+        ),
+    ] = "found",
+) -> None:
+    """Give the boxes masks, and snap them to their objects. Needs the extra `deep`."""
+    from lookalike.labels.store import Labels
+
+    labels = Labels(location)
+    with progress_bar() as progress:
+        snapped = labels.snap(label, refiner, move=move, progress=progress)
+    for line in snapped.notes:
+        note(line)
+    boxes = labels.boxes(label)
+    masked = sum(hit.mask is not None for hit in boxes)
+    note(f"Made {counted(len(snapped), 'mask')}. Boxes with one: {masked:,} of {len(boxes):,}.")
 
 
 @app.command(cls=Command)

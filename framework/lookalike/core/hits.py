@@ -13,6 +13,7 @@ import numpy as np
 from lookalike.core.arrays import Doubles
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeWarning
+from lookalike.core.masks import Mask
 
 Point = tuple[float, float]
 
@@ -52,8 +53,12 @@ class Hit:
     """Where the query box's top left, top right, bottom right and bottom left corners lie."""
     confidence: float | None = None
     """The estimated chance that it is right, from 0 to 1. None if the model is not calibrated."""
+    mask: Mask | None = None
+    """The object's outline, if a refiner such as `sam` gave it one. It goes if the box changes."""
 
     def __post_init__(self) -> None:
+        if self.mask and self.mask.box != self.box:
+            object.__setattr__(self, "mask", None)
         if not self.corners:
             left, top, right, bottom = self.box.corners
             corners = (left, top), (right, top), (right, bottom), (left, bottom)

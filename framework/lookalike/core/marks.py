@@ -20,6 +20,8 @@ class Mark(NamedTuple):
     right: bool
     origin: Box | None = None
     """Where the match was found, if its box has since been corrected."""
+    by_hand: bool = False
+    """Whether its box was drawn or imported, and not proposed by a search."""
 
 
 class Marks:

@@ -10,8 +10,11 @@ from pathlib import PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
 from lookalike.core.errors import PictureError
 from lookalike.core.hits import Hit, Hits
+from lookalike.core.masks import Mask
 from lookalike.formats.copies import copy_of
 from lookalike.formats.originals import CHANGED, by_picture, each_original
 from lookalike.formats.tables import csv_rows, record, whole_box
@@ -31,6 +34,7 @@ def coco(
     categories = {query: number for number, query in enumerate(hits.queries, 1)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
+    masked = _is_masked(hits, notes)
     for found in _pictures(hits):
         first = found[0]
         if first.content and os.path.lexists(first.path) and not holds(first.path, first.content):
@@ -43,15 +47,16 @@ def coco(
         images.append({"id": len(images) + 1, **place, "width": width, "height": height})
         for hit in found:
             box = whole_box(hit)
+            polygons = _mask(hit).polygons() if masked else []
             annotations.append(
                 {
                     "id": len(annotations) + 1,
                     "image_id": len(images),
                     "category_id": categories[hit.query],
                     "bbox": box,
-                    "area": box[2] * box[3],
+                    "area": round(hit.mask.area, 1) if hit.mask else box[2] * box[3],
                     "iscrowd": 0,
-                    "segmentation": [],
+                    "segmentation": [polygon.ravel().tolist() for polygon in polygons],
                     "score": record(hit)["score"],
                     **more(hit),
                 }
@@ -93,11 +98,12 @@ def yolo(hits: Hits, notes: list[str]) -> Files:
     classes = {query: number for number, query in enumerate(hits.queries)}
     pictures = _pictures(hits)
     stems, split, key = _stems(pictures, "_"), _Split(pictures), {}
+    shape = _polygon if _is_masked(hits, notes) else _shares
     for found, copy in each_original(split.order, copy_of, notes):
         name = f"{split.side(found, copy.pixels)}/{stems[found[0]]}"
         key[f"labels/{name}.txt"] = found[0]
         yield f"images/{name}{copy.suffix}", copy.data
-        yield f"labels/{name}.txt", _lines(f"{classes[h.query]} {_shares(h)}" for h in found)
+        yield f"labels/{name}.txt", _lines(f"{classes[h.query]} {shape(h)}" for h in found)
     has_val = any(name.startswith("labels/val/") for name in key)
     if key and not has_val:
         notes.append("The set has only one different picture, so it is validated on that too.")
@@ -147,6 +153,35 @@ def _shares(hit: Hit) -> str:
     left, top, right, bottom = (min(max(edge, _INSET), 1 - _INSET) for edge in corners)
     shares = ((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
     return " ".join(f"{share:.8f}" for share in shares)
+
+
+def _polygon(hit: Hit) -> str:
+    """Return a mask's one polygon as shares of its picture.
+
+    A reader takes its bounds for the box, so threads lead to any side that the mask falls short of.
+    """
+    points, (left, top, right, bottom) = _mask(hit).polygon(), hit.box.corners
+    for axis, edge in ((0, left), (1, top), (0, right), (1, bottom)):
+        nearest = int(abs(points[:, axis] - edge).argmin())
+        if (gap := edge - points[nearest, axis]) != 0:
+            thread = points[[nearest, nearest]]
+            thread[0, axis] += gap
+            points = np.insert(points, nearest + 1, thread[: 1 + (abs(gap) >= 1)], axis=0)
+    return " ".join(f"{share:.7f}" for share in (points / hit.size).clip(_INSET, 1 - _INSET).flat)
+
+
+def _is_masked(hits: Hits, notes: list[str]) -> bool:
+    """Whether a set has masks. Then every object needs one, or its readers drop them or fail."""
+    bare = sum(hit.mask is None for hit in hits)
+    if 0 < bare < len(hits):
+        notes.append(
+            f"{bare:,} of the {len(hits):,} boxes have no mask, so the whole box stands in for it."
+        )
+    return bare < len(hits)
+
+
+def _mask(hit: Hit) -> Mask:
+    return hit.mask or Mask.filling(hit.box)
 
 
 def _pictures(hits: Hits) -> list[list[Hit]]:

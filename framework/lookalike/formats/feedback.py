@@ -1,5 +1,6 @@
 """Read results that a user has marked right and wrong in a spreadsheet."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError
 from lookalike.core.hits import Hit, Point
 from lookalike.core.marks import Mark
+from lookalike.core.masks import Mask
 from lookalike.core.queries import Example
 from lookalike.formats.queries import find_file
 from lookalike.formats.spreadsheet import Row, read_table
@@ -21,7 +23,18 @@ from lookalike.pictures.reader import open_pages
 
 _MARKS = dict.fromkeys(("right", "yes", "y", "true", "1"), True)
 _MARKS |= dict.fromkeys(("wrong", "no", "n", "false", "0"), False)
-_OPTIONAL = "score", "page", "path", "mirrored", "angle", "verified", "corners", "content"
+_OPTIONAL = (
+    "score",
+    "page",
+    "path",
+    "mirrored",
+    "angle",
+    "verified",
+    "corners",
+    "content",
+    "by_hand",
+    "mask",
+)
 
 
 def read_marks(path: Path, queries: Mapping[str, str], folder: Path) -> list[Mark]:
@@ -82,8 +95,9 @@ class _MarkReader:
             content=content,
             verified=_flag(row, "verified"),
             corners=_corners(cells["corners"], box),
+            mask=_mask(cells["mask"], box),
         )
-        return Mark(hit, right)
+        return Mark(hit, right, by_hand=_flag(row, "by_hand"))
 
     def _file(self, row: Row) -> Path:
         """Return where the file that was marked is now."""
@@ -116,6 +130,18 @@ def _flag(row: Row, column: str, choices: str = "true or false") -> bool:
     if value is None:
         raise LookalikeError(f"{column} is {row.cells[column]!r}, not {choices}")
     return value
+
+
+def _mask(text: str, box: Box) -> Mask | None:
+    """Return the mask in a cell, or none if the user has moved the box off it."""
+    if not text:
+        return None
+    try:
+        pieces = json.loads(text)
+        mask = Mask.of(box, pieces)
+    except (ValueError, TypeError, KeyError):
+        raise LookalikeError("mask is not as it was written. Empty the cell") from None
+    return mask if json.loads(json.dumps(mask.pieces)) == pieces else None
 
 
 def _corners(text: str, box: Box) -> tuple[Point, ...]:

@@ -9,15 +9,17 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from lookalike.core.boxes import Box
+from lookalike.core.boxes import Box, overlaps
 from lookalike.core.errors import LookalikeError
 from lookalike.core.hits import Hit
 from lookalike.core.marks import Mark, marks_on, picture_of
+from lookalike.core.masks import Mask
 from lookalike.core.queries import SMALLEST_BOX
 from lookalike.interfaces.plugin import suggest
 from lookalike.labels.database import Kind, Row, Transaction
 from lookalike.output.names import composed, printable
 from lookalike.search.hits import whole_pixels
+from lookalike.search.snapping import ONE_OBJECT
 
 PictureKey = tuple[str, int]
 """A `Hit.content` and a page."""
@@ -124,10 +126,40 @@ class Annotations:
             self.transaction.add(_mark_row(mark))
 
     def draw(self, marks: Iterable[Mark]) -> None:
+        """Add boxes that were placed by hand."""
+        self.add(mark._replace(by_hand=True) for mark in marks)
+
+    def add(self, marks: Iterable[Mark]) -> None:
         """Add exact boxes. They replace no box but their equal, since objects may overlap."""
         for mark in marks:
             self.remove(other for other in self._on(mark.hit) if mark.right and not other.right)
             self.transaction.add(_mark_row(mark))
+
+    def correct(self, mark: Mark, snapped: Hit) -> bool:
+        """Give a mark a hit's box and mask. Return False if it has changed since it was read."""
+        if rows := self._correction(mark, snapped):
+            self.transaction.remove(rows[:1])
+            self.transaction.add(rows[1])
+        return bool(rows)
+
+    def amend(self, mark: Mark, snapped: Hit) -> bool:
+        """As `correct`, but as if the mark had always been so: it is undone with the mark."""
+        if rows := self._correction(mark, snapped):
+            self.transaction.amend(*rows)
+        return bool(rows)
+
+    def _correction(self, mark: Mark, snapped: Hit) -> tuple[Row, Row] | None:
+        """Return a mark's row and its next. It may not move onto another mark's object."""
+        hit, (content, page) = mark.hit, picture_of(mark.hit)
+        rows = self.transaction.rows("right", label=hit.query, content=content, page=page)
+        saved = {self._mark(row).hit.box: row for row in rows}
+        others = [box for box in saved if hit.box not in (box, snapped.box)]
+        if hit.box not in saved or (overlaps(snapped.box, others) > ONE_OBJECT).any():
+            return None
+        now = self._mark(saved[hit.box])
+        new = replace(now.hit, box=snapped.box, corners=snapped.corners, mask=snapped.mask)
+        origin = now.origin or (None if new.box == hit.box else hit.box)
+        return saved[hit.box], _mark_row(now._replace(hit=new, origin=origin))
 
     def remove(self, marks: Iterable[Mark]) -> None:
         """Remove these very marks."""
@@ -176,7 +208,7 @@ class Annotations:
             for row in (*map(_mark_row, renamed), *(row._replace(label=name) for row in rows)):
                 self.transaction.add(row)
         else:  # its own boxes stay, as they may have been corrected
-            self.draw([new for new in renamed if not any(m.right for m in self._on(new.hit))])
+            self.add([new for new in renamed if not any(m.right for m in self._on(new.hit))])
 
     def delete(self, label: str) -> None:
         """Remove all that a label has."""
@@ -188,11 +220,12 @@ class Annotations:
 
     def _mark(self, row: Row) -> Mark:
         facts = json.loads(row.facts)
-        origin = facts.pop("origin")
+        box, origin = Box(*json.loads(row.box)), facts.pop("origin")
+        by_hand, pieces = facts.pop("by_hand", False), facts.pop("mask", None)
         facts |= {"size": tuple(facts["size"]), "corners": tuple(map(tuple, facts["corners"]))}
         where = {"path": self.folder / facts["image"], "page": row.page, "content": row.content}
-        hit = Hit(row.label, box=Box(*json.loads(row.box)), **where, **facts)
-        return Mark(hit, row.kind != "wrong", origin and Box(*origin))
+        hit = Hit(row.label, box=box, mask=pieces and Mask.of(box, pieces), **where, **facts)
+        return Mark(hit, row.kind != "wrong", origin and Box(*origin), by_hand)
 
 
 def _describable(hits: list[Hit]) -> list[Hit]:
@@ -200,10 +233,10 @@ def _describable(hits: list[Hit]) -> list[Hit]:
 
 
 def _mark_row(mark: Mark) -> Row:
-    return _row("right" if mark.right else "wrong", mark.hit, mark.origin)
+    return _row("right" if mark.right else "wrong", mark.hit, mark.origin, mark.by_hand)
 
 
-def _row(kind: Kind, hit: Hit, origin: Box | None = None) -> Row:
+def _row(kind: Kind, hit: Hit, origin: Box | None = None, by_hand: bool = False) -> Row:
     if not hit.content:
         raise LookalikeError(f"The hit in {hit.image} has no `content`. Take it from a search.")
     facts = {
@@ -216,6 +249,8 @@ def _row(kind: Kind, hit: Hit, origin: Box | None = None) -> Row:
         "corners": [[float(x), float(y)] for x, y in hit.corners],
         "confidence": None if hit.confidence is None else float(hit.confidence),
         "origin": origin,
+        "by_hand": by_hand,
+        "mask": hit.mask.pieces if hit.mask and kind == "right" else None,
     }
     box = json.dumps(whole_pixels(hit.box, hit.size))
     return Row(label_name(hit.query), hit.content, int(hit.page), box, kind, json.dumps(facts))

@@ -15,6 +15,8 @@ _APPLICATION = int.from_bytes(b"LKLB")
 _STEPS_KEPT = 1000
 _PATIENCE = 60  # seconds to wait for another writer
 
+_SAME_ROW = "(label, content, page, box, kind) = (?, ?, ?, ?, ?)"
+
 _SCHEMA = f"""
 CREATE TABLE rows (
     label TEXT, content TEXT, page INTEGER, box TEXT, kind TEXT, facts TEXT,
@@ -73,10 +75,9 @@ class Transaction:
 
     def remove(self, rows: Iterable[Row]) -> None:
         """Remove rows, whatever their facts."""
-        where = "(label, content, page, box, kind) = (?, ?, ?, ?, ?)"
         for row in rows:
-            for old in self.sql(f"SELECT * FROM rows WHERE {where}", row[:5]).fetchall():
-                self.sql(f"DELETE FROM rows WHERE {where}", row[:5])
+            for old in self.sql(f"SELECT * FROM rows WHERE {_SAME_ROW}", row[:5]).fetchall():
+                self.sql(f"DELETE FROM rows WHERE {_SAME_ROW}", row[:5])
                 self._note(Row(*old), self._removed, self._added)
 
     @staticmethod
@@ -85,6 +86,18 @@ class Transaction:
             del opposite[row]
         else:
             done[row] = None
+
+    def amend(self, old: Row, new: Row) -> None:
+        """Put one row in another's place, in past steps too. This is no step of its own."""
+        self.sql(
+            f"UPDATE rows SET box = ?, facts = ? WHERE {_SAME_ROW}", (new.box, new.facts, *old[:5])
+        )
+        self.sql(
+            "UPDATE steps SET added = replace(added, :old, :new),"
+            " removed = replace(removed, :old, :new)"
+            " WHERE instr(added, :old) OR instr(removed, :old)",
+            {"old": json.dumps(old), "new": json.dumps(new)},
+        )
 
     def keep_file(self, content: str, name: str, data: bytes) -> None:
         """Keep a query's picture, for as long as a row, or a step that can be undone, needs it."""

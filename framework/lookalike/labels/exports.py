@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from lookalike.core.errors import LookalikeError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.marks import picture_of
+from lookalike.core.masks import Mask
 from lookalike.formats import datasets
 from lookalike.formats.copies import copy_of
 from lookalike.formats.originals import each_original, located
@@ -30,27 +31,32 @@ class Export:
         wanted = dict.fromkeys(map(annotations.known, labels)) or annotations.tallies()
         self._classes = [label for label in annotations.classes() if label in wanted]
         self._checked = annotations.checked()
-        self._hits = {
-            kind: [hit for hit in annotations.hits(kind) if hit.query in wanted]
-            for kind in ("right", "wrong", "complete")
-        }
+        self._marks = [mark for mark in annotations.marks() if mark.hit.query in wanted]
+        self._boxes = [mark.hit for mark in self._marks if mark.right]
+        self._wholes = [hit for hit in annotations.hits("complete") if hit.query in wanted]
         self.notes = list[str]()
         """What was left out. It grows as the files are made."""
 
     def table(self) -> bytes:
-        """Return a results CSV with the further columns `mark` and `complete`."""
-        rows = (
-            record(hit) | {"mark": "" if whole else kind, "complete": whole or ""}
-            for kind, hits in self._hits.items()
-            for whole in [kind == "complete"]
-            for hit in located(Hits(hits))
-        )
-        return csv_rows((*COLUMNS, "mark", "complete"), rows)
+        """Return a results CSV with further columns, from which all can be imported again."""
+        marks = sorted(self._marks, key=lambda mark: not mark.right)
+        rows = [
+            record(hit)
+            | {
+                "mark": "right" if mark.right else "wrong",
+                "by_hand": mark.by_hand or "",
+                "mask": hit.mask and json.dumps(hit.mask.pieces, separators=(",", ":")),
+            }
+            for mark, hit in zip(marks, located(Hits(mark.hit for mark in marks)), strict=True)
+        ]
+        rows += (record(hit) | {"complete": True} for hit in located(Hits(self._wholes)))
+        blank = dict.fromkeys(("mark", "complete", "by_hand", "mask"))
+        return csv_rows((*COLUMNS, *blank), (blank | row for row in rows))
 
     def dataset(self, incomplete: bool = False) -> Files:
         """Return the set's files, or say at once why there are none."""
         done = {key for key, labels in self._checked.items() if labels.issuperset(self._classes)}
-        boxed = set(map(picture_of, self._hits["right"]))
+        boxed = set(map(picture_of, self._boxes))
         if not boxed:
             raise LookalikeError("There is no labelled box yet. Mark some in `lookalike serve`.")
         left_out = set() if incomplete else boxed - done
@@ -58,8 +64,8 @@ class Export:
             raise LookalikeError(f"There is nothing to train on. {self._why(left_out, boxed)}")
         if left_out:
             self.notes.append(self._why(left_out, boxed))
-        kept = [hit for hit in self._hits["right"] if picture_of(hit) not in left_out]
-        wholes = {picture_of(hit): hit for hit in self._hits["complete"]}
+        kept = [hit for hit in self._boxes if picture_of(hit) not in left_out]
+        wholes = {picture_of(hit): hit for hit in self._wholes}
         # Copies of one file are one picture.
         firsts = {picture_of(hit): hit for hit in kept}
         kept = [
@@ -107,11 +113,14 @@ class Export:
 
 def _coco(boxes: Hits, backgrounds: list[Hit], names: dict[PictureKey, str]) -> bytes:
     """Return the annotations of the copies that have these names."""
+    masked = any(hit.mask for hit in boxes)  # in any split
     copied = (
         replace(hit, image=names[picture_of(hit)], page=1, content="")
         for hit in boxes
         if picture_of(hit) in names
     )
+    if masked:
+        copied = (replace(hit, mask=hit.mask or Mask.filling(hit.box)) for hit in copied)
     dataset = json.loads(datasets.coco(Hits(copied, boxes.queries), []))
     dataset["info"] = {"description": "Boxes labelled with lookalike."}
     for hit in backgrounds:

@@ -79,7 +79,7 @@ def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:
             found.complete.extend(replace(hit, query=label) for label in labels)
             for box in boxes[image, page]:
                 found.marks.append(
-                    Mark(replace(hit, query=box.label, box=box.box, corners=()), True)
+                    Mark(replace(hit, query=box.label, box=box.box, corners=()), True, by_hand=True)
                 )
         found.notes.extend(each.gaps)
     fault = f"are not in {folder}, or were labelled at another size"

@@ -15,13 +15,16 @@ from lookalike.api import Index, PathLike, default_location
 from lookalike.core.errors import LookalikeError, LookalikeWarning
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.marks import Mark, picture_of
+from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, Query
 from lookalike.formats.originals import located
+from lookalike.interfaces.refiner import Refiner
 from lookalike.labels.annotations import Annotations, Tally
 from lookalike.labels.database import transaction
 from lookalike.labels.exports import Export
 from lookalike.output import writer
 from lookalike.pictures.identity import holds
+from lookalike.search.snapping import USUAL, Snapper
 
 
 class Labels:
@@ -118,6 +121,43 @@ class Labels:
                 step.reopen(picture_of(hit))
                 step.complete(hit, labels)
 
+    def snap(
+        self,
+        label: str | None = None,
+        refiner: str | Refiner = USUAL,
+        *,
+        move: str = "found",
+        progress: Progress = silent,
+    ) -> Hits:
+        """Give a mask to each box that has none, or to one label's, and return those that got one.
+
+        It is one step. If it is interrupted, the masks that were made are kept.
+
+        move : which boxes then close round their masks: those that a search 'found', 'all' with
+            those that were drawn or imported, or 'none'. A verified copy's never does.
+        """
+        if move not in ("found", "all", "none"):
+            raise LookalikeError(f"`move=` is found, all or none; got {move!r}.")
+        with self.reading() as now:
+            marks = now.marks(label and now.known(label))
+        marks = [mark for mark in marks if mark.right and not mark.hit.mask]
+        hits = located(Hits(mark.hit for mark in marks))
+        kept = [move == "none" or (move == "found" and mark.by_hand) for mark in marks]
+        registry, threads = (
+            (self._index.registry, self._index.threads) if self._index else (None, None)
+        )
+        snapper, made = Snapper(refiner, registry, threads), dict[int, Hit]()
+        try:
+            for place, hit in snapper.each(hits, kept, progress):
+                made[place] = hit
+        finally:
+            if made:
+                with self.step() as step:
+                    made = {
+                        at: hit for at, hit in sorted(made.items()) if step.correct(marks[at], hit)
+                    }
+        return Hits(made.values(), notes=_warned(snapper.notes()))
+
     def rename(self, label: str, name: str) -> None:
         """Rename a label, or merge it into the one that has that name."""
         with self.step() as step:
@@ -142,7 +182,7 @@ class Labels:
         pictures = None if images is None else Path(images).expanduser()
         found = read_labels(Path(path).expanduser(), folder, split, pictures)
         with self.step() as step:
-            step.draw(found.marks)
+            step.add(found.marks)
             for hit in found.complete:
                 step.complete(hit, [hit.query])
         return _warned(found.notes)

@@ -112,7 +112,7 @@ def _corrected(hit: Hit, removed: list[Mark]) -> Mark:
     """Return a drawn box as a mark. A correction faces as its match did, and still covers it."""
     if not removed:
         return Mark(hit, True)
-    old, _, origin = removed[0]
+    old, origin = removed[0].hit, removed[0].origin
     how = replace(hit, score=old.score, mirrored=old.mirrored, angle=old.angle)
     return Mark(how, True, origin or old.box)
 

@@ -1,24 +1,21 @@
 """The network, as transformers runs it."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from safetensors import SafetensorError
 from transformers import CLIPTokenizer, OwlViTForObjectDetection
-from transformers.utils import logging
 from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from lookalike import Bytes, Floats, LookalikeError
 from lookalike_plugins.byte_products import BLOCK, IS_FAST, ByteLinear
-from lookalike_plugins.devices import best_device, exclusive, share_of_cores
+from lookalike_plugins.devices import best_device, share_of_cores, working_on
 from lookalike_plugins.matchers.owlvit.checkpoint import locate
 from lookalike_plugins.matchers.owlvit.regions import Regions, unit
+from lookalike_plugins.pretrained import load
 
 _LONGEST = 4  # a longer picture is squeezed to this aspect ratio
 _ADVICE = "Try the CPU, with `add='owlvit:precision=int8'`."
@@ -26,24 +23,7 @@ _PROMPT = "a photo of "
 
 
 def _load(model: str) -> Any:
-    folder, bars = locate(model), logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    try:
-        loaded: Any = OwlViTForObjectDetection.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
-        )
-        detector, report = loaded
-        if report["missing_keys"]:  # transformers would go on with random ones
-            raise ValueError(f"it has no {min(report['missing_keys'])}")
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise LookalikeError(
-            f"Cannot load the model in {folder} ({cause}). Get another copy."
-        ) from error
-    finally:
-        if bars:
-            logging.enable_progress_bar()  # type: ignore[no-untyped-call]
-    return detector.requires_grad_(False)
+    return load(OwlViTForObjectDetection, locate(model))
 
 
 class _InBytes(torch.nn.Module):
@@ -80,14 +60,8 @@ class Eye:
                     setattr(parent, name, _InBytes(layer))
                 elif self._narrow:
                     layer.to(self._narrow)
-        with self._working():
+        with working_on(self._device, _ADVICE):
             self._detector.to(self._device)
-
-    @contextmanager
-    def _working(self) -> Iterator[None]:
-        on_cpu = self._device.type == "cpu"
-        with share_of_cores() if on_cpu else exclusive(self._device, _ADVICE):
-            yield
 
     def __call__(self, pixels: Bytes, tokens: int) -> Regions:
         """Return a region for each patch, of which there are about `tokens`."""
@@ -96,7 +70,7 @@ class Eye:
         size = [patch.patch_size * round(math.sqrt(tokens * aspect**power)) for power in (1, -1)]
         resized = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC))
         values = ((resized / 255 - OPENAI_CLIP_MEAN) / OPENAI_CLIP_STD).astype(np.float32)
-        with self._working():
+        with working_on(self._device, _ADVICE):
             batch = torch.from_numpy(values).permute(2, 0, 1)[None].to(self._device)
             with torch.autocast(self._device.type, self._narrow, enabled=bool(self._narrow)):
                 grid = detector.image_embedder(batch, interpolate_pos_encoding=True)[0].float()
