@@ -138,7 +138,7 @@ def search(
         bool, typer.Option("--exclude-own", help="Leave out the query's own pictures.")
     ] = False,
     fold_duplicates: Annotated[
-        bool, typer.Option("--fold-duplicates", help="One hit for identical files.")
+        bool, typer.Option("--fold-duplicates", help="One hit for a picture that is saved twice.")
     ] = False,
     format: Annotated[
         str | None,

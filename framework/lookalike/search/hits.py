@@ -1,7 +1,7 @@
 """From candidates to hits: the files that show them, and their boxes in whole pixels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,9 @@ from lookalike.core.candidates import mapped, picture_keys, poses_of
 from lookalike.core.hits import Hit
 from lookalike.pictures.identity import content_id
 from lookalike.store.scope import Scope
+
+Key = tuple[int, int]
+"""A segment, and a picture in it."""
 
 
 class Place(NamedTuple):
@@ -41,10 +44,21 @@ def whole_pixels(box: Sequence[float], size: tuple[int, int]) -> Box:
     return Box(left, top, max(right - left, 1), max(bottom - top, 1))
 
 
-def hits_of(query: str, matches: Table, scope: Scope, top: int, fold: bool) -> list[Hit]:
+def _name(duplicate: Place, place: Place) -> str:
+    return duplicate.image + (f"#{duplicate.page}" if duplicate.page != place.page else "")
+
+
+def hits_of(
+    query: str,
+    matches: Table,
+    scope: Scope,
+    top: int,
+    folded: Mapping[Key, Sequence[Key]] | None = None,
+) -> list[Hit]:
     """Return a hit for each match in each file, best first, until there are `top` files.
 
-    fold : whether identical files give one hit, which names the others
+    folded : the only pictures to give, with their duplicates. Each gives one file, which names the
+        others.
     """
     by_picture, hits = dict[int, list[int]](), []
     for row, key in enumerate(picture_keys(matches).tolist()):
@@ -53,8 +67,14 @@ def hits_of(query: str, matches: Table, scope: Scope, top: int, fold: bool) -> l
     facts = matches[["segment", "picture", "score", "mirrored", "angle", "verified"]].tolist()
     confidences = matches["confidence"].tolist()
     for rows in by_picture.values():
-        places = places_of(scope, *facts[rows[0]][:2])
-        for place in places[: min(top, 1) if fold else top]:
+        picture = facts[rows[0]][:2]
+        if not top or (folded is not None and picture not in folded):
+            continue
+        places, duplicates = places_of(scope, *picture), list[Place]()
+        if folded is not None:
+            saved_again = (place for each in folded[picture] for place in places_of(scope, *each))
+            places, duplicates = places[:1], [*places[1:], *saved_again]
+        for place in places[:top]:
             top -= 1
             for row in rows:
                 score, mirrored, angle, verified = facts[row][2:]
@@ -64,7 +84,7 @@ def hits_of(query: str, matches: Table, scope: Scope, top: int, fold: bool) -> l
                     score=score,
                     mirrored=mirrored,
                     angle=round(angle, 1) % 360,
-                    duplicates=tuple(other.image for other in places[1:]) if fold else (),
+                    duplicates=tuple(sorted(_name(other, place) for other in duplicates)),
                     verified=verified,
                     corners=tuple(map(tuple, corners[row])),
                     confidence=None if math.isnan(confidences[row]) else round(confidences[row], 4),

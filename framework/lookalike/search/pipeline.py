@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, cast
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, cast
 
 from lookalike.compute.execution import Execution
 from lookalike.compute.threads import parallel, serial_blas
 from lookalike.core.arrays import Table
-from lookalike.core.candidates import CANDIDATE, joined
+from lookalike.core.candidates import CANDIDATE, joined, picture_keys
 from lookalike.core.errors import DamageError, LookalikeError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.queries import Example, Query
@@ -31,6 +32,9 @@ from lookalike.search.refinement import Refiners
 from lookalike.search.settings import Settings
 from lookalike.search.shortlists import Own
 from lookalike.search.specimens import Specimens, file_digest
+
+if TYPE_CHECKING:
+    from lookalike.search.duplicates import Duplicates
 
 _QUERIES_A_PASS = 64
 _RIVALS = 40  # further pictures, in case a second opinion prefers them
@@ -81,7 +85,7 @@ class Search:
             self.refiners = Refiners.chained(scanned, chain if refines else [])
         for route in self._scanned:
             route.refiners = self.refiners.by_feature[route.feature.name]
-        self._originals, self._components = Originals(scope), components
+        self._originals, self._components, self._negatives = Originals(scope), components, negatives
         self._routes = Routes(
             self._scanned, self.lookups, self.refiners.joint, first.feature.traits.likely_score
         )
@@ -91,18 +95,40 @@ class Search:
     def run(self, queries: Sequence[Query], on_error: OnError | None = None) -> Hits:
         """Return the hits of all the queries. With `on_error`, a bad query spoils only itself."""
         hits, names, notes = list[Hit](), list[str](), list[str]()
-        settings, scope = self.settings, self.dense[0].scanner.scope
+        scope = self.dense[0].scanner.scope
         with serial_blas:
             for start in range(0, len(queries), _QUERIES_A_PASS):
                 batch = list(self.prepare(queries[start : start + _QUERIES_A_PASS], on_error))
                 for prepared, windows, proposals in zip(batch, *self.gather(batch), strict=True):
                     name, matches = prepared.query.name, self.rank(prepared, windows, proposals)
-                    hits += hits_of(name, matches, scope, settings.top, settings.fold_duplicates)
+                    hits += self._hits(prepared.query, matches)
                     names.append(name)
                     patch = prepared.fitted[0].patch if prepared.fitted else None
                     notes += advice_on(name, patch, scope.layer, matches)
         notes += advice_on_gaps(self._components.snapshot, self._using)
         return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
+
+    def _hits(self, query: Query, matches: Table) -> list[Hit]:
+        """If duplicates are folded, look deeper until there are enough different pictures."""
+        scope, top = self.dense[0].scanner.scope, self.settings.top
+        if not self.settings.fold_duplicates:
+            return hits_of(query.name, matches, scope, top)
+        depth, folded = top, self._duplicates.fold(matches, top)
+        while len(folded) < top and len(set(picture_keys(matches))) == depth < len(scope):
+            depth += 2 * sum(map(len, folded.values()))
+            settings = replace(self.settings, top=depth)
+            deeper = Search(self._components, settings, self._execution, self._negatives)
+            (prepared,) = deeper.prepare([query])
+            (windows,), (proposals,) = deeper.gather([prepared])
+            matches = deeper.rank(prepared, windows, proposals)
+            folded = self._duplicates.fold(matches, top)
+        return hits_of(query.name, matches, scope, top, folded)
+
+    @cached_property
+    def _duplicates(self) -> "Duplicates":
+        from lookalike.search.duplicates import Duplicates
+
+        return Duplicates(self.dense[0].scanner.scope, self._originals)
 
     def prepare(
         self, queries: Sequence[Query], on_error: OnError | None = None

@@ -66,7 +66,7 @@ class Settings:
     exclude_own: bool = False
     """Whether to leave out the pictures that the query's examples are in."""
     fold_duplicates: bool = False
-    """Whether identical files give one hit."""
+    """Whether files of one picture, identical or saved again, give one hit."""
     refine: bool = True
     """Whether the best windows are refined, where the model allows. If not, only scans are used."""
     using: Sequence[str] = ()
