@@ -13,6 +13,8 @@ from lookalike.core.progress import Progress, silent
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_ALLOWED = threading.local()
+
 
 def usable_cpus() -> int:
     """Return how many CPUs this process may use, by its affinity and its container's quota."""
@@ -73,9 +75,15 @@ def parallel(
     progress: Progress = silent,
     stage: str = "",
 ) -> Iterator[Result]:
-    """Yield each item's result in order. An error, `progress`'s too, cancels the waiting items."""
+    """Yield each item's result in order. An error, `progress`'s too, cancels the waiting items.
+
+    Work that itself calls this has only its own share of the threads, and reports no progress.
+    """
     items = list(items)
-    pool = ThreadPoolExecutor(threads)
+    if hasattr(_ALLOWED, "threads"):
+        threads, progress = min(threads, _ALLOWED.threads), silent
+    share = -(-threads // max(len(items), 1))
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_ALLOWED, "threads", share))
     try:
         results = map(work, items) if min(threads, len(items)) <= 1 else pool.map(work, items)
         for done, result in enumerate(results, 1):

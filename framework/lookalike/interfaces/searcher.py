@@ -73,6 +73,10 @@ class Searcher(Plugin, ABC):
         """Return how many windows to score in full, to find the `top` best of so many pictures."""
         return Quota(4, 8 * top + 100)
 
+    def pictures(self, top: int, pictures: int) -> int:
+        """Return how many of so many pictures to scan, if their summaries can choose them."""
+        return pictures
+
     @property
     def prepares(self) -> str | None:
         """A name for what `prepare` gives, which changes when that does. None if it is unused."""

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -22,6 +22,9 @@ from lookalike.store.codec import Codec
 
 _FEWEST_CELLS = 2
 
+StoredCells = Callable[[Box, Shape], Floats]
+"""Gives a region of an indexed picture as so many rows and columns of principal channels."""
+
 
 @dataclass(frozen=True, eq=False)
 class Patch:
@@ -30,11 +33,13 @@ class Patch:
     example: Example
     picture: Picture
     box: Box
+    stored: StoredCells | None = None
+    """If the index holds cells that can stand for it."""
 
     @classmethod
-    def read(cls, example: Example, traits: Traits) -> "Patch":
+    def read(cls, example: Example, traits: Traits, stored: StoredCells | None = None) -> "Patch":
         """Decode only as finely as a template needs, and keep only what lies round the box."""
-        return cls(example, *(_kept if example.content else _surroundings)(example, traits))
+        return cls(example, *(_kept if example.content else _surroundings)(example, traits), stored)
 
     @cached_property
     def shown_box(self) -> Box:
@@ -184,16 +189,21 @@ class View:
             centre, pixels_per_cell = self._place(patch, shift, zoom)
             details = sorted({traits.detail, 1}, reverse=True)
             rows, columns = (side + 2 * traits.margin for side in self.shape)
-            cell = traits.cell * traits.detail
-            pixels = _render(
-                patch,
-                centre,
-                pixels_per_cell / cell,
-                (rows * cell, columns * cell),
-                *self._pose(patch),
+            shapes, (mirrored, angle) = (
+                [(rows * n, columns * n) for n in details],
+                self._pose(patch),
             )
-            grids = self._feature.query_pyramid(pixels, [(rows * n, columns * n) for n in details])
-            self._encoded[key] = [grid @ self._codec.basis for grid in grids]
+            if patch.stored and not angle and (traits.mirror or not mirrored):
+                region = _region(patch, centre, columns * pixels_per_cell, rows * pixels_per_cell)
+                grids = [patch.stored(region, shape) for shape in shapes]
+                if mirrored and traits.mirror:
+                    grids = [grid[:, ::-1] @ self._codec.mirror(traits.mirror) for grid in grids]
+            else:
+                cell = traits.cell * traits.detail
+                size = rows * cell, columns * cell
+                pixels = _render(patch, centre, pixels_per_cell / cell, size, mirrored, angle)
+                grids = [g @ self._codec.basis for g in self._feature.query_pyramid(pixels, shapes)]
+            self._encoded[key] = grids
         return self._encoded[key]
 
     def _encode(self, patch: Patch, shift: tuple[float, float], zoom: float) -> Floats:
@@ -212,6 +222,13 @@ class View:
         return np.where(outside[..., np.newaxis], self._codec.mean, window).astype(np.float32)
 
 
+def _region(patch: Patch, centre: tuple[float, float], width: float, height: float) -> Box:
+    """Return in a picture's own pixels what is given in square ones."""
+    across, down = stretch_of(patch.picture.aspect)
+    shown = Box(centre[0] - width / 2, centre[1] - height / 2, width, height)
+    return shown.scaled(1 / across, 1 / down)
+
+
 def _render(
     patch: Patch,
     centre: tuple[float, float],
@@ -228,11 +245,7 @@ def _render(
         side + 2 * max(math.ceil((needed - side) / 2 - 1e-6), 0)
         for side, needed in zip((columns, rows), turned, strict=True)
     )
-    region = Box(
-        centre[0] - width * step / 2, centre[1] - height * step / 2, width * step, height * step
-    )
-    across, down = stretch_of(patch.picture.aspect)
-    image = patch.render(region.scaled(1 / across, 1 / down), width, height)
+    image = patch.render(_region(patch, centre, width * step, height * step), width, height)
     if mirrored:
         image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     left, top = (width - columns) // 2, (height - rows) // 2

@@ -1,19 +1,18 @@
 """The dense route: a feature's templates, scanned over every window, and given a second look."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lookalike.compute.execution import Execution
 from lookalike.compute.suppression import suppress
+from lookalike.compute.threads import parallel
 from lookalike.core.arrays import Table
 from lookalike.core.candidates import CANDIDATE, groups, joined, picture_keys
 from lookalike.core.errors import LookalikeError
-from lookalike.core.queries import Query
 from lookalike.interfaces.components import Components
 from lookalike.interfaces.feature import Feature
-from lookalike.interfaces.matcher import Cutout
 from lookalike.interfaces.model import Model
 from lookalike.interfaces.refiner import Demand, Refiner
 from lookalike.interfaces.searcher import Quota, Searcher
@@ -26,6 +25,7 @@ from lookalike.search.refinement import Chain, QueryContext
 from lookalike.search.scanner import Scanner
 from lookalike.search.settings import Settings, as_list
 from lookalike.search.shortlists import Own, best_pictures
+from lookalike.search.specimens import Specimens
 from lookalike.statistics.selection import choose_statistics
 from lookalike.store.scope import Scope
 
@@ -78,13 +78,10 @@ class DenseRoute:
         same = not (negatives or unwanted or settings.include or settings.exclude)
         self.miner = replace(self.scanner, scope=scope if same else Scope(source, (), unwanted))
 
-    def fit(
-        self, query: Query, originals: Originals, examples: Callable[[], Sequence[Cutout]]
-    ) -> Fitted:
+    def fit(self, specimens: Specimens, originals: Originals) -> Fitted:
         """Read a query's pictures and fit its templates."""
         layer, settings = self.scanner.layer, self._settings
-        positives = [Patch.read(example, layer.traits) for example in query.positives]
-        negatives = [Patch.read(example, layer.traits) for example in query.negatives]
+        positives, negatives = specimens.patches(layer)
         if all(patch.is_blank for patch in positives):
             raise LookalikeError(
                 f"The box {positives[0].box} is one flat colour, so there is nothing to look for."
@@ -95,13 +92,29 @@ class DenseRoute:
         view = View(positives, negatives, self.feature, layer.codec)
         probes = fit_probes(view, self.model, self.miner, settings.angles, settings.mirror)
         context = QueryContext(
-            settings.top, self.feature, self.scanner, view, probes, originals, examples
+            settings.top, self.feature, self.scanner, view, probes, originals, specimens.cutouts
         )
         return Fitted(positives[0], context, Chain(self.refiners, context))
 
     def scan(self, batch: Sequence[Fitted], owns: Sequence[Own], demand: Demand) -> list[Table]:
         """Return, for each query, the windows that deserve a second look, best first."""
-        scanner, (wanted, each) = self.scanner, demand
+        count = self.scanner.searcher.pictures(demand.pictures, len(self.scanner.scope))
+        if not self.feature.traits.finds_kinds or count >= len(self.scanner.scope):
+            return self._scan(self.scanner, batch, owns, demand)
+
+        def shortlisted(at: int) -> Table:
+            examples = batch[at].context.view.positives().mean(axis=(1, 2))
+            narrow = self.scanner.likest(examples, count + len(owns[at])).quietly()
+            return self._scan(narrow, [batch[at]], [owns[at]], demand)[0]
+
+        execution = self.scanner.execution
+        stage = execution.progress, "Searching"
+        return list(parallel(shortlisted, range(len(batch)), execution.threads, *stage))
+
+    def _scan(
+        self, scanner: Scanner, batch: Sequence[Fitted], owns: Sequence[Own], demand: Demand
+    ) -> list[Table]:
+        wanted, each = demand
         probes = [
             replace(probe, query=number)
             for number, fitted in enumerate(batch)
@@ -114,17 +127,18 @@ class DenseRoute:
         again = each > 1 and not scanner.searcher.whole_segments
         if not again:
             quota = Quota(deep, each * quota.total)
-        first, chosen = 0, []
-        for fitted, own, found in zip(batch, owns, scanner.best(probes, quota, each), strict=True):
-            found["probe"] -= first
-            first += len(fitted.context.probes)
-            best = best_pictures(found, wanted, own, scanner.layer)
-            if again and len(best):
-                narrow = scanner.within(best).quietly()
-                chosen += narrow.best(fitted.context.probes, Quota(deep, deep * len(best)), each)
-            else:
-                chosen.append(in_pictures(found, best))
-        return chosen
+        shortlists = scanner.best(probes, quota, each)
+
+        def choose(at: int) -> Table:
+            found, own_probes = shortlists[at], batch[at].context.probes
+            found["probe"] -= sum(probe.query < at for probe in probes)
+            best = best_pictures(found, wanted, owns[at], scanner.layer)
+            if not (again and len(best)):
+                return in_pictures(found, best)
+            narrow = scanner.within(best).quietly()
+            return narrow.best(own_probes, Quota(deep, deep * len(best)), each)[0]
+
+        return list(parallel(choose, range(len(batch)), scanner.execution.threads))
 
     def judge(self, fitted: Fitted, windows: Table, *, apart: bool = False) -> Table:
         """Return the refined candidates for windows that come best first."""

@@ -12,6 +12,7 @@ from lookalike.core.arrays import Table
 from lookalike.core.candidates import CANDIDATE, joined, picture_keys
 from lookalike.core.errors import DamageError, LookalikeError
 from lookalike.core.hits import Hit, Hits
+from lookalike.core.progress import silent
 from lookalike.core.queries import Example, Query
 from lookalike.interfaces.components import Components
 from lookalike.interfaces.feature import Feature
@@ -99,14 +100,20 @@ class Search:
         with serial_blas:
             for start in range(0, len(queries), _QUERIES_A_PASS):
                 batch = list(self.prepare(queries[start : start + _QUERIES_A_PASS], on_error))
-                for prepared, windows, proposals in zip(batch, *self.gather(batch), strict=True):
-                    name, matches = prepared.query.name, self.rank(prepared, windows, proposals)
+                for prepared, matches in zip(batch, self._ranked(batch), strict=True):
+                    name = prepared.query.name
                     hits += self._hits(prepared.query, matches)
                     names.append(name)
                     patch = prepared.fitted[0].patch if prepared.fitted else None
                     notes += advice_on(name, patch, scope.layer, matches)
         notes += advice_on_gaps(self._components.snapshot, self._using)
         return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
+
+    def _ranked(self, batch: Sequence[Prepared]) -> list[Table]:
+        """Return each query's matches. They share one pass over the index, and then the threads."""
+        gathered, execution = zip(batch, *self.gather(batch), strict=True), self._execution
+        stage = execution.progress if len(batch) > 1 else silent, "Ranking"
+        return list(parallel(lambda each: self.rank(*each), gathered, execution.threads, *stage))
 
     def _hits(self, query: Query, matches: Table) -> list[Hit]:
         """If duplicates are folded, look deeper until there are enough different pictures."""
@@ -118,9 +125,7 @@ class Search:
             depth += 2 * sum(map(len, folded.values()))
             settings = replace(self.settings, top=depth)
             deeper = Search(self._components, settings, self._execution, self._negatives)
-            (prepared,) = deeper.prepare([query])
-            (windows,), (proposals,) = deeper.gather([prepared])
-            matches = deeper.rank(prepared, windows, proposals)
+            (matches,) = deeper._ranked(list(deeper.prepare([query])))
             folded = self._duplicates.fold(matches, top)
         return hits_of(query.name, matches, scope, top, folded)
 
@@ -163,7 +168,7 @@ class Search:
 
     def _steps(self, query: Query, specimens: Specimens) -> list[Callable[[], Any]]:
         routes = [] if query.text else self.dense
-        fits = [partial(self._fit, route, query, specimens.cutouts) for route in routes]
+        fits = [partial(self._fit, route, specimens) for route in routes]
         return [*fits, partial(self._plans, query, specimens)]
 
     def _plans(self, query: Query, specimens: Specimens) -> list[Any]:
@@ -179,8 +184,8 @@ class Search:
         wanted = query.text or self._by_example
         return [route.fit(specimens) if wanted else None for route in self.lookups]
 
-    def _fit(self, route: DenseRoute, query: Query, examples: Callable[[], Any]) -> Fitted:
-        fitted, settings = route.fit(query, self._originals, examples), self.settings
+    def _fit(self, route: DenseRoute, specimens: Specimens) -> Fitted:
+        fitted, settings = route.fit(specimens, self._originals), self.settings
         if not fitted.is_calibrated:
             lack = f"The model {route.model.name!r} has no calibrated score, so"
             if settings.per_image == "all" and settings.min_score is None and not settings.weak:
@@ -232,8 +237,7 @@ class Search:
         if not query.positives:
             raise LookalikeError("Words make no template. Give a picture and a box.")
         route = self.dense[0]
-        examples = Specimens(query, route.scanner.layer).cutouts
-        return route.fit(query, self._originals, examples).context
+        return route.fit(Specimens(query, route.scanner.layer), self._originals).context
 
     def examine(self, query: Query) -> Examination:
         """Return a query's first template, with what it was made from."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from lookalike.compute.execution import Execution
 from lookalike.compute.runners import Runner
-from lookalike.compute.threads import Result
-from lookalike.core.arrays import Floats, Table
+from lookalike.compute.threads import Result, parallel
+from lookalike.core.arrays import Floats, Ints, Table
 from lookalike.core.candidates import WINDOW, groups, joined
 from lookalike.core.progress import silent
 from lookalike.interfaces.searcher import Batch, Probe, Quota, Searcher
@@ -62,6 +62,21 @@ class Scanner:
     def within(self, rows: Table) -> "Scanner":
         """Return a scanner of only the pictures that these rows name."""
         return replace(self, scope=self.scope.only(rows))
+
+    def likest(self, cells: Floats, count: int) -> "Scanner":
+        """Return a scanner of the pictures whose summaries best match any of some cells."""
+        from lookalike.store.summaries import best_cosines, directions, summaries_of
+
+        wanted, table = directions(cells, self.layer.codec), self.scope.table
+
+        def match(part: tuple[int, Ints]) -> Floats:
+            summaries = summaries_of(self.layer.segments[part[0]])
+            return best_cosines(summaries["centres"], summaries["starts"], part[1], wanted)
+
+        parts = parallel(match, self.scope.pictures.items(), self.execution.threads)
+        cosines = np.concatenate(list(parts))
+        last = np.partition(cosines, -min(count, len(cosines)))[-min(count, len(cosines))]
+        return self.within(table.compress(cosines >= last))
 
     def quietly(self) -> "Scanner":
         """Return one that reports no progress."""

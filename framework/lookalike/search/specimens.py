@@ -8,17 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.core.arrays import Arrays, Flags, Table
+from lookalike.core.arrays import Arrays, Flags, Floats, Shape, Table
 from lookalike.core.boxes import Box, overlaps
 from lookalike.core.errors import PictureError
 from lookalike.core.queries import Example, Query
 from lookalike.interfaces.matcher import Brief, Cutout, Specimen, Stored
+from lookalike.interfaces.view import Patch, StoredCells
 from lookalike.pictures.identity import Digest, digest_of
 from lookalike.pictures.listing import plain_cause
 from lookalike.search.candidates import OVERLAP
 from lookalike.search.originals import cutout_of
 from lookalike.store.layer import Layer
 from lookalike.store.rows import SHOWN
+from lookalike.store.scope import Scope
+from lookalike.store.segment import COLUMNS, ROWS
+from lookalike.store.windows import warped_windows
 
 
 class Spot(NamedTuple):
@@ -38,6 +42,26 @@ def stored_at(layer: Layer, matcher: str, spot: Spot) -> Stored | None:
     width, height = bundle.size_of(spot.picture)
     rows = {name: column for name, column in columns.items() if name != SHOWN}
     return Stored(rows, Box(*spot.box).scaled(1 / width, 1 / height))
+
+
+def _cells_at(layer: Layer, spot: Spot) -> StoredCells | None:
+    """Return the way to a spot's stored cells, if they are as fine as a template's."""
+    segment = layer.segments.get(spot.segment)
+    if segment is None or not segment.held[spot.picture]:
+        return None
+    width, height = segment.size_of(spot.picture)
+    finest = segment.levels[segment.levels_of(spot.picture)[0]]
+    share = spot.box[2] * spot.box[3] / (width * height)
+    if share * finest[ROWS] * finest[COLUMNS] < layer.traits.template_cells:
+        return None
+
+    def cells(region: Box, shape: Shape) -> Floats:
+        shares = np.array([region.scaled(1 / width, 1 / height)])
+        windows = warped_windows(segment, np.array([spot.picture]), shares, shape)
+        windows["segment"] = spot.segment
+        return np.asarray(Scope(layer).cut(windows, shape)[0])
+
+    return cells
 
 
 def file_digest(source: str | os.PathLike[str] | bytes) -> Digest:
@@ -74,6 +98,15 @@ class Specimens:
         return Brief(
             [*map(specimen, query.positives)], [*map(specimen, query.negatives)], query.text
         )
+
+    def patches(self, layer: Layer) -> tuple[list[Patch], list[Patch]]:
+        """Return the positive and the negative examples for a feature."""
+
+        def patch(example: Example) -> Patch:
+            spot = self._spot(example) if layer.traits.finds_kinds else None
+            return Patch.read(example, layer.traits, spot and _cells_at(layer, spot))
+
+        return [*map(patch, self._query.positives)], [*map(patch, self._query.negatives)]
 
     def among(self, candidates: Table) -> Flags:
         """Return which candidates are the positive examples themselves."""

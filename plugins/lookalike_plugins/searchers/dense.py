@@ -81,3 +81,7 @@ class Cascade(Exact):
     def quota(self, top: int, pictures: int) -> Quota:
         total = self.breadth * (10 * top + 20 * math.sqrt(pictures))
         return Quota(min(max(int(total / pictures), _FEW), _MANY), max(int(total), _FEW * top))
+
+    def pictures(self, top: int, pictures: int) -> int:
+        count = max(int(self.breadth * (4 * top + 8 * math.sqrt(pictures))), top)
+        return count if 3 * count < pictures else pictures
