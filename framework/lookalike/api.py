@@ -193,7 +193,8 @@ class Index:
         from lookalike.search.settings import Settings
 
         settings, execution = Settings(**options), self.snapshots.execution()
-        return self.snapshots.read(lambda now: Search(now, settings, execution).refiners.specs)
+        search = self.snapshots.read(lambda now: Search(now, settings, execution))
+        return [*search.refiners.specs, *(each.spec for each in search.segmenters)]
 
     def info(self) -> Info:
         """Return what the index holds."""

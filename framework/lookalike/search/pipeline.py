@@ -20,6 +20,7 @@ from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.plugin import suggest
 from lookalike.interfaces.refiner import Context, Demand, Refiner
 from lookalike.interfaces.searcher import Quota
+from lookalike.interfaces.segmenter import Segmenter
 from lookalike.pictures.identity import Digest
 from lookalike.search.advice import advice_on, advice_on_gaps, index_command
 from lookalike.search.background import ScannedBackground
@@ -56,7 +57,13 @@ class Search:
         execution: Execution,
         negatives: Components | None = None,
     ) -> None:
-        self.settings, self._execution, registry = settings, execution, components.registry
+        registry = components.registry
+        given = [registry.resolve(Refiner, each) for each in settings.refiners or ()]
+        self.segmenters = [each for each in given if isinstance(each, Segmenter)]
+        chain = [each for each in given if not isinstance(each, Segmenter)]
+        if self.segmenters:  # they come after the ranking, so alone they leave it as it is
+            settings = replace(settings, refiners=chain or None)
+        self.settings, self._execution = settings, execution
         using = self._using = _using(components, settings.using)
         features = [name for name in components.names(Feature) if name in using]
         # The first feature's template judges whatever matchers propose, even if it scans nothing.
@@ -70,7 +77,6 @@ class Search:
             first.scanner.runner.require([first.model])
 
         # Without a refiner, a matcher's scores cannot be ranked fairly with a template's.
-        chain = [registry.resolve(Refiner, each) for each in settings.refiners or ()]
         refines = settings.refine and (first.model.refinable or bool(chain))
         held = [components.plugin(name) for name in components.names(Matcher) if name in using]
         self._by_example = refines or bool(settings.using)
@@ -106,6 +112,9 @@ class Search:
                     names.append(name)
                     patch = prepared.fitted[0].patch if prepared.fitted else None
                     notes += advice_on(name, patch, scope.layer, matches)
+        for segmenter in self.segmenters:
+            hits, unread = self._snapped(hits, segmenter)
+            notes += unread
         notes += advice_on_gaps(self._components.snapshot, self._using)
         return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
 
@@ -134,6 +143,13 @@ class Search:
         from lookalike.search.duplicates import Duplicates
 
         return Duplicates(self.dense[0].scanner.scope, self._originals)
+
+    def _snapped(self, hits: list[Hit], segmenter: Segmenter) -> tuple[list[Hit], Sequence[str]]:
+        from lookalike.search.snapping import snap, without_repeats
+
+        threads, progress = self._execution.threads, self._execution.progress
+        snapped = snap(hits, segmenter, threads=threads, progress=progress)
+        return without_repeats(snapped), snapped.notes
 
     def prepare(
         self, queries: Sequence[Query], on_error: OnError | None = None

@@ -10,6 +10,8 @@ from pycocotools.coco import COCO
 from lookalike import Box, Hit, Index, Labels, LookalikeError, Registry, Segmenter, snap
 from lookalike.core.marks import Mark
 from lookalike.pictures.identity import content_of
+from lookalike.testing import check_refiner
+from support import FACE, QUERY
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
 RING, LOOSE, BARE = Box(100, 80, 120, 120), Box(90, 95, 150, 100), Box(300, 200, 90, 90)
@@ -81,6 +83,23 @@ def test_a_file_that_is_away_is_noted(hits):
     assert "0.png" in snapped.notes[0]
     with pytest.raises(LookalikeError, match="gives no masks"):
         snap(hits, "align")
+
+
+def test_naming_a_segmenter_keeps_the_usual_refiners(index):
+    @dataclass(frozen=True)
+    class Middle(Dark):
+        def segment(self, encoding, box, exact):
+            y, x = (np.indices((64, 64)) + 0.5) / 64
+            return 0.4 - np.hypot((x - box.x) / box.width - 0.5, (y - box.y) / box.height - 0.5)
+
+    assert index.refiners(refiners=Middle()) == ["texture", "align", "dark"]
+    assert index.refiners(refiners=[Middle(), "texture"]) == ["texture", "dark"]
+    usual, snapped = (index.search(QUERY, FACE, top=6, refiners=r) for r in (None, Middle()))
+    assert [hit.verified for hit in usual].count(True) == 4
+    for before, after in zip(usual, snapped, strict=True):
+        assert (after.image, after.score, bool(after.mask)) == (before.image, before.score, True)
+        assert (after.box == before.box) == before.verified
+    check_refiner(Middle())
 
 
 def test_labels_snap_in_one_step_and_spare_boxes_placed_by_hand(labels, hits):
