@@ -1,0 +1,1 @@
+"""Two impressions of one thing, laid over each other."""
