@@ -28,6 +28,11 @@ class Gaussian(ABC):
     def matrix(self) -> Floats:
         """Return the covariance of flattened windows, (d, d)."""
 
+    def corner(self, side: int) -> Floats:
+        """Return `matrix` for only the side × side cells at the windows' top left."""
+        whole = self.matrix().reshape(2 * self.mean.shape)[:side, :side, :, :side, :side]
+        return whole.reshape(side * side * self.mean.shape[2], -1)
+
 
 class Statistics(Protocol):
     """Gives a Gaussian for any template."""

@@ -152,10 +152,16 @@ class Toeplitz(Gaussian):
         return self._each(wanted, partial(_conjugate_gradients, system, precondition, tolerance))
 
     def matrix(self) -> Floats:
-        rows, columns, _ = self.mean.shape
-        y, x = np.divmod(np.arange(rows * columns), columns)
+        return self._matrix(*self.mean.shape[:2])
+
+    def corner(self, side: int) -> Floats:
+        return self._matrix(side, side)
+
+    def _matrix(self, height: int, width: int) -> Floats:
+        rows, columns, channels = self.mean.shape
+        y, x = np.divmod(np.arange(height * width), width)
         blocks = self._table[y - y[:, np.newaxis] + rows - 1, x - x[:, np.newaxis] + columns - 1]
-        return np.asarray(blocks.swapaxes(1, 2).reshape(self.mean.size, self.mean.size))
+        return np.asarray(blocks.swapaxes(1, 2).reshape(len(y) * channels, -1))
 
 
 def _conjugate_gradients(
