@@ -27,7 +27,7 @@ from lookalike import simd
 from lookalike.compute.resizing import resize
 from lookalike.compute.threads import usable_cpus
 from lookalike.statistics.stationary import Stationary
-from peers import PEERS, matrix_product
+from peers import PEERS
 from stages import search_of
 from timing import warm_seconds
 
@@ -227,7 +227,6 @@ class Bench:
         return [[hit.image for hit in hits] for hits in found.values()]
 
     def agreement(self):
-        """Over all the queries for the cascade, and every third for unquantised cells."""
         for refine, top in itertools.product((False, True), (10, 100)):
             exact, quick = (
                 self.ranking(self.queries, top=top, searcher=name, refine=refine, using="hog")
@@ -236,30 +235,6 @@ class Bench:
             kept = np.mean([shared(*both, top) for both in zip(exact, quick, strict=True)])
             self.notes.append(
                 f"`cascade` keeps {kept:.1%} of `exact`'s top {top} (refine={refine})."
-            )
-
-        layer, queries = self.scanner.layer, self.queries[::3]
-        templates = [list(pairs_of(self.fitter.context(query).probes)) for query in queries]
-
-        def unquantised(path):
-            picture, codec = lookalike.read_picture(path), layer.codec
-            grids = layer.feature.pyramid(
-                picture.pixels, layer.feature.traits.shapes(*picture.size)
-            )
-            padded = [
-                np.pad(grid @ codec.basis - codec.mean, [(1, 1), (1, 1), (0, 0)]) + codec.mean
-                for grid in grids
-            ]
-            pyramid = [np.ascontiguousarray(grid.transpose(2, 0, 1)) for grid in padded]
-            return [best_score(matrix_product, pyramid, pairs) for pairs in templates]
-
-        scores = np.transpose(self.each(unquantised, self.files))
-        truth = [[self.files[at].name for at in np.argsort(-each)] for each in scores]
-        for searcher in ("exact", "cascade"):
-            found = self.ranking(queries, top=10, searcher=searcher, refine=False)
-            kept = np.mean([shared(*both, 10) for both in zip(truth, found, strict=True)])
-            self.notes.append(
-                f"`{searcher}` keeps {kept:.1%} of the top 10 of every window of unquantised HOG."
             )
 
 

@@ -1,5 +1,6 @@
 """The way in from Python."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -215,7 +216,7 @@ class Detector:
         contents, held = self._contents, components.names(Feature)
         name = contents.feature.partition(":")[0]
         feature = components.feature(name if name in held else None)
-        if feature.spec != contents.feature:
+        if _cell_options(feature.spec, feature) != _cell_options(contents.feature, feature):
             raise LookalikeError(
                 f"The detector needs the feature {contents.feature!r}, and"
                 f" {components.snapshot.root} was made with {feature.spec!r}. Index its folder"
@@ -247,6 +248,11 @@ class Detector:
             found = described(np.concatenate(parts), contents, scanner)
         journal.clear()
         return found
+
+
+def _cell_options(spec: str, feature: Feature) -> list[str]:
+    """Return a spec's name and options, but for those that a detector can adapt to."""
+    return [each for each in re.split("[:,]", spec) if each.partition("=")[0] not in feature.layout]
 
 
 def _detect(sweep: Sweep, rescoring: Rescoring, part: Part) -> Table:

@@ -18,7 +18,7 @@ from lookalike.core.progress import Progress
 from lookalike.evaluation.methods import Method
 from lookalike.evaluation.sets import LabelledSet, picture_name, shortfall
 from lookalike.indexing.plan import default_components
-from lookalike.interfaces.components import Component, Components
+from lookalike.interfaces.components import Component, Components, laid_out
 from lookalike.interfaces.feature import Feature
 from lookalike.interfaces.registry import Registry
 from lookalike.output.names import slug
@@ -51,6 +51,13 @@ class Indexed:
     def holds(self, wanted: Sequence[Component]) -> bool:
         """Return whether the index has all of these."""
         return all(each in self.components for each in wanted)
+
+    def as_stored(self, wanted: list[Component]) -> list[Component]:
+        """Return these in the index's own layout, if it then has them all."""
+        entries = self.index.snapshots.read(lambda now: now.snapshot.manifest.components)
+        own = {entry.name: entry for entry in entries}
+        stored = [laid_out(each, own[each.name]) if each.name in own else each for each in wanted]
+        return stored if self.holds(stored) else wanted
 
     @cached_property
     def sizes(self) -> dict[Held, dict[int, tuple[int, int]]]:
@@ -174,6 +181,8 @@ class Indexes:
         usual = self._ready[0].components if self._ready else default_components(registry)
         chosen = [method.components(usual, registry) for method in methods]
         for view in self._given:
+            if not any(map(view.holds, chosen)):
+                chosen = list(map(view.as_stored, chosen))
             if not any(map(view.holds, chosen)):
                 raise LookalikeError(
                     f"{view.index.path} was made with {_named(view.components)!r}, not"

@@ -1,9 +1,9 @@
 """The features and matchers that made an index, found again and checked to be unchanged."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from lookalike.core.errors import LookalikeError
 from lookalike.interfaces.feature import Feature
@@ -48,14 +48,16 @@ def plugin_of(
 ) -> Component:
     """Return the plugin that an entry records: one of those given, or else the registry's."""
     plugin = next((each for each in given if each.name == entry.name), None)
-    if plugin and not _is_recorded(plugin, entry):
+    if plugin and not _is_recorded(plugin := laid_out(plugin, entry), entry):
         options = ",".join(f"{name}={value}" for name, value in entry.options.items())
         raise LookalikeError(
             f"{root} was made with the {entry.kind} {f'{entry.name}:{options}'!r}, not"
             f" {plugin.spec!r}. {AFRESH}"
         )
     try:
-        plugin = plugin or registry.create(KINDS[entry.kind], entry.name, entry.options)
+        plugin = plugin or laid_out(
+            registry.create(KINDS[entry.kind], entry.name, entry.options), entry
+        )
     except LookalikeError as error:
         raise LookalikeError(f"{root} needs the {entry.kind} {entry.name!r}. {error}") from error
     now = entry_for(plugin)
@@ -69,10 +71,32 @@ def plugin_of(
     return plugin
 
 
+def _recorded(plugin: Component, entry: ComponentEntry) -> dict[str, Any]:
+    """Return an entry's options, with any that are newer than the index."""
+    return {**_defaults(plugin), **_layout(plugin), **entry.options}
+
+
 def _is_recorded(plugin: Component, entry: ComponentEntry) -> bool:
-    """An option that is newer than the index counts as recorded at its default."""
-    defaults = {field.name: field.default for field in dataclasses.fields(plugin)}
-    return (plugin.kind, dataclasses.asdict(plugin)) == (entry.kind, defaults | entry.options)
+    return (plugin.kind, dataclasses.asdict(plugin)) == (entry.kind, _recorded(plugin, entry))
+
+
+def laid_out(plugin: Component, entry: ComponentEntry) -> Component:
+    """Return a plugin with the index's own value for each option of layout that it left alone."""
+    recorded, defaults = _recorded(plugin, entry), _defaults(plugin)
+    kept = {
+        name: recorded[name]
+        for name in _layout(plugin)
+        if getattr(plugin, name) == defaults[name] != recorded[name]
+    }
+    return dataclasses.replace(plugin, **kept) if kept else plugin
+
+
+def _defaults(plugin: Component) -> dict[str, Any]:
+    return {field.name: field.default for field in dataclasses.fields(plugin)}
+
+
+def _layout(plugin: Component) -> Mapping[str, object]:
+    return plugin.layout if isinstance(plugin, Feature) else {}
 
 
 class Components:

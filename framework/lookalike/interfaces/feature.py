@@ -1,7 +1,7 @@
 """The Feature interface: from pixels to grids of cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -18,6 +18,9 @@ class Feature(Plugin, ABC):
     """Turns pixels into cells. Its methods are called from several threads at once."""
 
     kind: ClassVar[str] = "feature"
+    layout: ClassVar[Mapping[str, object]] = {}
+    """The options that change only how cells are stored, each with its value in an index that
+    records none. An index keeps its own, unless they are asked to differ from their defaults."""
 
     @property
     @abstractmethod

@@ -1,8 +1,10 @@
 """Histograms of oriented gradients (Felzenszwalb, Girshick, McAllester and Ramanan, 2010)."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from lookalike import Bytes, Feature, Floats, Traits, option
 
@@ -13,6 +15,7 @@ MIRROR = (
     *(28, 27, 30, 29),
 )
 ORIENTATIONS = (*range(0, 360, 20), *range(0, 180, 20), *[math.nan] * 4)
+_FULL_SIZE = 2930  # cells in 500 x 375 pixels
 
 
 @dataclass(frozen=True)
@@ -20,12 +23,14 @@ class Hog(Feature):
     """31-channel HOG: quick, needs no download, and best for copies and rigid shapes."""
 
     name = "hog"
+    layout: ClassVar[Mapping[str, object]] = {"compact": False, "picture_cells": _FULL_SIZE}
 
     soft: bool = option(True, "share each gradient between its two nearest directions")
     noise: float = option(
         1.0, "gradients weaker than this many grey levels fade out", low=0, high=255
     )
-    compact: bool = option(False, "store 16 principal channels in 8 bytes a cell, not 31 in 20")
+    compact: bool = option(True, "store 16 principal channels in 8 bytes a cell, not 31 in 20")
+    picture_cells: int = option(2220, "cells in a picture's finest level", low=1600, high=100_000)
 
     @property
     def traits(self) -> Traits:
@@ -34,7 +39,10 @@ class Hog(Feature):
             channels=31,
             kept_channels=16 if self.compact else 31,
             precise_channels=0 if self.compact else 8,
+            picture_cells=self.picture_cells,
             template_cells=144,
+            # Smaller templates make up for a coarser level, so that as small a thing is found.
+            smallest_object=round(10 * math.sqrt(min(self.picture_cells / _FULL_SIZE, 1)), 1),
             context=0.5,
             refinement="texture",
             quick=True,
@@ -44,8 +52,8 @@ class Hog(Feature):
 
     @property
     def generic_statistics(self) -> Path | None:
-        path = Path(__file__).with_name("hog.npz")
-        return path if self == Hog() and path.exists() else None
+        path = Path(__file__).with_name("hog_compact.npz" if self.compact else "hog.npz")
+        return path if (self.soft, self.noise) == (Hog.soft, Hog.noise) and path.exists() else None
 
     @property
     def identity(self) -> str:

@@ -12,7 +12,7 @@ import pytest
 from PIL import ImageDraw
 
 from lookalike import Box, Index, LookalikeError, Registry, overlaps
-from lookalike.detection import Detector, records, render, sweep
+from lookalike.detection import Detector, records, render, storage, sweep
 from lookalike.evaluation import LabelledBox, read_set
 from lookalike_plugins.features.hog import Hog
 from support import plant, run, scene
@@ -153,6 +153,15 @@ def test_it_runs_on_an_index_with_other_channels(known, new, tmp_path):
     assert len(found) <= 4
     with pytest.raises(LookalikeError, match=r"needs the feature 'fitted'.*with 'hog'"):
         detector.detect(new[1])
+
+
+def test_one_that_was_stored_with_another_layout_runs_on_both(known, new, tmp_path):
+    full = Index.build(known[0].folder, tmp_path / "full", feature=Hog(compact=False))
+    Detector.build(known[0], full, labels=TARGET).save(path := tmp_path / "faces.npz")
+    storage.write(path, replace(storage.read(path), feature="hog"))
+    detector = Detector.load(path)
+    assert detector.detect(full)
+    assert {each.image for each in detector.detect(new[1])[:2]} == {"104.jpg", "112.jpg"}
 
 
 def test_it_knows_its_own_pictures_under_other_names(detector, known, tmp_path):

@@ -47,20 +47,29 @@ def test_planted_objects_come_first_and_are_boxed_well(index, planted, refine):
     assert all(hit.path.is_file() and hit.size == (400, 300) for hit in hits)
 
 
-def test_a_compact_index_takes_8_bytes_a_cell_and_finds_the_same(planted, tmp_path):
-    compact = Index.build(planted.folder, tmp_path / "index.zarr", feature="hog:compact=yes")
-    assert compact.snapshots.open().layer().codec.planes == 2
-    assert planted.found(compact.search(QUERY, FACE, top=4), overlap=0.75) == set(planted.truth)
+def test_a_photograph_takes_at_most_128_kb(index):
+    layer = index.snapshots.open().layer()
+    cells = sum(rows * columns for rows, columns in layer.traits.shapes(500, 375))
+    assert 4 * layer.codec.planes * cells + 1180 * (25 + 12) < 120_000
 
 
-def test_an_index_from_before_an_option_existed_is_kept(index, planted, tmp_path):
-    older = shutil.copytree(index.path, tmp_path / "index.zarr")
-    manifest = read_manifest(older)
-    del manifest.components[0].options["compact"]
-    write_manifest(older, manifest)
-    assert Index.build(planted.folder, older, feature="hog").changes.added == 0
-    with pytest.raises(LookalikeError, match="was made with the feature"):
-        Index.build(planted.folder, older, feature="hog:compact=yes")
+def test_an_index_keeps_the_layout_that_was_the_default_when_it_was_made(planted, tmp_path):
+    path, full = tmp_path / "index.zarr", "hog:compact=False,picture_cells=2930"
+    before = Index.build(planted.folder, path, feature=full).search(QUERY, FACE, top=4)
+    assert planted.found(before, overlap=0.75) == set(planted.truth)
+    manifest = read_manifest(path)
+    manifest.components[0].spec = "hog"
+    del manifest.components[0].options["picture_cells"]
+    write_manifest(path, manifest)
+    for feature in (None, "hog", Hog(), "hog:compact=no"):
+        index = Index.build(planted.folder, path, feature=feature)
+        assert (index.changes.added, index.info().background) == (0, "generic")
+        assert any(full in note for note in index.changes.notes) == bool(feature)
+        assert index.search(QUERY, FACE, top=4) == before
+    for other in ("hog:picture_cells=4000", "hog:noise=2"):
+        with pytest.raises(LookalikeError, match="was made with the feature"):
+            Index.build(planted.folder, path, feature=other)
+    assert Index.build(planted.folder, path, rebuild=True).info().features == ["hog"]
 
 
 @pytest.mark.parametrize("blanks", [0, 12])
@@ -79,7 +88,10 @@ def test_lines_of_text_do_not_pass_for_a_stamp(tmp_path, blanks):
     query = tmp_path / "pictures" / "0.png", (60, 200, 100, 100)
     assert len(index.search(*query, per_image="all")) == 4
     assert len(index.search(*query, per_image="all", min_score=5)) == 4
-    assert len(index.search(*query, per_image="all", min_score=5, background="generic")) > 8
+    own, generic = (
+        index.search(*query, per_image=3, background=kind) for kind in ("auto", "generic")
+    )
+    assert np.sort(generic.scores)[-5] > np.sort(own.scores)[-5] + 1
 
 
 def test_a_blank_collection_matches_nothing(tmp_path):
@@ -145,7 +157,7 @@ def test_queries_of_one_name_stay_apart(index):
 
 
 def test_results_do_not_depend_on_segments_or_threads(index, planted, tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "SEGMENT_BYTES", 600_000)
+    monkeypatch.setattr(writer, "SEGMENT_BYTES", 300_000)
     pieces = Index.build(planted.folder, tmp_path / "pieces.zarr", threads=3)
     assert pieces.info().segments > 3
     for options in ({}, {"searcher": "cascade:breadth=0.01", "top": 3}, {"per_image": 3}):

@@ -86,7 +86,7 @@ def test_a_rough_solve_is_within_a_tenth(index):
 def test_the_matrix_puts_each_offset_in_its_place():
     statistics = load_generic(Hog().generic_statistics)[1]
     reach = len(statistics.offsets) - 1
-    blocks = statistics.gaussian((3, 4)).matrix().reshape(3, 4, 31, 3, 4, 31)
+    blocks = statistics.gaussian((3, 4)).matrix().reshape(3, 4, 16, 3, 4, 16)
     np.testing.assert_array_equal(blocks[0, 3, :, 2, 1], statistics.offsets[2, reach - 2])
     np.testing.assert_array_equal(blocks[2, 1, :, 0, 3], statistics.offsets[2, reach - 2].T)
 
@@ -119,7 +119,7 @@ def test_a_collections_own_statistics_are_used_once_fitted(planted, tmp_path):
     assert own != generic
     assert planted.found(own[:4]) == set(planted.truth)
     assert index.search(QUERY, FACE, background="generic") == generic
-    assert load_generic(tmp_path / "own.npz")[1].mean.shape == (31,)
+    assert load_generic(tmp_path / "own.npz")[1].mean.shape == (16,)
 
 
 def test_detailed_pictures_each_give_a_share_of_the_sample(index, monkeypatch):

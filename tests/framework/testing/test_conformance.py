@@ -145,7 +145,7 @@ WRONG = [
     ("its identity", altered(Hog, identity=property(lambda self: str(next(SEEDS))))),
     ("finds at least half", after(Hog, "cells", lambda cells, _: 0 * cells)),
     ("got a ndarray", after(Whitening, "fit", lambda template, *_: template.weights)),
-    ("got weights of shape", with_template(weights=np.ones((10, 10, 31), np.float32))),
+    ("got weights of shape", with_template(weights=np.ones((10, 10, 16), np.float32))),
     ("got NaN", with_template(bias=np.nan)),
     ("under 0", with_template(norm=-1)),
     (
@@ -154,7 +154,7 @@ WRONG = [
     ),
     (
         "any feature",
-        after(Whitening, "fit", lambda made, query, _: Template(np.ones((*query.shape, 31)))),
+        after(Whitening, "fit", lambda made, query, _: Template(np.ones((*query.shape, 16)))),
     ),
     (
         "read-only",
