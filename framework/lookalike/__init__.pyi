@@ -70,6 +70,9 @@ from .statistics.gaussian import Gaussian as Gaussian
 from .store.codec import Codec as Codec
 from .store.info import Info as Info
 from .store.packing import unpack as unpack
+from .store.postings import Lists as Lists
+from .store.postings import Postings as Postings
+from .store.postings import Visit as Visit
 from .store.rows import Rows as Rows
 from .store.segment import COLUMNS as COLUMNS
 from .store.segment import FIRST_CELL as FIRST_CELL

@@ -15,13 +15,13 @@ from lookalike.pictures.reader import Picture
 from lookalike.store import previews
 from lookalike.store.codec import Codec
 from lookalike.store.mapped import Mapped
-from lookalike.store.rows import SHOWN, WORD, RowBundle
+from lookalike.store.postings import Postings
+from lookalike.store.rows import SHOWN, RowBundle, Rows
 from lookalike.store.segment import Pyramids
 
 Size = tuple[int, int]
 """A picture's width and height in square pixels."""
 
-_MOST_WORDS = 1 << 24
 _MATCHER_BYTES = 64  # for each pixel that it asks for
 
 
@@ -90,9 +90,21 @@ class RowDescriber:
         if not are_rows(columns):
             raise LookalikeError(
                 f"The matcher {self.matcher.name!r} must give a dict of numeric arrays of one"
-                f" length, with any `word` from 0 to {_MOST_WORDS:,}; got {shown(columns)}."
+                f" length; got {shown(columns)}."
             )
         return columns | {SHOWN: np.array(size)}
+
+    def post(self, rows: Rows) -> Postings | None:
+        """Return the rows' postings, having checked what the matcher gave."""
+        none = Postings(np.empty(0, np.uint16), np.empty(0, np.uint64), np.empty(0, np.uint16))
+        postings = self.matcher.post(rows, self.vocabulary) if len(rows.pictures) else none
+        wanted = [(each.dtype, rows.pictures.shape) for each in none]
+        if postings is not None and wanted != [(each.dtype, each.shape) for each in postings]:
+            raise LookalikeError(
+                f"The matcher {self.matcher.name!r} must post a uint16 word, a uint64 code and a"
+                " uint16 tag for each row."
+            )
+        return postings
 
 
 def are_rows(columns: object) -> bool:
@@ -102,10 +114,7 @@ def are_rows(columns: object) -> bool:
     numeric = (
         isinstance(c, np.ndarray) and c.ndim and c.dtype.kind in "buif" for c in columns.values()
     )
-    if not all(numeric) or len(set(map(len, columns.values()))) > 1:
-        return False
-    words = columns.get(WORD, np.empty(0, int))
-    return words.dtype.kind in "ui" and bool(np.all((words >= 0) & (words <= _MOST_WORDS)))
+    return all(numeric) and len(set(map(len, columns.values()))) <= 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from lookalike.indexing.background import keep_background
 from lookalike.indexing.completion import complete
 from lookalike.indexing.describers import CellDescriber, Describer, PreviewDescriber, RowDescriber
 from lookalike.indexing.encoder import Encoder
+from lookalike.indexing.inverter import Inverter
 from lookalike.indexing.migration import outdated
 from lookalike.indexing.plan import Request, UpdatePlan, find_manifest, make_plan
 from lookalike.indexing.reconciler import Changes, Reconciler
@@ -80,7 +81,14 @@ class _Update:
             )
             old = shown if shown.segments and not alike else None
             kinds = {name: each.bundle for name, each in encoder.describers.items()}
-            writer = Writer(root, manifest, kinds, staging, shown=old, thorough=thorough)
+            inverters = [
+                Inverter(root, manifest.component(name), each, thorough=thorough)
+                for name, each in encoder.describers.items()
+                if isinstance(each, RowDescriber) and each.matcher.shortlist
+            ]
+            writer = Writer(
+                root, manifest, kinds, staging, inverters=inverters, shown=old, thorough=thorough
+            )
             changes.repaired += writer.repaired
             if manifest.components[0].geometry is None:
                 writer.forget(outdated(writer, features[0], request.folder))
@@ -101,6 +109,11 @@ class _Update:
             keep_background(Layer(snapshot, feature), changes, self.execution)
         bundles.sweep(root, snapshot.manifest.bundles)
         changes.notes += _notes(shown, manifest, features, sizes)
+        if (asked := request.feature) and asked not in features:
+            kept = next(each.spec for each in features if each.name == asked.name)
+            changes.notes.append(
+                f"The index keeps its layout, {kept!r}. `rebuild=True` makes it {asked.spec!r}."
+            )
 
     def _describers(self, plan: UpdatePlan, runner: Runner) -> dict[str, Describer]:
         (manifest, plugins), listing, at_hand = plan, self.listing, not self.changes.kept

@@ -3,7 +3,7 @@
 import errno
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +14,13 @@ import numpy as np
 from lookalike.compute.runners import Runner
 from lookalike.core.arrays import Arrays
 from lookalike.core.errors import DamageError, LookalikeError
+from lookalike.indexing.inverter import Inverter
 from lookalike.indexing.staging import Bundles, Staging
 from lookalike.store import bundles
 from lookalike.store.files import FileList, Version, write_file_list
 from lookalike.store.manifest import DRAFT, WORKSPACE, Manifest, SegmentEntry, write_manifest
 from lookalike.store.mapped import Content, Header, Mapped
+from lookalike.store.rows import RowBundle
 from lookalike.store.segment import Pyramids
 
 if TYPE_CHECKING:
@@ -95,6 +97,8 @@ class LiveSegment:
     files: str | None = None
     """None while `pages` differs from what is stored."""
     pages: dict[PageKey, tuple[Version, int]] = field(default_factory=dict)
+    dead: list[int] = field(default_factory=list)
+    """As `files` has them."""
 
     @property
     def headers(self) -> list[Header]:
@@ -105,6 +109,14 @@ class LiveSegment:
     def live(self) -> list[int]:
         """The pictures that any page shows."""
         return sorted({picture for _, picture in self.pages.values()})
+
+    def note_dead(self) -> None:
+        """Bring `dead` into step with `pages`."""
+        self.dead = sorted(set(range(len(self.headers))).difference(self.live))
+
+    def rows(self, name: str) -> RowBundle | None:
+        """Return a component's bundle, if that is of rows."""
+        return bundle if isinstance(bundle := self.bundles.get(name), RowBundle) else None
 
     @property
     def bytes(self) -> int:
@@ -129,6 +141,7 @@ class Writer:
 
     kinds : by component, the class of its bundles
     folder : where this update stages its segments
+    inverters : for the matchers that have inverted files
     shown : what searches go on seeing until `publish`, while commits go to a draft
     thorough : whether to check all the cells, and not only those whose stamp has changed
     """
@@ -140,12 +153,13 @@ class Writer:
         kinds: Mapping[str, type[Mapped]],
         folder: Path,
         *,
+        inverters: Sequence[Inverter] = (),
         shown: Manifest | None = None,
         thorough: bool = False,
     ) -> None:
         self.root, self.manifest, self._shown = root, manifest, shown
         self.staging = Staging(folder, kinds, SEGMENT_BYTES, SEGMENT_SECONDS)
-        self.repaired = 0
+        self._inverters, self.repaired = inverters, sum(each.repaired for each in inverters)
         self.contents: dict[Content, tuple[LiveSegment, int]] = {}
         self.segments: list[LiveSegment] = []
         self._homes: dict[PageKey, LiveSegment] = {}
@@ -172,6 +186,7 @@ class Writer:
                 segment.pages[file.name, content.page] = file, picture
                 # Two workers may each have stored it. Identical files must share the live one.
                 self.contents[content] = segment, picture
+        segment.note_dead()
         self._homes |= dict.fromkeys(segment.pages, segment)
 
     @contextmanager
@@ -242,7 +257,7 @@ class Writer:
         if late or self._added > _MOST_LOST * len(self.segments):
             self.commit()
 
-    def commit(self) -> None:
+    def commit(self, *, last: bool = False) -> None:
         """Make every change so far durable, and delete the bundles that nothing refers to."""
         self.manifest.segments, live = [], set(self._shown.bundles if self._shown else ())
         for segment in self.segments:
@@ -251,8 +266,16 @@ class Writer:
             if segment.pages:
                 if not segment.files:
                     segment.files = write_file_list(self.root, list(segment.pages.values()))
-                entry = SegmentEntry(segment.files, len(segment.pages), names, segment.stamps)
-                self.manifest.segments.append(entry)
+                    segment.note_dead()
+                self.manifest.segments.append(
+                    SegmentEntry(
+                        segment.files, len(segment.pages), names, segment.stamps, segment.dead
+                    )
+                )
+        pages = sum(entry.pages for entry in self.manifest.segments)
+        for inverter in self._inverters:
+            rows = (segment.rows(inverter.name) for segment in self.segments if segment.pages)
+            inverter.keep_up(list(filter(None, rows)), pages, finish=last)
         write_manifest(self.root, self.manifest, draft=self._shown is not None)
         if self._shown is None:
             (self.root / DRAFT).unlink(missing_ok=True)
@@ -262,7 +285,7 @@ class Writer:
     def publish(self) -> None:
         """Commit, and let searches see it."""
         self._shown = None
-        self.commit()
+        self.commit(last=True)
 
     def compact(self, runner: Runner) -> None:
         """Copy the live pictures out of segments that have dead ones, or are many and small.
@@ -297,9 +320,11 @@ class Writer:
         group, size = list[LiveSegment](), 0.0
         for segment in self.segments:
             dead = segment.dead_share
-            if dead > _MOST_DEAD or (
-                segment in small and (dead or len(small) > _MOST_SMALL_SEGMENTS)
-            ):
+            by_word = any(
+                rows.is_by_word for rows in filter(None, map(segment.rows, segment.bundles))
+            )
+            crowded = segment in small and (dead or len(small) > _MOST_SMALL_SEGMENTS)
+            if dead > _MOST_DEAD or crowded or by_word:
                 group.append(segment)
                 size += segment.bytes * (1 - dead)
             if size >= SEGMENT_BYTES:

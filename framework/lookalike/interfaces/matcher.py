@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from lookalike.core.arrays import Arrays, Bytes, Doubles, Ints, Table
+import numpy as np
+
+from lookalike.core.arrays import Arrays, Bytes, Doubles, Floats, Ints, Table
 from lookalike.core.boxes import Box
 from lookalike.interfaces.plugin import Plugin
 from lookalike.interfaces.searcher import Quota
 from lookalike.pictures.reader import Picture
+from lookalike.store.postings import Lists, Postings, Visit
 from lookalike.store.rows import Rows
 
 _USUAL_PIXELS = 500_000
@@ -67,13 +70,13 @@ class Matcher(Plugin, ABC):
     log-odds of being right."""
     reads_words: ClassVar[bool] = False
     """Whether `interpret` takes `Brief.text`. It needs `finds_kinds`."""
+    shortlist: ClassVar[int] = 0
+    """With `post` and `visit`: the least number of pictures that `propose` is asked about. In a
+    larger collection, they are those with the most votes in the inverted files."""
 
     @abstractmethod
     def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None) -> Arrays:
-        """Return named columns with equally many rows, perhaps none.
-
-        A column `word` of integers from 0 makes the rows an inverted file.
-        """
+        """Return named columns with equally many rows, perhaps none."""
 
     @abstractmethod
     def plan(self, examples: Sequence[Cutout], vocabulary: Arrays) -> Any:
@@ -81,7 +84,7 @@ class Matcher(Plugin, ABC):
 
     @abstractmethod
     def propose(self, plan: Any, rows: Rows, pictures: Ints, quota: Quota) -> Table:
-        """Return `make_candidates` of the best poses in these pictures of a segment.
+        """Return `make_candidates` of the best poses in these pictures of the rows.
 
         A score is on the scale of a calibrated template's, and must not depend on other pictures.
         quota : the most poses wanted in one picture, and the most pictures
@@ -98,6 +101,23 @@ class Matcher(Plugin, ABC):
         """
         return None
 
+    def post(self, rows: Rows, vocabulary: Arrays) -> Postings | None:
+        """Return a posting for each row, or None if this vocabulary allows no inverted file."""
+        return None
+
+    def visit(self, plan: Any, postings: int) -> Visit:
+        """Return the lists that a query reads, in an index that has so many postings in all."""
+        raise NotImplementedError(f"The matcher {self.name!r} has `post`, so it needs `visit`.")
+
+    def vote(self, visit: Visit, lists: Lists) -> Floats:
+        """Return a vote for each picture of an inverted file, from its own postings alone.
+
+        Those with none above 0 are passed over. By default, each posting that is read counts 1.
+        """
+        read = [lists.pictures[start:stop] for start, stop in zip(*lists[:2], strict=True)]
+        pictures = np.concatenate([lists.pictures[:0], *read])
+        return np.bincount(pictures, minlength=lists.picture_count).astype(np.float32)
+
     def fit(self, pictures: Iterator[Picture]) -> Arrays:
         """Return the vocabulary, which an index then keeps for good. It may read the sample."""
         return {}
@@ -108,5 +128,6 @@ class Matcher(Plugin, ABC):
 
     @property
     def identity(self) -> str:
-        """Text that changes whenever the same options and vocabulary would give other rows."""
+        """Text that changes whenever the same options and vocabulary would give other rows or
+        postings."""
         return "1"

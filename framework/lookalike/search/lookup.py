@@ -1,4 +1,4 @@
-"""A matcher's route: look queries up in each segment's rows, and merge what they propose."""
+"""A matcher's route: shortlist pictures for each query, and ask it about their rows."""
 
 import copy
 from collections.abc import Iterable, Sequence
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lookalike.compute.execution import Execution
+from lookalike.compute.runners import Runner
 from lookalike.core.arrays import Doubles, Ints, Table
-from lookalike.core.candidates import CANDIDATE, joined
+from lookalike.core.candidates import CANDIDATE, groups, joined
 from lookalike.core.errors import LookalikeError
 from lookalike.core.progress import silent
 from lookalike.interfaces.matcher import Matcher
@@ -18,17 +19,28 @@ from lookalike.interfaces.searcher import Quota
 from lookalike.search.candidates import in_pictures
 from lookalike.search.shortlists import Own, best_of_each_picture, best_pictures, ranked
 from lookalike.search.specimens import Specimens, Spot, stored_at
+from lookalike.search.votes import STAGE, shortlist
+from lookalike.store.mapped import PICTURE
 from lookalike.store.rows import RowBundle
 from lookalike.store.scope import Scope
 
 POSES = 3
 """Proposals for each match, as a nearly symmetric thing fits in several ways."""
+_SURPLUS = 3  # shortlisted pictures for each that is wanted, as votes are rough
+_PICTURES_A_SHARE = 256
+
+
+class _Part(NamedTuple):
+    segment: int
+    bundle: RowBundle
+    pictures: Ints
 
 
 class _Share(NamedTuple):
-    number: int
-    bundle: RowBundle
-    pictures: Ints
+    """Pictures whose rows are gathered, and the queries that are asked of them."""
+
+    queries: list[int]
+    parts: list[_Part]
 
 
 class LookupRoute:
@@ -67,55 +79,81 @@ class LookupRoute:
             return [np.empty(0, CANDIDATE) for _ in plans]
         layer, runner = self._scope.layer, self._execution.runner(self._scope.layer.codec_path)
         runner.require([self.matcher])
-        bundles = layer.snapshot.rows(self.matcher.name)
-        shares = [
-            _Share(n, bundles[n], some) for n, some in self._scope.pictures.items() if n in bundles
-        ]
         spare = Quota(quota.per_picture, quota.total + max(map(len, owns)))
-        work, merge = (
-            partial(_propose, self.matcher, plans, spare),
-            partial(_merge, len(plans), spare),
-        )
-        stage = self._execution.progress, "Looking up"
+        asked = {query: plan for query, plan in enumerate(plans) if plan is not None}
+        shares = self._shares(asked, max(self.matcher.shortlist, _SURPLUS * spare.total), runner)
+        work, merge = partial(_propose, self.matcher, asked, spare), partial(_merge, spare)
+        merged = runner.reduce(work, merge, shares, _home, self._execution.progress, STAGE)
         proposed = []
-        for own, found in zip(owns, runner.reduce(work, merge, shares, _home, *stage), strict=True):
+        for query, own in enumerate(owns):
+            found = merged.get(query, np.empty(0, CANDIDATE))
             found["source"] = self.source
             found = ranked(found, layer, found["box"].T)
             found = in_pictures(found, best_pictures(found, quota.total, own, layer))
             proposed.append(best_of_each_picture(found, quota.per_picture))
         return proposed
 
+    def _shares(self, plans: dict[int, Any], length: int, runner: Runner) -> list[_Share]:
+        """Return the work: each query's shortlist, and the pictures that no inverted file has."""
+        scope, shortlists = self._scope, dict[int, Ints]()
+        if self.matcher.shortlist and len(scope) > length:
+            coverage = scope.coverage(self.matcher.name)
+            shortlists = shortlist(self.matcher, plans, coverage, length, self._execution, runner)
+            others = {number: scope.pictures.get(number) for number in coverage.others}
+        else:
+            others = dict(scope.pictures)
+        keys = [number << 32 | some for number, some in others.items() if some is not None]
+        lists = [([query], np.sort(some)) for query, some in shortlists.items()]
+        lists.append((list(plans), np.concatenate([np.empty(0, np.int64), *keys])))
+        least = -(-runner.slots // max(len(shortlists), 1))
+        return [
+            _Share(queries, parts)
+            for queries, pictures in lists
+            for some in np.array_split(pictures, max(len(pictures) // _PICTURES_A_SHARE, least))
+            if (parts := self._parts(some))
+        ]
+
+    def _parts(self, keys: Ints) -> list[_Part]:
+        snapshot = self._scope.layer.snapshot
+        return [
+            _Part(number, bundle, keys[at] & 0xFFFFFFFF)
+            for number, at in groups(keys >> 32)
+            if (bundle := snapshot.rows_of(self.matcher.name, number))
+        ]
+
 
 def _home(share: _Share) -> str:
-    return share.bundle.path.name
+    return share.parts[0].bundle.path.name
 
 
-def _propose(matcher: Matcher, plans: Sequence[Any], quota: Quota, share: _Share) -> list[Table]:
-    rows, proposed = share.bundle.rows(), []
-    pictures = share.pictures[share.bundle.held[share.pictures]]
+def _propose(
+    matcher: Matcher, plans: dict[int, Any], quota: Quota, share: _Share
+) -> dict[int, Table]:
+    rows = RowBundle.gather([(bundle, some) for _, bundle, some in share.parts])
+    headers = joined((bundle.pictures[some] for _, bundle, some in share.parts), PICTURE)
+    numbers, _, owns = zip(*share.parts, strict=True)
+    segments, places = np.repeat(numbers, list(map(len, owns))), np.concatenate(owns)
+    pictures, proposed = np.flatnonzero(headers["levels"]), {}
     # A matcher sees square pixels, and boxes are in the file's own.
-    stretch = (
-        np.column_stack([share.bundle.pictures[key] for key in ("width", "height")]) / rows.sizes
-    )
-    for plan in plans:
-        found = np.empty(0, CANDIDATE)
-        if plan is not None and len(rows.pictures) and len(pictures):
-            found = matcher.propose(plan, rows, pictures, quota)
+    stretch = np.column_stack([headers["width"], headers["height"]]) / rows.sizes
+    for query in share.queries if rows.starts[-1] else ():
+        found = matcher.propose(plans[query], rows, pictures, quota)
         if getattr(found, "dtype", None) != CANDIDATE:
             raise LookalikeError(f"The matcher {matcher.name!r} must return `make_candidates`.")
         found = found.compress(np.isin(found["picture"], pictures))
-        found["segment"] = share.number
-        found["box"] *= np.tile(stretch[found["picture"]], 2)
-        proposed.append(found)
+        at = found["picture"].copy()
+        found["box"] *= np.tile(stretch[at], 2)
+        found["segment"], found["picture"] = segments[at], places[at]
+        proposed[query] = found
     return proposed
 
 
-def _merge(queries: int, quota: Quota, parts: Iterable[list[Table]]) -> list[Table]:
+def _merge(quota: Quota, parts: Iterable[dict[int, Table]]) -> dict[int, Table]:
     """Keep each query's best pictures, with any that tie for the last place."""
-    kept = [np.empty(0, CANDIDATE)] * queries
+    kept: dict[int, Table] = {}
     for part in parts:
-        for query, found in enumerate(part):
-            both = joined([kept[query], found], CANDIDATE)
+        for query, found in part.items():
+            both = joined([kept.get(query, found[:0]), found], CANDIDATE)
             best = best_of_each_picture(both.take(np.argsort(-both["score"])), 1)
             if len(best) > quota.total:
                 both = in_pictures(both, best[best["score"] >= best["score"][quota.total - 1]])

@@ -21,7 +21,7 @@ SPARE = f"{WORKSPACE}/spare.json"
 DRAFT = f"{WORKSPACE}/draft.json"
 """The manifest of a fresh start, which searches see only when it is finished."""
 Entry = TypeVar("Entry", "Manifest", "ComponentEntry")
-_SEGMENT_KEYS = itemgetter("pages", "bundles", "stamps")
+_SEGMENT_KEYS = itemgetter("pages", "bundles", "stamps", "dead")
 _BYSTANDERS = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
@@ -52,6 +52,8 @@ class ComponentEntry:
     """The collection's size when they were fitted."""
     background_sample: int | None = None
     """Unless they were asked for, a checksum of the pictures that decided on them."""
+    postings: dict[str, list[int]] = field(default_factory=dict)
+    """A matcher's inverted files, with their stamps. A lookup reads all the rows that they lack."""
 
 
 @dataclass
@@ -66,6 +68,8 @@ class SegmentEntry:
     """By component."""
     stamps: dict[str, list[int]]
     """By component, `bundles.stamp` of its bundle when that was last known to be whole."""
+    dead: list[int] = field(default_factory=list)
+    """The pictures that no file shows."""
 
 
 @dataclass
@@ -94,6 +98,7 @@ class Manifest:
         """The names of all the live bundles."""
         names = {self.skipped}
         names |= {name for each in self.components for name in (each.vocabulary, each.background)}
+        names |= {name for each in self.components for name in each.postings}
         names |= {name for each in self.segments for name in (each.files, *each.bundles.values())}
         return {name for name in names if name}
 
@@ -142,7 +147,7 @@ def read_manifest(root: Path, name: str = FILE) -> Manifest:
         body |= _from_format_1(body)
     body["components"] = [_entry(ComponentEntry, each) for each in body["components"]]
     body["segments"] = [
-        SegmentEntry(each.get("files") or each["catalogue"], *_SEGMENT_KEYS(each))
+        SegmentEntry(each.get("files") or each["catalogue"], *_SEGMENT_KEYS({"dead": []} | each))
         for each in body["segments"]
     ]
     return _entry(Manifest, body)

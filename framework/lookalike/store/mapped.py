@@ -1,4 +1,4 @@
-"""What the bundles of a segment share: a table of pictures, and checked words in a mapped file."""
+"""What large bundles share: checked words in a mapped file, and in a segment, its pictures."""
 
 import os
 import time
@@ -18,7 +18,7 @@ from lookalike.store import bundles
 # Each mapping holds a file open, and Linux allows a process 65,530 mappings, of which ours are two.
 _MOST_OPEN = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
 _MOST_MAPPED = min(_MOST_OPEN // 2, 16_384) if _MOST_OPEN > 0 else 16_384
-_MAPPED = weakref.WeakSet["Mapped"]()
+_MAPPED = weakref.WeakSet["Checked"]()
 _FORGET_SECONDS = 60
 
 _FIELDS = "digest digest_end page min_size pages width height level levels"
@@ -53,8 +53,8 @@ class _Loaded(NamedTuple):
     words: Words | None
 
 
-class Mapped(ABC):
-    """One feature's or matcher's bundle. Its words are checked when they are first read."""
+class Checked:
+    """A bundle with a mapped array of words, which are checked when they are first read."""
 
     kind: ClassVar[str]
     """It starts the bundle's name, and names the mapped array."""
@@ -66,42 +66,8 @@ class Mapped(ABC):
         self._scanned = 0
         """How many planes the system reads ahead in: those of a scan, and none for windows."""
 
-    def __reduce__(self) -> tuple[Callable[..., "Mapped"], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., "Checked"], tuple[Any, ...]]:
         return received, (type(self), self.path)
-
-    @abstractmethod
-    def described(self, pictures: Sequence[int]) -> list[Arrays | None]:
-        """Return these pictures' own arrays, as `write` takes them."""
-
-    @classmethod
-    @abstractmethod
-    def write(
-        cls, folder: Path, headers: Sequence[Header], described: Sequence[Arrays | None]
-    ) -> str:
-        """Store pictures, of which at least one is described, and return the bundle's name."""
-
-    @property
-    def pictures(self) -> Table:
-        """A row for each picture: its `width` and `height`, first `level` and count of `levels`."""
-        return np.asarray(self._array("pictures").view(PICTURE)[:, 0])
-
-    def size_of(self, picture: int) -> tuple[int, int]:
-        """Return a picture's width and height."""
-        row = self.pictures[picture]
-        return int(row["width"]), int(row["height"])
-
-    @cached_property
-    def headers(self) -> list[Header]:
-        """By picture."""
-        return [
-            Header(Content((first, last), page, min_size), pages, (width, height))
-            for first, last, page, min_size, pages, width, height, *_ in self.pictures.tolist()
-        ]
-
-    @property
-    def held(self) -> Flags:
-        """By picture, whether it is described here."""
-        return np.asarray(self.pictures["levels"] > 0)
 
     def stamp(self) -> list[int]:
         """Return numbers that change if the mapped file does."""
@@ -147,6 +113,60 @@ class Mapped(ABC):
         self._loaded = _Loaded(stamp, arrays, seen, words if self in _MAPPED else None)
         return self._loaded
 
+    @staticmethod
+    def _blank(planes: int, length: int) -> Words:
+        """Return words to fill, in whole blocks. Vector loads may run past the end."""
+        from lookalike.store.packing import BLOCK, LANES
+
+        return np.zeros((planes, -(-(length + LANES) // BLOCK) * BLOCK), np.uint32)
+
+    @classmethod
+    def _seal(cls, folder: Path, words: Words, others: Arrays) -> str:
+        """Write a bundle, and return its name."""
+        from lookalike.store.packing import checksums
+
+        words.flags.writeable = False  # like a mapped file, so the kernels compile once
+        arrays = {cls.kind: words, "checksums": checksums(words)}
+        return bundles.write_bundle(folder, cls.kind, arrays | others, mapped={cls.kind})
+
+
+class Mapped(Checked, ABC):
+    """One feature's or matcher's bundle in a segment."""
+
+    @abstractmethod
+    def described(self, pictures: Sequence[int]) -> list[Arrays | None]:
+        """Return these pictures' own arrays, as `write` takes them."""
+
+    @classmethod
+    @abstractmethod
+    def write(
+        cls, folder: Path, headers: Sequence[Header], described: Sequence[Arrays | None]
+    ) -> str:
+        """Store pictures, of which at least one is described, and return the bundle's name."""
+
+    @property
+    def pictures(self) -> Table:
+        """A row for each picture: its `width` and `height`, first `level` and count of `levels`."""
+        return np.asarray(self._array("pictures").view(PICTURE)[:, 0])
+
+    def size_of(self, picture: int) -> tuple[int, int]:
+        """Return a picture's width and height."""
+        row = self.pictures[picture]
+        return int(row["width"]), int(row["height"])
+
+    @cached_property
+    def headers(self) -> list[Header]:
+        """By picture."""
+        return [
+            Header(Content((first, last), page, min_size), pages, (width, height))
+            for first, last, page, min_size, pages, width, height, *_ in self.pictures.tolist()
+        ]
+
+    @property
+    def held(self) -> Flags:
+        """By picture, whether it is described here."""
+        return np.asarray(self.pictures["levels"] > 0)
+
     @classmethod
     def _store(
         cls,
@@ -157,27 +177,22 @@ class Mapped(ABC):
         others: Arrays,
     ) -> str:
         """Write runs of (planes, n) words end to end. `levels` counts each picture's."""
-        from lookalike.store import packing
-
         length = sum(run.shape[1] for run in runs)
-        blocks = -(-(length + packing.LANES) // packing.BLOCK)  # vector loads may run past the end
-        words = np.zeros((len(runs[0]), blocks * packing.BLOCK), np.uint32)
+        words = cls._blank(len(runs[0]), length)
         np.concatenate(runs, axis=1, out=words[:, :length])
-        words.flags.writeable = False  # like a mapped file, so the kernels compile once
         rows = [(*digest, *rest, pages, *size) for (digest, *rest), pages, size in headers]
         pictures = np.column_stack([np.array(rows, np.int64), np.cumsum(levels) - levels, levels])
-        arrays = {cls.kind: words, "checksums": packing.checksums(words), "pictures": pictures}
-        return bundles.write_bundle(folder, cls.kind, arrays | others, mapped={cls.kind})
+        return cls._seal(folder, words, {"pictures": pictures} | others)
 
 
 class _Warm:
     """The bundles that a worker has been sent, which stay open and checked between tasks."""
 
-    opened: ClassVar[dict[Path, Mapped]] = {}
+    opened: ClassVar[dict[Path, Checked]] = {}
     tidied = time.monotonic()
 
 
-def received(kind: Callable[..., Mapped], path: Path, *arguments: object) -> Mapped:
+def received(kind: Callable[..., Checked], path: Path, *arguments: object) -> Checked:
     """Return a worker's own copy of a bundle that it has been sent."""
     if time.monotonic() - _Warm.tidied > _FORGET_SECONDS:
         _Warm.tidied = time.monotonic()

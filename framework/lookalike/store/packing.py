@@ -123,3 +123,14 @@ def verify(words: Words, sums: Words, seen: Bytes, planes: int, starts: Ints, st
                         return False
                     seen[plane, block] = 1
     return True
+
+
+@kernel
+def copy_ranges(data: Bytes, starts: Ints, stops: Ints, out: Bytes, ends: Ints) -> None:
+    """Add (columns, ranges) of bytes to the columns in `out`, and advance where those end."""
+    for column in range(len(starts)):
+        for span in range(starts.shape[1]):
+            source, target = data[starts[column, span] : stops[column, span]], out[ends[column] :]
+            for at in range(len(source)):
+                target[at] = source[at]
+            ends[column] += len(source)

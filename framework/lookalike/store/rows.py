@@ -1,8 +1,7 @@
-"""A matcher's rows for the pictures of one segment."""
+"""A matcher's rows, picture after picture."""
 
 import json
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,51 +11,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lookalike.core.arrays import Arrays, Ints
-from lookalike.core.candidates import groups
+from lookalike.core.arrays import Arrays, Bytes, Ints
 from lookalike.store.mapped import Header, Mapped
 
-WORD = "word"
-"""The column that makes rows an inverted file."""
 SHOWN = "(shown)"
 """Among a picture's own arrays, its width and height in the square pixels that the matcher saw."""
-_PICTURES = "(pictures)"  # an inverted file's further column
+_PICTURES = "(pictures)"  # a further column, in a bundle that is sorted by word
 _ALIGNMENT = 64
+
+Layout = dict[str, tuple[str, list[int], int]]
+"""By column: its type, the shape of a row, and its first word."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Read-only columns. They are sorted by word if the matcher gave words, and then by picture."""
+    """Read-only columns, for some pictures in turn."""
 
     columns: Mapping[str, NDArray[Any]]
-    """What `Matcher.describe` gave, but for `word`, which `starts` implies."""
-    pictures: NDArray[np.int32]
-    """By row, its picture's position in the segment."""
+    """What `Matcher.describe` gave."""
     starts: Ints
-    """Word w, or else picture w, has the rows starts[w] to starts[w + 1]. It ends with the last
-    word that has any."""
+    """Picture p has the rows starts[p] to starts[p + 1]."""
     sizes: Ints
     """By picture, its width and height as `Matcher.describe` had them."""
-    inverted: bool
+
+    def __post_init__(self) -> None:
+        for array in (self.starts, self.sizes, *self.columns.values()):
+            array.flags.writeable = False
+
+    @cached_property
+    def pictures(self) -> NDArray[np.int32]:
+        """By row, its picture."""
+        pictures = np.repeat(np.arange(len(self.sizes), dtype=np.int32), np.diff(self.starts))
+        pictures.flags.writeable = False
+        return pictures
 
     @classmethod
     def of(cls, described: Sequence[Arrays], sizes: Ints) -> "Rows":
         """Return the rows of pictures, given each one's own columns."""
         filled = [columns for columns in described if columns]
         counts = [len(next(iter(columns.values()), ())) for columns in described]
-        pictures = np.repeat(np.arange(len(described), dtype=np.int32), counts)
         names = filled[0] if filled else ()
         columns = {name: np.concatenate([each[name] for each in filled]) for name in names}
-        words = columns.pop(WORD, None)
-        if words is not None:
-            order = np.argsort(words, kind="stable")
-            columns = {name: column.take(order, axis=0) for name, column in columns.items()}
-            pictures, counts = pictures[order], np.bincount(words).tolist()
-        for column in (pictures, *columns.values()):
-            column.flags.writeable = False
-        starts = np.cumsum([0, *counts], dtype=np.int64)
-        starts.flags.writeable = False
-        return cls(columns, pictures, starts, sizes, words is not None)
+        return cls(columns, np.cumsum([0, *counts], dtype=np.int64), np.array(sizes, np.int64))
 
 
 class RowBundle(Mapped):
@@ -64,46 +60,90 @@ class RowBundle(Mapped):
 
     kind = "rows"
 
+    @property
+    def is_by_word(self) -> bool:
+        """Whether it has the earlier order, which must be sorted in memory to be read."""
+        return _PICTURES in self._layout
+
     def rows(self) -> Rows:
         """Return all the rows, checked."""
+        if self.is_by_word:
+            return self._by_picture
         starts = self._array("starts")
-        columns = self._columns(0, int(starts[-1]), scanning=True)
-        sizes = self._array("sizes")
-        if inverted := _PICTURES in columns:
-            pictures = columns.pop(_PICTURES)
-        else:
-            pictures = np.repeat(np.arange(len(sizes), dtype=np.int32), np.diff(starts))
-            pictures.flags.writeable = False
-        return Rows(columns, pictures, starts, sizes, inverted)
+        return Rows(self._columns(0, starts[-1], 1), starts, self._array("sizes"))
 
     def described(self, pictures: Sequence[int]) -> list[Arrays | None]:
         sizes, held = self._array("sizes"), self.held
-        own = zip(pictures, self._split(pictures), strict=True)
-        return [columns | {SHOWN: sizes[at]} if held[at] else None for at, columns in own]
+        return [self._own(at) | {SHOWN: sizes[at]} if held[at] else None for at in pictures]
 
-    def _split(self, pictures: Sequence[int]) -> list[Arrays]:
-        starts = self._array("starts")
-        if _PICTURES not in self._layout:
-            return [self._columns(*starts[at : at + 2]) for at in pictures]
-        rows, own = self.rows(), defaultdict[int, Ints](lambda: np.empty(0, np.int64))
-        columns = {**rows.columns, WORD: np.repeat(np.arange(len(starts) - 1), np.diff(starts))}
-        own.update(groups(rows.pictures))
-        return [{name: column[own[at]] for name, column in columns.items()} for at in pictures]
+    def _own(self, picture: int) -> Arrays:
+        start, stop = self._starts[picture : picture + 2]
+        if self.is_by_word:
+            return {name: column[start:stop] for name, column in self._by_picture.columns.items()}
+        return self._columns(start, stop)
+
+    @property
+    def _starts(self) -> Ints:
+        return np.asarray(self._by_picture.starts if self.is_by_word else self._array("starts"))
 
     @cached_property
-    def _layout(self) -> dict[str, tuple[str, list[int], int]]:
-        """By column: its type, the shape of a row, and its first word."""
-        return dict(json.loads(self._array("layout").tobytes()))
+    def _by_picture(self) -> Rows:
+        starts, sizes = self._array("starts"), self._array("sizes")
+        columns = self._columns(0, starts[-1], 1)
+        words = np.arange(len(starts) - 1, dtype=np.uint16 if len(starts) <= 1 << 16 else np.uint32)
+        columns["word"], pictures = np.repeat(words, np.diff(starts)), columns.pop(_PICTURES)
+        order = np.argsort(pictures.astype(np.min_scalar_type(len(sizes))), kind="stable")
+        ends = np.cumsum(np.bincount(pictures, minlength=len(sizes)))
+        return Rows(
+            {k: v.take(order, axis=0) for k, v in columns.items()}, np.append(0, ends), sizes
+        )
 
-    def _columns(self, start: int, stop: int, *, scanning: bool = False) -> Arrays:
-        columns = {}
-        for name, (dtype, shape, word) in self._layout.items():
-            size = np.dtype(dtype).itemsize * math.prod(shape)
-            span = 4 * word + size * np.array([start, stop])
-            words = self.words(span[:1] // 4, -(-span[1:] // 4), 1 if scanning else None)
-            data = words[0].view(np.uint8)[span[0] : span[1]]
-            columns[name] = data.view(dtype).reshape(stop - start, *shape)
-        return columns
+    @cached_property
+    def _layout(self) -> Layout:
+        return dict(sorted(json.loads(self._array("layout").tobytes()).items()))
+
+    @cached_property
+    def _places(self) -> tuple[Ints, Ints]:
+        """By column, as (columns, 1): its first byte, and the bytes in a row."""
+        places = [
+            (4 * word, np.dtype(dtype).itemsize * math.prod(shape))
+            for dtype, shape, word in self._layout.values()
+        ]
+        origins, widths = np.array(places, np.int64).reshape(-1, 2).T[..., np.newaxis]
+        return origins, widths
+
+    def _bytes(
+        self, starts: Ints, stops: Ints, planes: int | None = None
+    ) -> tuple[Bytes, Ints, Ints]:
+        """Return the file with these ranges of rows checked, and their (columns, ranges) bytes."""
+        origins, widths = self._places
+        firsts, lasts = origins + widths * starts, origins + widths * stops
+        words = self.words(firsts.ravel() // 4, (lasts.ravel() + 3) // 4, planes)
+        return words[0].view(np.uint8), firsts, lasts
+
+    def _columns(self, start: int, stop: int, planes: int | None = None) -> Arrays:
+        data, firsts, lasts = self._bytes(np.array([start]), np.array([stop]), planes)
+        return _typed(self._layout, stop - start, data, firsts.ravel(), lasts.ravel())
+
+    @classmethod
+    def gather(cls, parts: Sequence[tuple["RowBundle", Ints]]) -> Rows:
+        """Return a copy of the rows of some pictures of several bundles, in that order."""
+        from lookalike.store.packing import copy_ranges
+
+        sizes = np.concatenate([bundle._array("sizes")[some] for bundle, some in parts])
+        filled = [(bundle, some) for bundle, some in parts if bundle._layout]
+        if not filled or any(bundle.is_by_word for bundle, _ in filled):
+            return Rows.of([bundle._own(at) for bundle, some in parts for at in some], sizes)
+        spans = [(bundle._starts[some], bundle._starts[some + 1]) for bundle, some in parts]
+        ends = np.cumsum(np.concatenate([stops - starts for starts, stops in spans]))
+        layout, lengths = filled[0][0]._layout, filled[0][0]._places[1][:, 0] * ends[-1]
+        padded = lengths + -lengths % _ALIGNMENT
+        origins, data = np.cumsum(padded) - padded, np.empty(padded.sum(), np.uint8)
+        filled_to = origins.copy()
+        for (bundle, _), span in zip(parts, spans, strict=True):
+            if bundle._layout:
+                copy_ranges(*bundle._bytes(*span), data, filled_to)
+        return Rows(_typed(layout, ends[-1], data, origins, filled_to), np.append(0, ends), sizes)
 
     @classmethod
     def write(
@@ -112,9 +152,8 @@ class RowBundle(Mapped):
         own = [dict(each or {}) for each in described]
         sizes = [each.pop(SHOWN, header.size) for each, header in zip(own, headers, strict=True)]
         rows = Rows.of(own, np.array(sizes, np.int64))
-        columns = {**rows.columns, **({_PICTURES: rows.pictures} if rows.inverted else {})}
         layout, runs, word = {}, [np.empty((1, 0), np.uint32)], 0
-        for name, column in columns.items():
+        for name, column in rows.columns.items():
             layout[name] = column.dtype.str, column.shape[1:], word
             data = column.tobytes() + bytes(-column.nbytes % _ALIGNMENT)
             runs.append(np.frombuffer(data, np.uint32)[np.newaxis])
@@ -128,3 +167,12 @@ class RowBundle(Mapped):
             runs,
             {"layout": text, "starts": rows.starts, "sizes": rows.sizes},
         )
+
+
+def _typed(layout: Layout, rows: int, data: Bytes, firsts: Ints, lasts: Ints) -> Arrays:
+    return {
+        name: data[first:last].view(dtype).reshape(rows, *shape)
+        for (name, (dtype, shape, _)), first, last in zip(
+            layout.items(), firsts, lasts, strict=True
+        )
+    }

@@ -19,6 +19,7 @@ from lookalike.core.arrays import Floats, Ints, Shape, Table
 from lookalike.core.candidates import groups
 from lookalike.core.errors import LookalikeError
 from lookalike.pictures.listing import File
+from lookalike.store.coverage import Coverage
 from lookalike.store.layer import Layer
 from lookalike.store.segment import Segment
 
@@ -124,6 +125,11 @@ class Scope:
             return {n: some for n in self.layer.segments if len(some := self._choose(n))}
 
         return self._recall("pictures", choose)
+
+    def coverage(self, matcher: str) -> Coverage:
+        """Return a matcher's inverted files, with the pictures that are wanted of each."""
+        snapshot, pictures = self.layer.snapshot, None if self._whole else self.pictures
+        return self._recall(f"coverage {matcher}", lambda: Coverage(snapshot, matcher, pictures))
 
     def _choose(self, number: int) -> Ints:
         snapshot, segment = self.layer.snapshot, self.layer.segments[number]

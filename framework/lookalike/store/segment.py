@@ -14,7 +14,7 @@ from lookalike.core.errors import LookalikeError
 from lookalike.store import bundles
 from lookalike.store.codec import Codec
 from lookalike.store.files import FileList
-from lookalike.store.mapped import Header, Mapped, received
+from lookalike.store.mapped import Checked, Header, Mapped, received
 
 FIRST_CELL, ROWS, COLUMNS, OWNER = range(4)
 """The columns of `Segment.levels`. The owner is a picture."""
@@ -101,7 +101,7 @@ class Segment(Pyramids):
         self.prepared = PreparedRows(path)
         self._shown: tuple[str, Ints] | None = None
 
-    def __reduce__(self) -> tuple[Callable[..., Mapped], tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Callable[..., Checked], tuple[Any, ...]]:
         return received, (Segment, self.path, self.codec)
 
     def shown(self, files: str) -> Ints:

@@ -15,6 +15,7 @@ from lookalike.store.codec import Codec
 from lookalike.store.files import FileList
 from lookalike.store.manifest import read_manifest
 from lookalike.store.mapped import Mapped
+from lookalike.store.postings import InvertedFile
 from lookalike.store.rows import RowBundle
 from lookalike.store.segment import Segment
 
@@ -85,6 +86,15 @@ class Snapshot:
     def rows(self, name: str) -> dict[int, RowBundle]:
         """Return a matcher's bundles, by segment."""
         return self._of(name, RowBundle)
+
+    def rows_of(self, name: str, segment: int) -> RowBundle | None:
+        """Return a matcher's bundle in one segment, if it has one."""
+        bundle = self.manifest.segments[segment].bundles.get(name)
+        return cast(RowBundle, self._open(bundle, RowBundle)) if bundle else None
+
+    def inverted_files(self, name: str) -> list[InvertedFile]:
+        """Return a matcher's."""
+        return [self._open(each, InvertedFile) for each in self.manifest.component(name).postings]
 
     def _of(self, name: str, opener: Callable[[Path], Mapped]) -> dict[int, Any]:
         entries = enumerate(self.manifest.segments)

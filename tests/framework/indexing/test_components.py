@@ -64,10 +64,8 @@ class Corners(Matcher):
         return examples[0].pixels[[0, 0, -1, -1], [0, -1, 0, -1], 0].tolist()
 
     def propose(self, plan, rows, pictures, quota):
-        votes = np.zeros(len(rows.sizes))
-        for corner, word in enumerate(plan):
-            listed = slice(*rows.starts[word : word + 2]) if word + 1 < len(rows.starts) else []
-            votes[rows.pictures[listed][rows.columns["corner"][listed] == corner]] += 1
+        alike = rows.columns["word"] == np.take(plan, rows.columns["corner"])
+        votes = np.bincount(rows.pictures[alike], minlength=len(rows.sizes))
         found = pictures[votes[pictures] > 1]
         poses = np.eye(2, 3) * rows.sizes[found, :, np.newaxis]
         return make_candidates(found, poses, 100 * votes[found], votes[found])

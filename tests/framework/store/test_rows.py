@@ -1,5 +1,6 @@
 """Rows and previews come back as they were stored."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -15,32 +16,48 @@ from lookalike.store.rows import SHOWN, RowBundle
 from support import scene
 
 
-@given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=6), st.booleans())
-def test_rows_survive_being_stored_and_split_again(counts, inverted):
+def bundle_of(folder, described):
+    headers = [Header(Content((at, 0), 1, 0), 1, (64, 48)) for at in range(len(described))]
+    bundle = RowBundle(Path(folder, RowBundle.write(Path(folder), headers, described)))
+    assert bundle.headers == headers
+    return bundle
+
+
+def assert_same_rows(rows, described):
+    expected = Rows.of([each or {} for each in described], [(64, 48)] * len(described))
+    np.testing.assert_equal((rows.starts, rows.sizes), (expected.starts, expected.sizes))
+    if expected.columns:
+        np.testing.assert_equal(dict(rows.columns), expected.columns)
+
+
+@given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=6))
+def test_rows_survive_being_stored_split_and_gathered(counts):
     random = np.random.default_rng(len(counts))
 
     def columns(count):
-        words = {"word": np.sort(random.integers(0, 5, count))} if inverted else {}
-        return words | {
-            "code": random.integers(0, 255, (count, 3), np.uint8),
-            "x": random.random(count),
-        }
+        return {"x": random.random(count), "code": random.integers(0, 255, (count, 3), np.uint8)}
 
     described = [columns(2), *(count if count is None else columns(count) for count in counts)]
-    headers = [Header(Content((at, 0), 1, 0), 1, (64, 48)) for at in range(len(described))]
+    some = random.permutation(len(described))[:3]
     with tempfile.TemporaryDirectory() as folder:
-        bundle = RowBundle(Path(folder, RowBundle.write(Path(folder), headers, described)))
-        rows, again = bundle.rows(), bundle.described(range(len(described)))
-        expected = Rows.of([each or {} for each in described], rows.sizes)
-        np.testing.assert_equal(vars(rows), vars(expected))
+        bundle, blank = bundle_of(folder, described), bundle_of(folder, [{}])
+        assert_same_rows(bundle.rows(), described)
+        again = bundle.described(range(len(described)))
         np.testing.assert_equal(again, [each and each | {SHOWN: (64, 48)} for each in described])
-        assert bundle.headers == headers
-    if inverted:
-        listed = rows.pictures[rows.starts[-2] :]
-        last = max(each["word"].max(initial=0) for each in described if each)
-        assert listed.tolist() == [
-            n for n, e in enumerate(described) if e for w in e["word"] if w == last
-        ]
+        first = np.array([0])
+        gathered = RowBundle.gather([(blank, first), (bundle, some), (bundle, first)])
+        assert_same_rows(gathered, [{}, *(described[at] for at in some), described[0]])
+
+
+def test_rows_that_were_stored_by_word_are_read_by_picture(tmp_path):
+    layout = json.dumps({"x": ["<i4", [], 0], "(pictures)": ["<i4", [], 3]}).encode()
+    arrays = {"layout": np.frombuffer(layout, np.uint8), "starts": np.array([0, 2, 2, 3])}
+    arrays["sizes"], words = np.tile([64, 48], (2, 1)), np.uint32([[10, 11, 12, 0, 1, 0]])
+    headers = [Header(Content((at, 0), 1, 0), 1, (64, 48)) for at in range(2)]
+    bundle = RowBundle(tmp_path / RowBundle._store(tmp_path, headers, [1, 1], [words], arrays))
+    described = [{"x": [10, 12], "word": [0, 2]}, {"x": [11], "word": [0]}]
+    assert_same_rows(bundle.rows(), described)
+    assert_same_rows(RowBundle.gather([(bundle, np.array([1]))]), described[1:])
 
 
 @pytest.fixture(scope="module")

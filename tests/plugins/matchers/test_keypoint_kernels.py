@@ -168,10 +168,9 @@ def test_matches_are_those_of_an_exhaustive_search(length):
         [{name: each[:length] for name, each in columns.items()}], np.array([[233, 201]])
     )
     lookup = Keypoints().plan([Cutout(PIXELS, Box(0, 0, 233, 201))], VOCABULARY)[0]
-    found = matching.match(lookup, matching.InvertedFile.of(rows), np.ones(1, bool), 1000)
+    found = matching.match(lookup, matching.InvertedFile.of(rows, np.arange(1)), 1, 1000)
 
-    words = np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
-    keypoints, probes, at = np.nonzero(lookup.words[..., None] == words)
+    keypoints, probes, at = np.nonzero(lookup.words[..., None] == rows.columns["word"])
     signs, large, steps = (rows.columns[name][at] for name in ("signs", "large", "step"))
     own, other = lookup.residuals[keypoints, probes] / 1, decoded(signs, large, steps)
     distances = (own**2 + (other**2 - 2 * own * other) / matching.KEPT_VARIANCE).sum(axis=1)

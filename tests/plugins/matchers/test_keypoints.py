@@ -250,9 +250,7 @@ def test_any_small_picture_is_a_picture_and_a_query(rows, columns, noisy):
 
 def test_a_photograph_takes_at_most_32_kilobytes():
     rows = rows_of(Image.fromarray(data.grass()).resize((500, 375)))
-    assert (
-        30_000 < rows.pictures.nbytes + sum(each.nbytes for each in rows.columns.values()) <= 32_000
-    )
+    assert 29_000 < sum(each.nbytes for each in rows.columns.values()) <= 32_000
 
 
 @given(st.integers(1, 200_000), st.integers(1, 200_000), st.none() | st.integers(1, 500))

@@ -7,7 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from lookalike import Arrays, Cutout, Ints, Matcher, Picture, Quota, Rows, Table
+from lookalike import (
+    Arrays,
+    Cutout,
+    Floats,
+    Ints,
+    Lists,
+    Matcher,
+    Picture,
+    Postings,
+    Quota,
+    Rows,
+    Table,
+    Visit,
+)
 
 from .budget import Budget, magnification
 
@@ -20,6 +33,7 @@ class Keypoints(Matcher):
 
     name = "keypoints"
     refinement = "align"
+    shortlist = 256
 
     def fit(self, pictures: Iterator[Picture]) -> Arrays:
         with np.load(Path(__file__).with_name("vocabulary.npz")) as shipped:
@@ -46,3 +60,18 @@ class Keypoints(Matcher):
         from .proposals import propose
 
         return propose(plan, rows, pictures, quota)
+
+    def post(self, rows: Rows, vocabulary: Arrays) -> Postings:
+        from .screening import postings_of
+
+        return postings_of(rows)
+
+    def visit(self, plan: Any, postings: int) -> Visit:
+        from .screening import visit_of
+
+        return visit_of(plan, postings)
+
+    def vote(self, visit: Visit, lists: Lists) -> Floats:
+        from .screening import votes_of
+
+        return votes_of(visit, lists)

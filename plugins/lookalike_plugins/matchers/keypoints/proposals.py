@@ -1,4 +1,4 @@
-"""A segment's best distinct poses for a query."""
+"""The best distinct poses for a query in some pictures."""
 
 from collections.abc import Sequence
 
@@ -66,12 +66,10 @@ def _votes(
     lookups: Sequence[Lookup], rows: Rows, pictures: Ints, copies: int
 ) -> tuple[Doubles, Ints]:
     """Return `vote`'s poses for all lookups, and whose each is. The work follows `copies`."""
-    file, sizes = InvertedFile.of(rows), np.array(rows.sizes, np.int64)
-    wanted = np.zeros(len(sizes), np.bool_)
-    wanted[pictures] = True
+    file, sizes = InvertedFile.of(rows, pictures), rows.sizes
     neighbours, seeds, fits = 6 + 2 * copies, 64 + 16 * copies, 2 + 2 * copies
     each = [
-        vote(lookup, file, match(lookup, file, wanted, neighbours), sizes, seeds, fits)
+        vote(lookup, file, match(lookup, file, len(sizes), neighbours), sizes, seeds, fits)
         for lookup in lookups
     ]
     return np.concatenate(each), np.repeat(np.arange(len(each)), list(map(len, each)))

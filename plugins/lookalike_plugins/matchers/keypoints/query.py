@@ -37,6 +37,8 @@ class Lookup(NamedTuple):
 
     frames: Floats
     """(n, 4) as in `Features`, from the middle of the box."""
+    inverses: NDArray[np.complex128]
+    """Of each frame's size and angle, as a complex number."""
     cells: Ints
     """Keypoints with the same number, which is under n, count as one."""
     words: Ints
@@ -72,8 +74,19 @@ def lookups_of(cutout: Cutout, example: int, vocabulary: Arrays) -> list[Lookup]
         signs = encode(left.reshape(words.size, -1))[0].reshape(words.shape)
         references = lengths[:, -1].astype(np.float32)
         weights = np.minimum(references / _USUAL_REFERENCE, 1) ** _PLAINNESS
+        inverses = np.exp(-1j * frames[:, 3].astype(np.float64)) / frames[:, 2]
         return Lookup(
-            frames, cells, words, left, signs, lengths, references, weights, corners, example
+            frames,
+            inverses,
+            cells,
+            words,
+            left,
+            signs,
+            lengths,
+            references,
+            weights,
+            corners,
+            example,
         )
 
     mirrored = frames.copy()

@@ -17,6 +17,7 @@ Vectors = NDArray[np.int8]
 
 DIMENSIONS = 64
 BRANCHES = 128
+WORDS = BRANCHES**2
 RADIUS = 128
 """The length of every vector."""
 OFFSET = 64

@@ -17,8 +17,8 @@ PICTURE, EVIDENCE, SUPPORT, POSE, COLUMNS = 0, 1, 2, 3, 9
 
 # The rows of a picture's pairs: a place in the query, its match's, the similarity between their
 # frames as a complex number, the match's sigma, and its share.
-_U, _V, _X, _Y, _COS, _SIN, _SIGMA, _SHARE = range(8)
-_LANES = 16
+U, V, X, Y, COS, SIN, SIGMA, SHARE = range(8)
+PAIR_LANES = 16
 _TURNS = np.exp(2j * np.pi * np.arange(ANGLES) / ANGLES)
 _SIGMAS = 2 ** (-np.arange(256) / SIZES)
 
@@ -39,7 +39,7 @@ _STIFFNESS = 0.15
 _EVEN_ODDS = 10
 """The odds at which a pair has half its weight in a fit."""
 _LEAST_TALLY = 0.5
-_GRADES = 32
+GRADES = 32
 
 
 @kernel
@@ -55,15 +55,12 @@ def vote(
         longest = max(
             longest, matches.starts[(picture + 1) * BANDS] - matches.starts[picture * BANDS]
         )
-    pairs = np.zeros((8, longest + _LANES), np.float32)
-    cells, members = np.empty(longest, np.int64), np.empty(longest + _LANES, np.int32)
+    pairs = np.zeros((8, longest + PAIR_LANES), np.float32)
+    cells, members = np.empty(longest, np.int64), np.empty(longest + PAIR_LANES, np.int32)
     grades, order = np.empty(longest, np.int32), np.empty(longest, np.int32)
-    firsts, tallies = np.empty(_GRADES + 1, np.int64), np.empty(longest, np.float32)
+    firsts, tallies = np.empty(GRADES + 1, np.int64), np.empty(longest, np.float32)
     spent, odds = np.empty(longest, np.bool_), np.empty(longest, np.float64)
     best = np.zeros(len(lookup.cells), np.float64)
-    inverses = np.empty(len(lookup.frames), np.complex128)
-    for at, (_, _, sigma, angle) in enumerate(lookup.frames):
-        inverses[at] = complex(math.cos(angle), -math.sin(angle)) / sigma
     diagonal = math.hypot(lookup.corners[0, 0], lookup.corners[1, 1])
     poses, count = np.empty((min(len(sizes) * fits, len(matches.rows)), COLUMNS)), 0
 
@@ -74,19 +71,19 @@ def vote(
         for at in range(length):
             keypoint, row = matches.keypoints[first + at], matches.rows[first + at]
             sigma = _SIGMAS[file.size[row]] * math.sqrt(width * height)
-            similarity = _TURNS[file.angle[row]] * sigma * inverses[keypoint]
-            pairs[_U, at], pairs[_V, at] = lookup.frames[keypoint, 0], lookup.frames[keypoint, 1]
-            pairs[_X, at] = (file.x[row] + 0.5) * width / PLACES
-            pairs[_Y, at] = (file.y[row] + 0.5) * height / PLACES
-            pairs[_COS, at], pairs[_SIN, at] = similarity.real, similarity.imag
-            pairs[_SIGMA, at], pairs[_SHARE, at] = sigma, matches.shares[first + at]
+            similarity = _TURNS[file.angle[row]] * sigma * lookup.inverses[keypoint]
+            pairs[U, at], pairs[V, at] = lookup.frames[keypoint, 0], lookup.frames[keypoint, 1]
+            pairs[X, at] = (file.x[row] + 0.5) * width / PLACES
+            pairs[Y, at] = (file.y[row] + 0.5) * height / PLACES
+            pairs[COS, at], pairs[SIN, at] = similarity.real, similarity.imag
+            pairs[SIGMA, at], pairs[SHARE, at] = sigma, matches.shares[first + at]
             cells[at], spent[at] = lookup.cells[keypoint], False
-            grades[at] = min(int((1 - math.sqrt(pairs[_SHARE, at])) * _GRADES), _GRADES - 1)
+            grades[at] = grade(pairs[SHARE, at])
         sort_by_counting(grades[:length], firsts, order)
         tried = order[: min(length, seeds)]
         for at, seed in enumerate(tried):
-            agreeing = _agreeing(pairs, seed, starts, diagonal, height, members)
-            tallies[at] = _tally(pairs, cells, members[:agreeing], best)
+            group = members[: _agreeing_nearby(pairs, seed, starts, diagonal, height, members)]
+            tallies[at] = tally(pairs, cells, group, best)
         for _ in range(fits):
             seed, highest = -1, _LEAST_TALLY
             for at in range(len(tried)):
@@ -94,7 +91,7 @@ def vote(
                     seed, highest = tried[at], tallies[at]
             if seed < 0:
                 break
-            group = members[: _agreeing(pairs, seed, starts, diagonal, height, members)]
+            group = members[: _agreeing_nearby(pairs, seed, starts, diagonal, height, members)]
             extent = math.sqrt(abs(lookup.corners[0, 0] * lookup.corners[1, 1]))
             cost = _fit(pairs, seed, group, extent, width * height, odds, poses[count, POSE:])
             evidence, support = _evidence(odds, cells, group, best)
@@ -109,36 +106,47 @@ def vote(
 
 
 @inner_kernel
-def _row(pairs: Floats, row: int, at: int) -> Any:
-    return simd.load(pairs, row * pairs.shape[1] + at, _LANES)
+def grade(share: float) -> int:
+    """Return a key under `GRADES` that sorts the largest shares first."""
+    return min(int((1 - math.sqrt(share)) * GRADES), GRADES - 1)
 
 
 @inner_kernel
-def _agreeing(
+def _row(pairs: Floats, row: int, at: int) -> Any:
+    return simd.load(pairs, row * pairs.shape[1] + at, PAIR_LANES)
+
+
+@inner_kernel
+def _agreeing_nearby(
     pairs: Floats, seed: int, starts: Ints, diagonal: float, height: int, members: NDArray[np.int32]
 ) -> int:
-    """Write the pairs that roughly agree with a seed's similarity, and return their number."""
-    cos, sin = pairs[_COS, seed], pairs[_SIN, seed]
-    scale = cos * cos + sin * sin
-    reach, y = diagonal * math.sqrt(scale), pairs[_Y, seed]
+    """As `agreeing`, among the bands that the thing can reach."""
+    reach, y = diagonal * math.hypot(pairs[COS, seed], pairs[SIN, seed]), pairs[Y, seed]
     first = starts[max(int((y - reach) * BANDS / height), 0)] - starts[0]
     end = starts[min(int((y + reach) * BANDS / height) + 1, BANDS)] - starts[0]
-    count = 0
-    for at in range(first, end, _LANES):
-        u, v = _row(pairs, _U, at) - pairs[_U, seed], _row(pairs, _V, at) - pairs[_V, seed]
-        dx = _row(pairs, _X, at) - pairs[_X, seed] - (u * cos - v * sin)
-        dy = _row(pairs, _Y, at) - y - (u * sin + v * cos)
+    return agreeing(pairs, seed, first, end, members)
+
+
+@inner_kernel
+def agreeing(pairs: Floats, seed: int, first: int, end: int, members: NDArray[np.int32]) -> int:
+    """Write the pairs that roughly agree with a seed's similarity, and return their number."""
+    cos, sin, y = pairs[COS, seed], pairs[SIN, seed], pairs[Y, seed]
+    scale, count = cos * cos + sin * sin, 0
+    for at in range(first, end, PAIR_LANES):
+        u, v = _row(pairs, U, at) - pairs[U, seed], _row(pairs, V, at) - pairs[V, seed]
+        dx = _row(pairs, X, at) - pairs[X, seed] - (u * cos - v * sin)
+        dy = _row(pairs, Y, at) - y - (u * sin + v * cos)
         sigma, other_cos, other_sin = (
-            _row(pairs, _SIGMA, at),
-            _row(pairs, _COS, at),
-            _row(pairs, _SIN, at),
+            _row(pairs, SIGMA, at),
+            _row(pairs, COS, at),
+            _row(pairs, SIN, at),
         )
         allowed = (u * u + v * v) * (scale * _PLACE_SLACK**2) + sigma * sigma * 4
         # With the cosine rule, this compares the frames' difference with their mean size.
         both = other_cos * other_cos + other_sin * other_sin + scale
         alike = other_cos * cos + other_sin * sin > both * (0.5 - _FRAME_SLACK**2 / 4)
         passed = simd.bits(dx * dx + dy * dy < allowed) & simd.bits(alike)
-        passed &= np.uint64((1 << min(end - at, _LANES)) - 1)
+        passed &= np.uint64((1 << min(end - at, PAIR_LANES)) - 1)
         while passed:
             members[count] = at + simd.lowest_bit(passed)
             passed &= passed - np.uint64(1)
@@ -147,17 +155,17 @@ def _agreeing(
 
 
 @inner_kernel
-def _tally(pairs: Floats, cells: Ints, group: NDArray[np.int32], best: Doubles) -> float:
+def tally(pairs: Floats, cells: Ints, group: NDArray[np.int32], best: Doubles) -> float:
     """Return a quick stand-in for a group's evidence."""
-    tally = 0.0
+    total = 0.0
     for member in group:
-        best[cells[member]] = max(best[cells[member]], pairs[_SHARE, member])
+        best[cells[member]] = max(best[cells[member]], pairs[SHARE, member])
     places = 0
     for member in group:
         places += best[cells[member]] > 0
-        tally += math.sqrt(best[cells[member]])
+        total += math.sqrt(best[cells[member]])
         best[cells[member]] = 0
-    return tally if places > 1 else 0.0
+    return total if places > 1 else 0.0
 
 
 @inner_kernel
@@ -189,10 +197,10 @@ def _fit(
 
     Return the logarithm of the number of poses that chance could have chosen from.
     """
-    cos, sin = pairs[_COS, seed] + 0.0, pairs[_SIN, seed] + 0.0
+    cos, sin = pairs[COS, seed] + 0.0, pairs[SIN, seed] + 0.0
     a, b, c, d = cos, -sin, sin, cos
-    u0, v0 = pairs[_U, seed] + 0.0, pairs[_V, seed] + 0.0
-    x0, y0 = pairs[_X, seed] + 0.0, pairs[_Y, seed] + 0.0
+    u0, v0 = pairs[U, seed] + 0.0, pairs[V, seed] + 0.0
+    x0, y0 = pairs[X, seed] + 0.0, pairs[Y, seed] + 0.0
     cost = 0.0
     for stage in range(len(_SLACKS) + 1):
         slack = _SLACKS[min(stage, len(_SLACKS) - 1)]
@@ -201,21 +209,21 @@ def _fit(
         total = su = sv = sx = sy = uu = uv = vv = ux = uy = vx = vy = 1e-30
         trusted = mean_cos = mean_sin = 1e-30
         for at, member in enumerate(group):
-            u, v = pairs[_U, member] - u0, pairs[_V, member] - v0
-            x, y = pairs[_X, member] - x0, pairs[_Y, member] - y0
+            u, v = pairs[U, member] - u0, pairs[V, member] - v0
+            x, y = pairs[X, member] - x0, pairs[Y, member] - y0
             miss = (x - a * u - b * v) ** 2 + (y - c * u - d * v) ** 2
-            spread = floor + (_OWN_ERROR * pairs[_SIGMA, member]) ** 2
+            spread = floor + (_OWN_ERROR * pairs[SIGMA, member]) ** 2
             spread += slack**2 * scale * (u * u + v * v)
-            twist = ((pairs[_COS, member] - cos) ** 2 + (pairs[_SIN, member] - sin) ** 2) / scale
+            twist = ((pairs[COS, member] - cos) ** 2 + (pairs[SIN, member] - sin) ** 2) / scale
             nearness = 1 / (1 + miss / (4 * spread))
             likeness = 1 / (1 + twist / (4 * _FRAME_ERROR**2))
-            odds[at] = pairs[_SHARE, member] * area / (math.pi * spread)
+            odds[at] = pairs[SHARE, member] * area / (math.pi * spread)
             odds[at] *= (nearness * likeness) ** 5
             trust = odds[at] / (odds[at] + _EVEN_ODDS) * nearness
             weight = trust * nearness / spread
             trusted += trust
-            mean_cos += trust * pairs[_COS, member]
-            mean_sin += trust * pairs[_SIN, member]
+            mean_cos += trust * pairs[COS, member]
+            mean_sin += trust * pairs[SIN, member]
             total += weight
             su, sv, sx, sy = su + weight * u, sv + weight * v, sx + weight * x, sy + weight * y
             uu, uv, vv = uu + weight * u * u, uv + weight * u * v, vv + weight * v * v
