@@ -82,11 +82,16 @@ def measure(folder, feature, picture, detector, out):
     yield "`index`", [indexing(folder, path, feature)]
     yield "`index`, unchanged", [command("index", folder / "gallery", *here)]
     boxes = [("--box", ",".join(map(str, box))) for box in BOXES.values()]
-    yield "`search`", [command("search", picture, *box, *here, repeats=3) for box in boxes]
+    yield (
+        "`search`",
+        (cold := [command("search", picture, *box, *here, repeats=3) for box in boxes]),
+    )
     yield "`search`, 100 queries", [command("search", "--queries", folder / "queries.csv", *here)]
     yield "`serve`, until the page", [until_served(path)]
     yield "`info`", [command("info", *here, repeats=3)]
-    yield "`explain`", [command("explain", picture, *boxes[1], *here, "--output", out / "figures")]
+    figures = "--output", out / "figures"
+    yield "`explain`", [taken := command("explain", picture, *boxes[1], *here, *figures, repeats=3)]
+    print(f"`explain` takes {taken / cold[1]:.1f} times a cold search of {folder.name} pictures")
     yield "`evaluate`, 100 queries", [command("evaluate", folder, *here)]
     if not detector.exists():
         words = "detect", "build", folder, detector, "--label", "car", *here

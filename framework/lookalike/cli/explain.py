@@ -14,7 +14,7 @@ from lookalike.pictures.formats import SUFFIXES
 
 _OF_A_QUERY = (
     "features", "weights", "whitening", "uniqueness", "contributions", "mean", "spectrum",
-    "eigenvectors",
+    "eigenvectors", "comparison",
 )  # fmt: skip
 _FIGURES = (*_OF_A_QUERY, "periphery")
 
@@ -32,6 +32,12 @@ def explain(
             help=f"{', '.join(_FIGURES)}. May be repeated.  [default: all but periphery]",
         ),
     ] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The indexed file for comparison.  [default: the best copy's]"
+        ),
+    ] = None,
     output: Annotated[
         Path, typer.Option(metavar="DIR|FILE.png", help="A folder, or a file for one figure.")
     ] = Path("explanation"),
@@ -44,13 +50,19 @@ def explain(
     threads: ThreadsOption = None,
 ) -> None:
     """Draw what a query looks for, and why its hits score."""
-    names = list(dict.fromkeys(name.lower() for name in figure or _OF_A_QUERY))
+    names = list(
+        dict.fromkeys(
+            name.lower() for name in figure or (["comparison"] if against else _OF_A_QUERY)
+        )
+    )
     for name in names:
         if name not in _FIGURES:
             raise LookalikeError(
                 f"No figure named {name!r}.{suggest(name, _FIGURES)}"
                 f" Choose from {', '.join(_FIGURES)}."
             )
+    if against and "comparison" not in names:
+        raise LookalikeError("--against is for --figure comparison. Add that.")
     if image is None and names != ["periphery"]:
         raise LookalikeError("Give a picture, with any --box. Only periphery needs none.")
     is_file = output.suffix.lower() in SUFFIXES
@@ -75,10 +87,12 @@ def explain(
             if name == "periphery":
                 with progress_bar() as progress:
                     drawn[name] = figures.periphery(figures.clouds(index, pictures, 0, progress))
+            elif name == "comparison":
+                drawn[name] = explanation.comparison(against)
             else:
                 drawn[name] = getattr(explanation, name)()
         except LookalikeError as error:
-            if figure:
+            if figure or against:
                 raise
             note(f"Skipped {name}: {error}")
     if is_file:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -13,41 +14,50 @@ from matplotlib.patches import Rectangle
 from PIL import Image, ImageOps
 
 from lookalike.api import Index
+from lookalike.compute.threads import parallel, usable_cpus
 from lookalike.core.arrays import Bytes, Floats
 from lookalike.core.boxes import BoxLike
 from lookalike.core.errors import LookalikeError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.queries import Example, PictureLike, Query, as_queries
-from lookalike.figures.canvas import CHANCE, canvas, chart, panel
+from lookalike.figures.canvas import CHANCE, canvas, chart, grid, panel
 from lookalike.figures.cells import draw_cells
-from lookalike.figures.covariance import Spectrum, uniqueness
+from lookalike.figures.covariance import Spectrum, uniqueness, whitened
+from lookalike.figures.impressions import side_by_side
 from lookalike.formats.originals import crop_of, located
 from lookalike.pictures.reader import read_picture
 from lookalike.search.settings import Options
 
 _SIDE = 400
 """Pixels along a crop's longer side."""
+_NAMESAKES = 1000
+_MEAN_CELL = 12
+"""Pixels to a cell in the mean of hits, which agree no more finely than a cell."""
 _GAINS = LinearSegmentedColormap.from_list(
     "gains", [(0, "#1060ffdd"), (0.5, "#1060ff00"), (0.5, "#ff200000"), (1, "#ff2000dd")]
 )
 
 
-def facing(example: Example | Hit) -> Image.Image:
+def facing(example: Example | Hit, side: int = _SIDE) -> Image.Image:
     """Return a box's pixels, mirrored and turned to face the way its query does."""
     example = Example.of(located(Hits([example]))[0] if isinstance(example, Hit) else example)
-    image = crop_of(example, _SIDE)
+    image = crop_of(example, side)
     image = ImageOps.mirror(image) if example.mirrored else image
     return image.rotate(example.angle, Image.Resampling.BICUBIC, expand=True)
 
 
 def mean_window(hits: Iterable[Hit], size: tuple[int, int]) -> Bytes:
     """Return the mean of one or more hits' pixels at this width and height, (rows, columns, 3)."""
-    total, count = np.zeros((size[1], size[0], 3)), 0
-    for hit in located(Hits(hits)):
-        total, count = total + np.asarray(facing(hit).resize(size)), count + 1
-    if not count:
+    if not (found := located(Hits(hits))):
         raise LookalikeError("There are no hits to average.")
-    return np.rint(total / count).astype(np.uint8)
+    total = np.zeros((size[1], size[0], 3), np.uint32)
+    for window in parallel(partial(_window_of, size), found, usable_cpus()):
+        total += window
+    return np.rint(total / len(found)).astype(np.uint8)
+
+
+def _window_of(size: tuple[int, int], hit: Hit) -> Bytes:
+    return np.asarray(facing(Example.of(hit), max(size)).resize(size, Image.Resampling.BILINEAR))
 
 
 class Explanation:
@@ -81,8 +91,8 @@ class Explanation:
 
     @cached_property
     def eigen(self) -> Spectrum:
-        """That of the background, for windows of the template's shape."""
-        return Spectrum.of(self._gaussian)
+        """An estimate of the background's, for windows of the template's shape."""
+        return Spectrum.estimated(self._gaussian)
 
     def features(self) -> Figure:
         """Return the query beside its cells."""
@@ -100,11 +110,12 @@ class Explanation:
     def whitening(self) -> Figure:
         """Return the query's cells as they are, less the mean, whitened, and whitened twice."""
         offset, ridge = self._window - self._gaussian.mean, self.examination.background.ridge
+        once, twice = whitened(self._gaussian, offset, ridge, (0.5, 1))
         steps = {
             "features, q": self._window,
             "centred, q − μ": offset,
-            "whitened": self.eigen.whiten(offset, ridge),
-            "whitened twice: the weights": self.eigen.whiten(offset, ridge, 1),
+            "whitened": once,
+            "whitened twice: the weights": twice,
         }
         figure, panels = self._beside_query("Before and after whitening (positive parts)", 4)
         for axes, (title, window) in zip(panels, steps.items(), strict=True):
@@ -119,13 +130,13 @@ class Explanation:
         ).squared()
         distances = uniqueness(picture.pixels, self.examination)
         title = "Uniqueness: how unlike pictures in general each part is"
-        figure, (left, right) = _grid(title, 1, 2, picture.size, 5.0)
+        figure, (left, right, scale) = grid(title, 1, 2, picture.size, 5.0, scale=True)
         panel(left, "picture").imshow(picture.pixels)
         x, y, width, height = picture.in_pixels(example.box_within(*picture.size))
         left.add_patch(Rectangle((x, y), width, height, fill=False, color="#ffc61a", linewidth=2))
         panel(right, "map").imshow(picture.pixels.mean(axis=2), "gray")
         heat = right.imshow(distances, "inferno", alpha=0.75)
-        figure.colorbar(heat, ax=right, shrink=0.8, label="Mahalanobis distance")
+        figure.colorbar(heat, scale, label="Mahalanobis distance")
         return figure
 
     def contributions(self, hits: Iterable[Hit] | None = None) -> Figure:
@@ -136,7 +147,7 @@ class Explanation:
         gains = [self.examination.contributions(hit) for hit in shown]
         peak = max(float(np.quantile(abs(each), 0.98)) for each in gains) or 1
         title = "Which cells made each hit score"
-        figure, panels = _grid(title, 2, len(shown), self._crop.size, 2.6)
+        figure, panels = grid(title, 2, len(shown), self._crop.size, 2.6, scale=True)
         for rank, (hit, gain) in enumerate(zip(shown, gains, strict=True)):
             above, below, crop = panels[rank], panels[rank + len(shown)], facing(hit)
             name = hit.image if len(hit.image) < 20 else f"…{hit.image[-18:]}"
@@ -146,12 +157,14 @@ class Explanation:
                 crop.convert("L").point(lambda grey: 90 + grey * 0.6),
             )
             heat = below.imshow(gain, _GAINS, vmin=-peak, vmax=peak, interpolation="nearest")
-        figure.colorbar(heat, ax=panels, shrink=0.7, label="added to the response")
+        figure.colorbar(heat, panels[-1], label="added to the response")
         return figure
 
     def mean(self) -> Figure:
         """Return the mean of the best windows, which is sharp where they agree."""
-        mean = Image.fromarray(mean_window(self.hits, self._crop.size))
+        rows, columns = self.examination.view.shape
+        size = _MEAN_CELL * columns, _MEAN_CELL * rows
+        mean = Image.fromarray(mean_window(self.hits, size))
         figure, (left, right) = self._beside_query(
             f"The mean of the best {len(self.hits)} windows", 2
         )
@@ -160,23 +173,45 @@ class Explanation:
         self._under_cells(panel(right, "with its contrast stretched"), stretched)
         return figure
 
+    def comparison(self, hit: Hit | str | os.PathLike[str] | None = None) -> Figure:
+        """Return the query, a hit laid on it, and their difference, at the originals' detail.
+
+        hit : or an indexed file, for its best match; by default the best that is verified
+        """
+        if isinstance(hit, str | os.PathLike):
+            hit = self._best_in(Path(hit))
+        if not (hit := hit or next((each for each in self.hits if each.verified), None)):
+            raise LookalikeError("No hit is the same thing as the query.")
+        return side_by_side(self.query, hit)
+
+    def _best_in(self, file: Path) -> Hit:
+        """Return the best match in a file that is named as a hit's `image` or `path` is."""
+        options: Options = {**self._options, "top": _NAMESAKES, "include": [file.name]}
+        for hit in self._index.search(self.query, **options):
+            if Path(hit.image) == file or hit.path.resolve() == file.expanduser().resolve():
+                return hit
+        raise LookalikeError(f"The query has no match in an indexed file {file}. Check its name.")
+
     def spectrum(self) -> Figure:
         """Return the covariance's eigenvalues, and their cumulative energy."""
         values, energy = self.eigen.values, self.eigen.energy
         ranks, largest = np.arange(1, len(values) + 1), max(float(values[0]), 1e-30)
-        figure = canvas(11, 4.4, self._covariance_title)
-        left, right = figure.subplots(1, 2)
+        figure = canvas(11, 4.4, self._covariance_title, fixed=True)
+        margins = {"left": 0.07, "right": 0.98, "bottom": 0.12, "top": 0.9}
+        left, right = figure.subplots(1, 2, gridspec_kw=margins)
         chart(left, "rank", "eigenvalue, against the largest")
         shown = values > 1e-7 * largest  # the rest are rounding errors
         left.semilogy(ranks[shown], values[shown] / largest, label="eigenvalues")
+        left.minorticks_off()
+        left.yaxis.set_major_formatter("{x:g}")  # the usual one starts a slow parser of formulas
         ridge = self.examination.background.ridge / largest
         left.axhline(ridge, color=CHANCE, linestyle="--", label="ridge: whitening stops below it")
-        left.legend(frameon=False)
+        left.legend(loc="upper right", frameon=False)
         chart(right, "eigenvectors kept", "cumulative energy").plot(ranks, energy)
         for share in (0.5, 0.9, 0.99):
             count = int(np.searchsorted(energy, share)) + 1
             right.plot(count, share, "o", color="C0")
-            text = f"{share:.0%} in {count:,}"
+            text = f"{share:.0%} in {self._count(count)}"
             right.annotate(text, (count, share), (6, -14), textcoords="offset points")
         right.set_ylim(0, 1.02)
         return figure
@@ -187,10 +222,14 @@ class Explanation:
         middling = np.searchsorted(self.eigen.energy, [0.5, 0.8]).tolist()
         ranks = np.unique(np.minimum([0, 1, 2, *middling, len(values) * 9 // 10], len(values) - 1))
         title = f"{self._covariance_title}: eigenvectors, positive over negative"
-        figure, panels = _grid(title, 2, len(ranks), self._crop.size, 2.4)
+        figure, panels = grid(title, 2, len(ranks), self._crop.size, 2.4)
         for place, rank in enumerate(ranks):
-            vector = self._own(self.eigen.vectors[rank])
-            above = (panels[place], f"no. {rank + 1:,}, variance {values[rank]:.2g}", vector)
+            vector = self._own(self.eigen.nearest(rank))
+            above = (
+                panels[place],
+                f"no. {self._count(rank + 1)}, variance {values[rank]:.2g}",
+                vector,
+            )
             draw_cells([above, (panels[place + len(ranks)], "", -vector)], self._traits)
         return figure
 
@@ -203,12 +242,17 @@ class Explanation:
         rows, columns, channels = self._gaussian.mean.shape
         return f"The covariance of {columns}×{rows} cells of {channels} channels"
 
+    def _count(self, count: int) -> str:
+        """Return a number of eigenvectors, no more exactly than it is known."""
+        is_exact = self.eigen.ranks is None or count < 10
+        return f"{count:,}" if is_exact else f"≈{float(f'{count:.2g}'):,.0f}"
+
     def _own(self, window: Floats) -> Floats:
         """Return a window in the feature's own channels."""
         return np.asarray(window @ self.examination.codec.basis.T)
 
     def _beside_query(self, title: str, others: int) -> tuple[Figure, list[Axes]]:
-        figure, (first, *rest) = _grid(title, 1, 1 + others, self._crop.size, 4 - 0.3 * others)
+        figure, (first, *rest) = grid(title, 1, 1 + others, self._crop.size, 4 - 0.3 * others)
         self._under_cells(panel(first, "query"), self._crop)
         return figure, rest
 
@@ -219,12 +263,3 @@ class Explanation:
         extent = (x - width / 2, x + width / 2, y + height / 2, y - height / 2)
         axes.imshow(crop.convert("RGB"), extent=extent, interpolation="bicubic")
         axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5))
-
-
-def _grid(
-    title: str, rows: int, columns: int, size: tuple[int, int], inches: float
-) -> tuple[Figure, list[Axes]]:
-    """Return a figure with room for pictures of this shape, each so many inches long."""
-    width, height = (inches * side / max(size) for side in size)
-    figure = canvas(max(columns * max(width, 2.1) + 0.5, 5), rows * (height + 0.35) + 0.45, title)
-    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)

@@ -1,11 +1,13 @@
 """Write figures as pictures that are known for ours, and never over a user's."""
 
-import io
 import os
 import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+import imagecodecs
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from lookalike.core.errors import LookalikeError
@@ -15,11 +17,13 @@ from lookalike.pictures.seal import sealed
 
 def as_png(figure: Figure) -> bytes:
     """Return a PNG, marked so that it is never indexed."""
-    buffer = io.BytesIO()
+    canvas = FigureCanvasAgg(figure)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
-        figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
-    return sealed(buffer.getvalue())
+        canvas.draw()  # type: ignore[no-untyped-call]
+    pixels = np.asarray(canvas.buffer_rgba())  # type: ignore[no-untyped-call]
+    # Pillow would try every filter on every row, which takes longer than the drawing.
+    return sealed(bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.SUB)))
 
 
 def save_figure(figure: Figure, output: str | os.PathLike[str], *, force: bool = False) -> None:

@@ -1,18 +1,20 @@
 """What the figures show, and where they may be written."""
 
+import io
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from lookalike import Feature, Index, LookalikeError, Traits
+from lookalike import Feature, Gaussian, Index, LookalikeError, Traits
 from lookalike.cli.explain import _OF_A_QUERY
 from lookalike.figures import Explanation, clouds, glyphs, mean_window, save_figure, uniqueness
-from lookalike.figures.covariance import mahalanobis
+from lookalike.figures.covariance import Spectrum, mahalanobis, whitened
 from lookalike.figures.files import as_png
 from lookalike.figures.separation import separability
 from lookalike.pictures.reader import is_our_output
+from lookalike.statistics.stationary import Toeplitz
 from support import FACE, QUERY, photo, run
 
 
@@ -57,10 +59,42 @@ def test_a_glyph_runs_along_the_edges(explanation, degrees):
 def test_whitening_twice_gives_the_models_weights(colours):
     examination = colours.examination
     offset = examination.view.positives()[0] - examination.background.gaussian.mean
-    twice = colours.eigen.whiten(offset, examination.background.ridge, 1)
+    gaussian, ridge = examination.background.gaussian, examination.background.ridge
+    once, twice = whitened(gaussian, offset, ridge, (0.5, 1))
     assert np.corrcoef(twice.ravel(), examination.template.weights.ravel())[0, 1] > 0.99
+    assert np.allclose(once, Spectrum.of(gaussian).whiten(offset, ridge), atol=1e-3)
     assert np.all(np.diff(colours.eigen.values) <= 0)
     assert colours.eigen.energy[-1] == pytest.approx(1, abs=1e-4)
+
+
+def test_the_estimated_spectrum_is_near_the_exact_one(explanation):
+    gaussian = explanation.examination.background.gaussian
+    small = Toeplitz(gaussian.mean[0, 0], middle(gaussian._table, 11))
+    exact, estimate = Spectrum.of(small), Spectrum.estimated(small)
+    assert estimate.ranks is not None
+    assert np.allclose(estimate.values[:20], exact.values[:20], rtol=1e-3)
+    assert abs(np.sum(estimate.nearest(2) * exact.nearest(2))) > 0.999
+    assert np.abs(estimate.energy - exact.energy).max() < 0.02
+    assert np.allclose(estimate.values[:800], exact.values[:800], rtol=0.3)
+    assert np.array_equal(small.corner(3), Gaussian.corner(small, 3))
+
+
+def middle(table, side):
+    y, x = ((length - side) // 2 for length in table.shape[:2])
+    return table[y : y + side, x : x + side]
+
+
+def test_a_comparison_shows_each_pixel_of_a_hit(explanation):
+    figure = explanation.comparison()
+    saved = np.asarray(Image.open(io.BytesIO(as_png(figure))))[::-1]
+    for image in figure.images:
+        rows, columns, _ = image.get_array().shape
+        drawn = saved[image.oy : image.oy + rows, image.ox : image.ox + columns, :3]
+        assert np.array_equal(drawn[::-1], image.get_array())
+    chosen = explanation.hits[2]
+    assert chosen.image in explanation.comparison(chosen.path).texts[2].get_text()
+    with pytest.raises(LookalikeError, match="cannot be laid"):
+        explanation.comparison(explanation.hits[-1].image)
 
 
 def test_mahalanobis_is_scipys(colours):
@@ -71,7 +105,7 @@ def test_mahalanobis_is_scipys(colours):
     blocks = gaussian.matrix().reshape(2 * gaussian.mean.shape)[:2, :2, :, :2, :2]
     inverse = np.linalg.inv(blocks.reshape(12, 12) + 0.01 * np.eye(12))
     theirs = distance.mahalanobis(cells[1:3, 4:6].ravel(), gaussian.mean[:2, :2].ravel(), inverse)
-    assert mahalanobis(cells, gaussian, 0.01, 2)[1, 4] == pytest.approx(theirs, 1e-3)
+    assert mahalanobis([cells], gaussian, 0.01, 2)[0][1, 4] == pytest.approx(theirs, 1e-3)
 
 
 def test_the_odd_thing_out_is_the_most_unique(explanation):
@@ -116,7 +150,7 @@ def test_separability_grows_with_dimensions(index):
 
 
 @pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
-@pytest.mark.parametrize("name", _OF_A_QUERY)
+@pytest.mark.parametrize("name", sorted({*_OF_A_QUERY} - {"comparison"}))
 def test_a_feature_without_directions_has_every_figure(colours, name):
     figure = getattr(colours, name)()
     assert all(axes.images or axes.lines or axes.collections for axes in figure.axes)
@@ -142,7 +176,7 @@ def test_only_our_own_pictures_are_replaced(explanation, tmp_path):
 
 
 def test_the_command(index, tmp_path):
-    names = ["contributions", "periphery", "weights"]
+    names = ["comparison", "contributions", "periphery", "weights"]
     wanted = [word for name in names for word in ("--figure", name)]
     done = run("explain", QUERY, "--box", FACE, "--index", index.path, *wanted, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
