@@ -27,7 +27,7 @@ T = TypeVar("T")
 CHANGED = "it has changed since it was indexed"
 _THREADS = 4
 """Each may hold a whole scan."""
-_CONTEXT = 4
+_CONTEXT = 1.4
 """A view is at most this many times as large as its box, so that a small match can be seen."""
 
 

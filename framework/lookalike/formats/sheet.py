@@ -71,7 +71,10 @@ def _boxed(view: Closeup) -> Image.Image:
     inside = Image.new("1", view.image.size)
     ImageDraw.Draw(inside).polygon(corners, fill=1)
     tile = Image.composite(view.image, view.image.point(lambda level: level * 0.72), inside)
-    ImageDraw.Draw(tile).polygon(corners, outline=_ACCENT, width=3)
+    # The line lies outside, unless the hit reaches the tile's edge.
+    ImageDraw.Draw(tile).line([*corners, *corners[:2]], _ACCENT, 6, "curve")
+    if min(left, top, tile.width - 1 - right, tile.height - 1 - bottom) >= 3:
+        tile.paste(view.image, mask=inside)
     return tile
 
 
