@@ -1,6 +1,7 @@
 """Labelling through a real `lookalike serve`: a scripted curator's work, and marks under kills.
 
-Both take a folder to work in, and a set in the objects layout.
+Both take a folder to work in, and a set in the objects layout. `snapping` takes an index of such a
+set's gallery, and measures how much tighter its boxes become.
 """
 
 import csv
@@ -9,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,9 +18,10 @@ from itertools import count, groupby
 from pathlib import Path
 
 import httpx
+import numpy as np
 import typer
 
-from lookalike import Box, Index, Labels, overlaps
+from lookalike import Box, Example, Hit, Index, Labels, Query, overlaps, snap
 
 GOAL, FOUND, LOOSE = 0.9, 0.5, 0.2
 SHOWN = 20
@@ -205,6 +208,51 @@ def kills(work: Path, labelled: Path, times: int = 100) -> None:
     lost = acknowledged - labels.tallies().keys()
     print(f"{times} kills, {unfinished} of them within a write")
     print(f"{len(acknowledged):,} marks acknowledged, {len(lost)} lost")
+
+
+def right_hits(index: Index, labelled: Path, labels: str, draw: int, top: int) -> dict[Hit, Box]:
+    """Return the right hits of one query of each label, with the objects that they are on."""
+    truth, queries = defaultdict(list), defaultdict(list)
+    for name in ("truth.csv", "queries.csv"):
+        with (labelled / name).open(newline="") as file:
+            for row in csv.DictReader(file):
+                box, label = Box.of([row[side] for side in Box._fields]), row["label"]
+                if "query" in row:
+                    queries[label].append(
+                        Query([Example(labelled / row["image"], box)], name=label)
+                    )
+                elif row["difficult"] == "0":
+                    truth[label, row["image"]].append(box)
+    right, names = {}, queries if labels == "all" else labels.split(",")
+    for hit in index.search([queries[name][draw] for name in names], top=top, using="dinov2"):
+        boxes = truth[hit.query, hit.image]
+        if boxes and (shared := overlaps(hit.box, boxes)).max() >= FOUND:
+            right[hit] = boxes[shared.argmax()]
+    return right
+
+
+@app.command()
+def snapping(
+    index: Path,
+    labelled: Path,
+    labels: str = "bicycle,car,horse",
+    top: int = 40,
+    draw: int = 0,
+    refiner: str = "sam",
+) -> None:
+    """Snap `dinov2`'s right hits, and compare them with the truth. `draw` picks the queries."""
+    right = right_hits(Index(index), labelled, labels, draw, top)
+    first, *rest = right
+    snapped = list(snap([first], refiner))  # it loads the network
+    start = time.perf_counter()
+    snapped += snap(rest, refiner)
+    each = (time.perf_counter() - start) / len(rest)
+    for name, hits in (("found", right), ("snapped", snapped)):
+        pairs = zip(hits, right.values(), strict=True)
+        shared = np.array([overlaps(hit.box, box).item() for hit, box in pairs])
+        shares = ", ".join(f"{np.mean(shared >= n):.2f} at {n}" for n in (0.5, 0.75, 0.9))
+        print(f"{len(right)} boxes as {name}: {shares}; mean IoU {shared.mean():.3f}")
+    print(f"{sum(bool(hit.mask) for hit in snapped)} have a mask; {each:.2f} s a box")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache, cached
@@ -31,7 +32,9 @@ class Sam(Segmenter):
 
     model: str = option(DEFAULT, "a SAM 2 model's name on huggingface.co, or its folder")
     side: int = option(448, "pixels across the network's input", low=128, high=2048)
-    margin: float = option(0.08, "share of its size added to each side of a box", low=0, high=0.5)
+    margin: float = option(
+        0.08, "share of a box that its middle prompt adds on each side", low=0, high=0.5
+    )
     precision: str = option(
         "auto", "of the image encoder", choices=("auto", "float32", "bfloat16", "float16")
     )
@@ -59,7 +62,7 @@ class Sam(Segmenter):
         from lookalike_plugins.refiners.sam.choice import object_in
 
         network = _network(self.model, self.side, self.precision)
-        return object_in(box, 0 if exact else self.margin, lambda b: network.decode(encoding, b))
+        return object_in(box, self.margin, exact, partial(network.decode, encoding))
 
 
 @cached(LRUCache(2), condition=threading.Condition())
