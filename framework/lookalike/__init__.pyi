@@ -36,7 +36,10 @@ from .core.masks import Mask as Mask
 from .core.queries import Example as Example
 from .core.queries import Query as Query
 from .core.traits import Traits as Traits
+from .formats.catalogue import drop_catalogue as drop_catalogue
+from .formats.catalogue import join_catalogue as join_catalogue
 from .formats.queries import read_queries as read_queries
+from .formats.repetition import repeat as repeat
 from .interfaces.background import Background as Background
 from .interfaces.feature import Feature as Feature
 from .interfaces.matcher import Brief as Brief

@@ -11,6 +11,7 @@ from lookalike.compute.cluster import Scheduler, connect
 from lookalike.compute.execution import Execution
 from lookalike.compute.threads import usable_cpus
 from lookalike.core.errors import LookalikeError, LookalikeWarning
+from lookalike.core.folders import Folders
 from lookalike.core.progress import Progress, silent
 from lookalike.indexing.reconciler import Changes
 from lookalike.interfaces.components import Component, Components, resolve_component
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from lookalike.search.examination import Examination
     from lookalike.search.pipeline import OnError
     from lookalike.search.settings import Options
+    from lookalike.store.catalogue import Catalogue
 
 PathLike = str | os.PathLike[str]
 
@@ -67,7 +69,7 @@ class Index:
     @classmethod
     def build(
         cls,
-        folder: PathLike,
+        folder: PathLike | Sequence[PathLike],
         path: PathLike | None = None,
         *,
         feature: str | Feature | None = None,
@@ -75,18 +77,22 @@ class Index:
         min_size: int | None = None,
         rebuild: bool = False,
         prune: bool = False,
+        drop: PathLike | Sequence[PathLike] = (),
         registry: Registry | None = None,
         threads: int | None = None,
         scheduler: Scheduler = None,
         progress: Progress = silent,
     ) -> "Index":
-        """Index the pictures under a folder, or bring its index up to date.
+        """Index the pictures under one folder or several, or bring their index up to date.
 
+        folder : to add one to an index, name it beside one that the index has. All of an index's
+            folders are kept and updated, named or not.
         feature : the one thing that a new index is to hold, in place of `hog` and `keypoints`
         add : further features and matchers. In an index that exists, only they are computed.
         min_size : pixels across the smallest object to find. It is remembered; 0 forgets it.
         rebuild : start afresh, whatever the index holds
         prune : remove pictures that have gone even if it looks as though their drive is away
+        drop : folders to take out of the index, by path or by label
 
         >>> index = Index.build("lookalike-demo/pictures", "photos.zarr")
         >>> index.info().features, index.info().matchers
@@ -94,12 +100,14 @@ class Index:
         """
         from lookalike.indexing.plan import Request
         from lookalike.indexing.update import update
+        from lookalike.search.settings import as_list
 
         registry, root, cluster = registry or Registry(), _absolute(path), connect(scheduler)
         asked = None if feature is None else registry.resolve(Feature, feature)
         specs = [add] if isinstance(add, str | Component) else add
         added = [resolve_component(spec, registry) for spec in specs]
-        request = Request(_absolute(folder), root, asked, added, min_size, rebuild, prune, registry)
+        folders, dropped = list(map(_absolute, as_list(folder))), as_list(drop)
+        request = Request(folders, dropped, root, asked, added, min_size, rebuild, prune, registry)
         changes = update(request, Execution(_thread_count(threads), progress, cluster))
         index = cls(root, registry=registry, threads=threads, scheduler=cluster)
         index.changes = changes
@@ -110,8 +118,18 @@ class Index:
 
     @property
     def folder(self) -> Path:
-        """Where the pictures are."""
-        return self.snapshots.read(lambda now: now.snapshot.folder)
+        """Where the pictures are: the first of `folders`."""
+        return self.folders.first
+
+    @property
+    def folders(self) -> Folders:
+        """Where the pictures are. `folders / hit.image` is a file's path."""
+        return self.snapshots.read(lambda now: now.snapshot.folders)
+
+    @property
+    def catalogue(self) -> "Catalogue | None":
+        """The data that `join_catalogue` joined, if any."""
+        return self.snapshots.read(lambda now: now.snapshot.catalogue)
 
     def __len__(self) -> int:
         return self.snapshots.read(lambda now: now.snapshot.pages)

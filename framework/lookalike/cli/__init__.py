@@ -11,6 +11,7 @@ import typer
 
 from lookalike.cli import (
     background,
+    catalogue,
     demo,
     detect,
     evaluate,
@@ -19,6 +20,7 @@ from lookalike.cli import (
     info,
     labels,
     plugins,
+    repeat,
     search,
     serve,
 )
@@ -37,7 +39,9 @@ app = typer.Typer(
 for _command in (
     demo.demo,
     index.index,
+    catalogue.catalogue,
     search.search,
+    repeat.repeat,
     serve.serve,
     explain.explain,
     evaluate.evaluate,

@@ -41,9 +41,14 @@ def stopping_at_once(message: str) -> Iterator[None]:
 
 
 def index(
-    folder: Annotated[
-        Path, typer.Argument(help="The pictures, in any sub-folders. It is only read.")
-    ],
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="FOLDER...",
+            help="The pictures, in any sub-folders. They are only read. To add a folder, name it"
+            " beside one that the index has.  [default: those that it has]",
+        ),
+    ] = None,
     location: IndexOption = None,
     feature: Annotated[
         str | None,
@@ -68,23 +73,28 @@ def index(
     prune: Annotated[
         bool, typer.Option("--prune", help="Remove whole folders' pictures too, if they have gone.")
     ] = False,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FOLDER", help="Take this folder out of the index. May be repeated."),
+    ] = None,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
-    """Index a folder of pictures, or bring its index up to date."""
+    """Index folders of pictures, or bring their index up to date."""
     started = time.monotonic()
     stopped = "Stopped. Run the same command again to carry on."
     with stopping_at_once(stopped), progress_bar() as progress:
         from lookalike.api import Index
 
         built = Index.build(
-            folder,
+            folders or (),
             location,
             feature=feature,
             add=add or (),
             min_size=min_size,
             rebuild=rebuild,
             prune=prune,
+            drop=drop or (),
             threads=threads,
             scheduler=scheduler,
             progress=progress,
@@ -92,11 +102,17 @@ def index(
     changes = built.changes
     for name, cause in sorted(changes.skipped.items()):
         note(f"Skipped {name}: {cause}")
-    if changes.kept:
-        first, *others = sorted(changes.kept)
+    whole = changes.kept.keys() & changes.away
+    for label in sorted(whole):
         note(
-            f"Kept {counted(sum(changes.kept.values()), 'picture')} missing from"
-            f" {built.folder / first}{f' and {len(others):,} more' if others else ''}, as a drive"
+            f"Kept the {counted(changes.kept[label], 'picture')} of {built.folders / label}, which"
+            " is away. If it has moved, name its new place. To let it go, give it to --drop."
+        )
+    if kept := {name: count for name, count in changes.kept.items() if name not in whole}:
+        first, *others = sorted(kept)
+        note(
+            f"Kept {counted(sum(kept.values()), 'picture')} missing from"
+            f" {built.folders / first}{f' and {len(others):,} more' if others else ''}, as a drive"
             " may not be mounted. If you deleted them, run this again with --prune."
         )
     for line in changes.notes:

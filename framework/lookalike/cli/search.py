@@ -31,6 +31,13 @@ _TOP = 20
 ModelOption = Annotated[
     str, typer.Option(metavar="NAME", help="With any options: whitening:ridge=0.05")
 ]
+FormatOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help=f"{', '.join(formats.FORMATS)}.  [default: by --output's name, or table]",
+    ),
+]
 OutputOption = Annotated[
     Path | None, typer.Option(metavar="FILE|DIR", help="[default: standard output]")
 ]
@@ -134,29 +141,40 @@ def search(
         list[str] | None,
         typer.Option(metavar="GLOB", help="Not these paths or folders. May be repeated."),
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION",
+            help="On catalogue data, such as date=1850..1870 or title~seal. May be repeated.",
+        ),
+    ] = None,
+    sort: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[-]COLUMN", help="List the best hits by catalogue data. May be repeated."
+        ),
+    ] = None,
     exclude_own: Annotated[
         bool, typer.Option("--exclude-own", help="Leave out the query's own pictures.")
     ] = False,
     fold_duplicates: Annotated[
         bool, typer.Option("--fold-duplicates", help="One hit for a picture that is saved twice.")
     ] = False,
-    format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help=f"{', '.join(formats.FORMATS)}.  [default: by --output's name, or table]",
-        ),
-    ] = None,
+    format: FormatOption = None,
     output: OutputOption = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="Also write a record, to cite and to repeat."),
+    ] = None,
     force: ForceOption = False,
     threads: ThreadsOption = None,
     scheduler: SchedulerOption = None,
 ) -> None:
     """Find a picture, a box in it, or what some words name, all through a collection."""
     reading = [path for path in (image, queries, *(feedback or ())) if path]
-    format = formats.format_for(output, format, force=force, reading=reading)
-    if output is None and format in (*formats.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
-        raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
+    format = check_output(output, format, force, reading)
+    if record and (only_right or (output and record.resolve() == output.resolve())):
+        raise LookalikeError("--record needs a file of its own, and does not go with --only-right.")
     if only_right and not (right or feedback):
         raise LookalikeError("--only-right needs marks. Give --right or --feedback too.")
 
@@ -190,11 +208,12 @@ def search(
 
     marks = Marks()
     for marked in feedback or ():
-        marks.add(read_marks(marked, names, index.folder))
-    if output:  # again, now that the queries have named their pictures
+        marks.add(read_marks(marked, names, index.folders))
+    if output or record:  # again, now that the queries have named their pictures
         examples = (each for q in map(marks.teach, asked) for each in (*q.positives, *q.negatives))
         reading += {each.image for each in examples if isinstance(each.image, Path)}
         formats.format_for(output, format, force=force, reading=reading)
+        formats.format_for(record, "record", force=force, reading=reading)
     options: Options = {
         "top": _TOP if top is None else top,
         "per_image": parse_per_image(per_image),
@@ -209,6 +228,8 @@ def search(
         "angles": parse_angles(rotate),
         "include": include or (),
         "exclude": exclude or (),
+        "where": where or (),
+        "sort": sort or (),
         "exclude_own": exclude_own,
         "fold_duplicates": fold_duplicates,
     }
@@ -223,8 +244,12 @@ def search(
         if right or wrong:
             marks.add(parse_marks(right, wrong, run()))
         hits = marks.right([query.name for query in asked]) if only_right else run()
+    if only_right and index.catalogue:
+        hits = index.catalogue.described(hits)
     if hits.queries:
         deliver(hits, asked, output, format, force)
+        for line in formats.save(hits, record, "record", force=force) if record else ():
+            note(f"Note: {line}")
     for query, found in hits.by_query().items():
         if not found:
             floor = "" if min_score is None else f" scores {min_score:g} or more"
@@ -235,15 +260,21 @@ def search(
         raise typer.Exit(1)
 
 
+def check_output(output: Path | None, format: str | None, force: bool, reading: list[Path]) -> str:
+    """Return the format to write, having checked that there is a place for it."""
+    format = formats.format_for(output, format, force=force, reading=reading)
+    if output is None and format in (*formats.FOLDER_FORMATS, "sheet") and sys.stdout.isatty():
+        raise LookalikeError(f"The {format} format is not text. Say where to put it with --output.")
+    return format
+
+
 def _noting_cut(hits: "Hits") -> "Hits":
     """Return the hits, with a note if the default of --top may have kept some from them."""
-    from lookalike.core.hits import Hits
-
     pictures = Counter(query for query, *_ in {(hit.query, hit.image, hit.page) for hit in hits})
     if _TOP not in pictures.values():
         return hits
     cut = f"Only the best {_TOP} pictures are listed, and more may match. Raise --top to see them."
-    return Hits(hits, hits.queries, [*hits.notes, cut])
+    return hits.with_hits(hits, [cut])
 
 
 def deliver(

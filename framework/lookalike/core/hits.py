@@ -3,8 +3,8 @@
 import html
 import os
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, overload
 
@@ -13,6 +13,7 @@ import numpy as np
 from lookalike.core.arrays import Doubles
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeWarning
+from lookalike.core.folders import Folders
 from lookalike.core.masks import Mask
 
 Point = tuple[float, float]
@@ -55,6 +56,10 @@ class Hit:
     """The estimated chance that it is right, from 0 to 1. None if the model is not calibrated."""
     mask: Mask | None = None
     """The object's outline, if a refiner such as `sam` gave it one. It goes if the box changes."""
+    fields: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The picture's catalogue data: every column's text, or nothing if the index has none."""
+    folders: Folders | None = field(default=None, compare=False, repr=False)
+    """The collection's, in which a file that has moved is looked for."""
 
     def __post_init__(self) -> None:
         if self.mask and self.mask.box != self.box:
@@ -66,7 +71,9 @@ class Hit:
 
     @property
     def folder(self) -> Path:
-        """The indexed folder."""
+        """The indexed folder that it is in."""
+        if self.folders:
+            return self.folders / self.folders.split(self.image)[0]
         depth = 0 if Path(self.image).is_absolute() else self.image.count("/")
         return self.path.parents[min(depth, len(self.path.parents) - 1)]
 
@@ -82,6 +89,14 @@ class Hits(Sequence[Hit]):
         """The queries' names, including those that found nothing."""
         self.notes = tuple(notes)
         """What the user should know, such as that a box is finer than the index resolves."""
+        self.provenance: Any = None
+        """What the search that gave them knew, from which their record is made."""
+
+    def with_hits(self, hits: Iterable[Hit], notes: Iterable[str] = ()) -> "Hits":
+        """Return other hits of the same search, with any further notes."""
+        others = Hits(hits, self.queries, [*self.notes, *notes])
+        others.provenance = self.provenance
+        return others
 
     def __len__(self) -> int:
         return len(self._hits)
@@ -92,7 +107,7 @@ class Hits(Sequence[Hit]):
     def __getitem__(self, position: slice) -> "Hits": ...
     def __getitem__(self, position: int | slice) -> "Hit | Hits":
         if isinstance(position, slice):
-            return Hits(self._hits[position], self.queries, self.notes)
+            return self.with_hits(self._hits[position])
         return self._hits[position]
 
     def __eq__(self, other: object) -> bool:
@@ -132,7 +147,10 @@ class Hits(Sequence[Hit]):
         groups: dict[str, list[Hit]] = {query: [] for query in self.queries}
         for hit in self._hits:
             groups[hit.query].append(hit)
-        return {query: Hits(hits, [query]) for query, hits in groups.items()}
+        each = {query: Hits(hits, [query]) for query, hits in groups.items()}
+        for own in each.values():
+            own.provenance = self.provenance
+        return each
 
     def records(self) -> list[dict[str, Any]]:
         """Return each hit as plain values, ready for `json.dumps` or `pandas.DataFrame`."""

@@ -51,7 +51,7 @@ class Marks:
             own = [mark for mark in marks if mark.hit.image == hit.image]
             return any(not mark.right for mark in own or marks)  # or those of a copy, or a new name
 
-        return Hits((hit for hit in hits if not is_wrong(hit)), hits.queries, hits.notes)
+        return hits.with_hits(hit for hit in hits if not is_wrong(hit))
 
     def right(self, queries: list[str]) -> Hits:
         """Return these queries' hits that were marked right, with the boxes that the user saw."""

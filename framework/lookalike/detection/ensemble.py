@@ -40,7 +40,7 @@ def mean_cell(scanner: Scanner, feature: Feature) -> Floats:
     stored = basis @ scanner.statistics.gaussian((1, 1)).mean[0, 0]
     if basis.shape[0] == basis.shape[1]:
         return np.asarray(stored)
-    folder = layer.snapshot.folder
+    folder = layer.snapshot.folders
     samples = [
         sample_cells(
             feature, None, _CELLS_FOR_MEAN, (folder / scope.files(segment, picture)[0].name, 1)

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 from lookalike.api import Index, default_location
 from lookalike.compute.cluster import Scheduler, connect
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.core.locations import cache_folder
 from lookalike.core.progress import Progress
 from lookalike.evaluation.methods import Method
@@ -77,12 +78,13 @@ class Indexed:
     def _held(self) -> dict[str, Held]:
         """By each of the set's files, the one that has its name and its content."""
         # The index may be of a folder above or below the set's, or of a copy.
-        alike, folder, taken = defaultdict(list), self.index.folder, {}
+        alike, folder, taken = defaultdict(list), self.index.folders, {}
         for file in self.sizes:
             alike[PurePosixPath(file.version.name).name, file.version.size].append(file)
+        own = Folders(self.labelled.folder)
         for image in self.labelled.images:
             path = self.labelled.folder / image
-            now = Version.of(self.labelled.folder, image)
+            now = Version.of(own, image)
             files = alike.get((path.name, now.size), [])
             same = [
                 f for f in files if f.version[1:] == now[1:] and folder / f.version.name == path
@@ -167,7 +169,7 @@ class Indexes:
         views = [view for labelled in self._sets if (view := Indexed(index, labelled)).names]
         if not views:
             raise LookalikeError(
-                f"{index.path} is the index of {index.folder}, not of"
+                f"{index.path} is the index of {index.folders}, not of"
                 f" {self._sets[0].folder}. Name another with `index=`, or leave it out."
             )
         for view in views:
@@ -196,7 +198,9 @@ class Indexes:
         for view in views:
             if view.labelled is labelled:
                 return view
-        index = next((v.index for v in views if v.index.folder == labelled.folder), None)
+        index = next(
+            (v.index for v in views if labelled.folder in v.index.folders.paths.values()), None
+        )
         if index is None:
             path = self._place(labelled, wanted)
             _log.info("Keeping the %s index of %s in %s.", _named(wanted), labelled.folder, path)

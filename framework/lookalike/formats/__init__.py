@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["format_for", "records", "render", "render_with_notes", "save", "suffix_for", "write"]
 
-FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html")
+FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html", "record")
 FOLDER_FORMATS = ("voc", "yolo", "crops")
 """Saved as a folder, or as one file if the name ends in .zip."""
 ILLUSTRATED_FORMATS = ("sheet", "html")
@@ -34,7 +34,7 @@ _TABLES = {"table": tables.table, "csv": tables.as_csv, "json": tables.as_json}
 _BY_SUFFIX = {
     "": ("table", *(name for name in FORMATS[1:] if name != "sheet")),
     ".csv": ("csv",),
-    ".json": ("json", "coco"),
+    ".json": ("json", "coco", "record"),
     ".txt": ("table", "csv", "json", "coco"),
     ".html": ("html",),
     ".htm": ("html",),
@@ -100,8 +100,9 @@ def save(
     reading = {*reading, *(hit.path for hit in hits)}
     at_risk = format in (*FOLDER_FORMATS, *ILLUSTRATED_FORMATS) and output.exists() and not force
     if hits and at_risk and not any(hit.path.is_file() for hit in hits):
+        where = hits[0].folders or hits[0].folder
         raise LookalikeError(
-            f"None of the pictures can be found in {hits[0].folder}, so {output} was left as"
+            f"None of the pictures can be found in {where}, so {output} was left as"
             " it is. Connect their drive, or run `lookalike index` on their new folder."
         )
     content = _build(hits, format, examples or {}, output.suffix.lower(), notes)
@@ -149,7 +150,7 @@ def _is_folder(output: Path, format: str) -> bool:
 
 def _as_named_now(hits: Hits, format: str) -> Hits:
     """Follow renamed files, except for a table, which opens none and names each by content."""
-    if format in _TABLES:
+    if format in (*_TABLES, "record"):
         return hits
     from lookalike.formats.originals import located
 
@@ -169,6 +170,10 @@ def _build(
     """Return a file's bytes, or a folder's files, which add to `notes` as they are made."""
     if format in _TABLES:
         return _TABLES[format](hits)
+    if format == "record":
+        from lookalike.formats.record import record_of
+
+        return record_of(hits, notes, whole_files=True).text().encode()
     if format == "sheet":
         from lookalike.formats.sheet import contact_sheet
 

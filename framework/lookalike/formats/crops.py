@@ -4,7 +4,7 @@ from PIL import Image
 
 from lookalike.core.hits import Hit, Hits
 from lookalike.formats.originals import by_picture, each_original, encoded, original
-from lookalike.formats.tables import COLUMNS, csv_rows, record
+from lookalike.formats.tables import COLUMNS, csv_rows, field_columns, record
 from lookalike.output.names import distinct, slug
 from lookalike.output.writer import Files
 
@@ -21,7 +21,7 @@ def crops(hits: Hits, notes: list[str]) -> Files:
         cut.update(found)
         yield from zip((names[hit] for hit in found), pictures, strict=True)
     rows = (record(hit) | {"crop": name if hit in cut else ""} for hit, name in names.items())
-    yield "hits.csv", csv_rows((*COLUMNS, "crop"), rows)
+    yield "hits.csv", csv_rows((*COLUMNS, "crop", *field_columns(hits)), rows)
 
 
 def _cut(found: list[Hit]) -> list[bytes]:

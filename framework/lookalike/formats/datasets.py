@@ -17,7 +17,7 @@ from lookalike.core.hits import Hit, Hits
 from lookalike.core.masks import Mask
 from lookalike.formats.copies import copy_of
 from lookalike.formats.originals import CHANGED, by_picture, each_original
-from lookalike.formats.tables import csv_rows, record, whole_box
+from lookalike.formats.tables import csv_rows, field_columns, record, whole_box
 from lookalike.output.names import distinct, portable, printable
 from lookalike.output.writer import Files
 from lookalike.pictures.identity import holds
@@ -43,6 +43,7 @@ def coco(
         # Other tools know no pages, and would show page 1 under the file's own name.
         name = first.image if first.page == 1 else f"{first.image}_page{first.page}.png"
         place = {"file_name": name, "source": first.image, "page": int(first.page)}
+        place |= {"catalogue": dict(first.fields)} if first.fields else {}
         width, height = map(int, first.size)
         images.append({"id": len(images) + 1, **place, "width": width, "height": height})
         for hit in found:
@@ -202,7 +203,9 @@ def _stems(pictures: list[list[Hit]], joint: str) -> dict[Hit, str]:
 
 def _key(named: dict[str, Hit]) -> bytes:
     rows = ({"file": name} | record(named[name]) for name in sorted(named))
-    return csv_rows(("file", "image", "page", "path", "content"), rows)
+    return csv_rows(
+        ("file", "image", "page", "path", "content", *field_columns(named.values())), rows
+    )
 
 
 def _lines(lines: Iterable[str]) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit, Point
 from lookalike.core.marks import Mark
 from lookalike.core.masks import Mask
@@ -37,13 +38,13 @@ _OPTIONAL = (
 )
 
 
-def read_marks(path: Path, queries: Mapping[str, str], folder: Path) -> list[Mark]:
+def read_marks(path: Path, queries: Mapping[str, str], folders: Folders) -> list[Mark]:
     """Return the marks in a results CSV that has a further column, `mark`.
 
     queries : each query's name, by any name that the file may know it by
-    folder : the indexed folder, to which the `image` column is relative
+    folders : the collection's, whose names the `image` column has
     """
-    reader, marks = _MarkReader(queries, folder), []
+    reader, marks = _MarkReader(queries, folders), []
     for row in read_table(path, ("query", "image", *Box._fields, "mark"), _OPTIONAL):
         try:
             if row.problem:  # it may hide a mark
@@ -60,8 +61,8 @@ def read_marks(path: Path, queries: Mapping[str, str], folder: Path) -> list[Mar
 
 
 class _MarkReader:
-    def __init__(self, queries: Mapping[str, str], folder: Path) -> None:
-        self._folder, self._locator, self._measured = folder, Locator(folder), cache(_measured)
+    def __init__(self, queries: Mapping[str, str], folders: Folders) -> None:
+        self._folders, self._locator, self._measured = folders, Locator(folders), cache(_measured)
         # A spreadsheet may keep the guard before a name, or drop it.
         spellings = [
             *queries.items(),
@@ -78,13 +79,13 @@ class _MarkReader:
         path, page = self._file(row), row.page()
         size, content = self._measured(path, page)
         box = Example(path, [row.number(side) for side in Box._fields]).box_within(*size)
-        inside = path.is_relative_to(self._folder)
+        name = self._folders.name_of(path)
         score = 0.0
         with suppress(LookalikeError):  # nothing is learnt from it, so a mangled one stops nothing
             score = row.number("score", small=True)
         hit = Hit(
             query,
-            (path.relative_to(self._folder) if inside else path).as_posix(),
+            name or path.as_posix(),
             box,
             score,
             path,
@@ -93,6 +94,7 @@ class _MarkReader:
             mirrored=_flag(row, "mirrored"),
             angle=row.number("angle", small=True) if cells["angle"] else 0.0,
             content=content,
+            folders=self._folders if name else None,
             verified=_flag(row, "verified"),
             corners=_corners(cells["corners"], box),
             mask=_mask(cells["mask"], box),
@@ -108,9 +110,9 @@ class _MarkReader:
         tail = "/".join(row.cells["path"].split("/")[-1 - name.count("/") :])
         name = tail if tail.strip() == name else name
         try:
-            path = find_file(name, self._folder)
+            path = find_file(name, self._folders)
         except LookalikeError:
-            if not holds(path := self._locator.find(self._folder / name, content), content):
+            if not holds(path := self._locator.find(self._folders / name, content), content):
                 raise
         if content and not holds(path := self._locator.find(path, content), content):
             raise LookalikeError(

@@ -15,6 +15,7 @@ from PIL import Image
 from lookalike.compute.threads import usable_cpus
 from lookalike.core.boxes import Box
 from lookalike.core.errors import PictureError
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit, Hits, Point
 from lookalike.core.queries import Example
 from lookalike.output.names import printable
@@ -43,15 +44,16 @@ class Closeup(NamedTuple):
 def located(hits: Hits) -> Hits:
     """Return the hits under the names that their files have now."""
     locator = cache(Locator)
-    find = cache(lambda folder, path, content: locator(folder).find(path, content))
+    find = cache(lambda folders, path, content: locator(folders).find(path, content))
 
     def moved(hit: Hit) -> Hit:
-        path: Path = find(hit.folder, hit.path, hit.content) if hit.content else hit.path
-        if path == hit.path:
+        folders = hit.folders or Folders(hit.folder)
+        path: Path = find(folders, hit.path, hit.content) if hit.content else hit.path
+        if path == hit.path and not hit.folders:
             return hit
-        return replace(hit, image=path.relative_to(hit.folder).as_posix(), path=path)
+        return replace(hit, image=folders.name_of(path) or hit.image, path=path)
 
-    return Hits(map(moved, hits), hits.queries, hits.notes)
+    return hits.with_hits(map(moved, hits))
 
 
 def by_picture(hits: Iterable[Hit]) -> list[list[Hit]]:

@@ -11,7 +11,8 @@ from PIL import Image
 from lookalike.core.boxes import Box
 from lookalike.core.hits import Hits
 from lookalike.formats.originals import Closeup, encoded, fitted, views
-from lookalike.formats.tables import count_matches, remarks, whole_box
+from lookalike.formats.record import MARKER, record_of
+from lookalike.formats.tables import count_matches, link_of, remarks, whole_box
 from lookalike.output.names import printable
 
 _FRAME = 480, 360
@@ -32,13 +33,19 @@ def html_page(hits: Hits, examples: Mapping[str, Image.Image], notes: list[str])
     shown = views(hits, _FRAME, _tile, notes)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(
-        printable=printable, matches=count_matches, remarks=remarks, whole_box=whole_box
+        printable=printable,
+        matches=count_matches,
+        remarks=remarks,
+        link=link_of,
+        whole_box=whole_box,
     )
     source = (resources.files("lookalike.formats") / "page.html").read_text(encoding="utf-8")
     page = environment.from_string(source).render(
         total=len(hits),
         groups=hits.by_query(),
         views=shown,
+        record=hits.provenance and record_of(hits, notes, whole_files=False),
+        marker=MARKER,
         examples={query: _address(fitted(image, _FRAME)) for query, image in examples.items()},
     )
     return page.encode()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.core.queries import Example, Query
 from lookalike.formats.spreadsheet import Row, read_table
 from lookalike.output.names import composed, spreadsheet_text, unescaped
@@ -108,7 +109,7 @@ def query_name(cell: str) -> str:
     return name if spreadsheet_text(name, "'") == cell else cell
 
 
-def find_file(name: str, folder: Path) -> Path:
+def find_file(name: str, folder: Path | Folders) -> Path:
     """Return the file meant, as we write its name or with any system's slashes and accents."""
     slashed = name.replace("\\", "/")
     accented = (unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))

@@ -5,15 +5,19 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.core.errors import LookalikeError
 from lookalike.pictures.listing import plain_cause
 
-_DECIMAL_MARKS = {",": ".", ";": ",", "\t": ""}
+DECIMAL_MARKS = {",": ".", ";": ",", "\t": ""}
 _THOUSANDS = re.compile(r"(?<=\d)([\s'\u2019](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))")
+
+Cells = tuple[int, list[str], bool]
+"""A row's line, its trimmed cells, and whether a quote is astray."""
 
 
 class Row(NamedTuple):
@@ -66,14 +70,9 @@ def read_table(
 
     instead : columns that will do for the required ones, in a header that names none of the others
     """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise LookalikeError(f"Cannot read {path}: {plain_cause(error)}. Check the path.") from None
-    except UnicodeError:
-        raise LookalikeError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    for delimiter, decimal_mark in _DECIMAL_MARKS.items():
-        rows = _rows(text, delimiter, len(required))
+    text = read_text(path)
+    for delimiter, decimal_mark in DECIMAL_MARKS.items():
+        rows = split_rows(text, delimiter, partial(_holds_a_row, delimiter, len(required)))
         for _, cells, _ in rows:
             header = [cell.lower() for cell in cells]
             named = {*required, *instead} & {*header}
@@ -89,10 +88,24 @@ def read_table(
     raise LookalikeError(f"{path} has no header row. Add one that names {','.join(required)}.")
 
 
-def _rows(text: str, delimiter: str, width: int) -> Iterator[tuple[int, list[str], bool]]:
-    """Yield each row that holds anything: its line, its cells, and whether a quote is astray.
+def read_text(path: Path) -> str:
+    """Return a table's text, or say why it cannot be had."""
+    try:
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
+            return text
+    except OSError as error:
+        raise LookalikeError(f"Cannot read {path}: {plain_cause(error)}. Check the path.") from None
+    except UnicodeError:
+        pass
+    raise LookalikeError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+
+
+def split_rows(text: str, delimiter: str, swallows: Callable[[str], bool]) -> Iterator[Cells]:
+    """Yield each row that holds anything.
 
     A stray quote would swallow the rows below, so the quotes on its line are read as text.
+
+    swallows : whether a cell of several lines has done so
     """
     lines = io.StringIO(text).readlines()
     start = 0
@@ -101,7 +114,7 @@ def _rows(text: str, delimiter: str, width: int) -> Iterator[tuple[int, list[str
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             cells = next(reader)
-            stray = any(_holds_a_row(cell, delimiter, width) for cell in cells)
+            stray = any(swallows(cell) for cell in cells if "\n" in cell)
         except csv.Error:
             stray = True
         cells = [cell.strip() for cell in (lines[start].split(delimiter) if stray else cells)]
@@ -110,10 +123,8 @@ def _rows(text: str, delimiter: str, width: int) -> Iterator[tuple[int, list[str
         start += 1 if stray else reader.line_num
 
 
-def _holds_a_row(cell: str, delimiter: str, width: int) -> bool:
+def _holds_a_row(delimiter: str, width: int, cell: str) -> bool:
     """Whether a cell of several lines has a row's worth of parts, with a box among them."""
-    if "\n" not in cell:
-        return False
     parts = re.split(f"[{delimiter}\n]", cell)
     sides = [part for part in parts if re.fullmatch(r'[-\d.,"\s]*', part)]
     return cell.count(delimiter) >= width - 1 and len(sides) >= 4

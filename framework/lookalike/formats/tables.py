@@ -5,10 +5,11 @@ from __future__ import annotations
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from lookalike.output.names import printable, spreadsheet_text
+from lookalike.output.names import FIELD_PREFIX, printable, spreadsheet_text
 
 if TYPE_CHECKING:
     from lookalike.core.hits import Hit, Hits
@@ -18,6 +19,7 @@ COLUMNS = (
     "page", "path", "mirrored", "angle", "duplicates", "verified", "corners", "content",
     "confidence",
 )  # fmt: skip
+_LONGEST = 100
 
 
 def whole_box(hit: Hit) -> tuple[int, int, int, int]:
@@ -27,13 +29,32 @@ def whole_box(hit: Hit) -> tuple[int, int, int, int]:
 
 
 def record(hit: Hit) -> dict[str, Any]:
-    """Return one hit as plain values, keyed by COLUMNS."""
+    """Return one hit as plain values, keyed by COLUMNS and then by its catalogue data."""
     score = float(f"{hit.score:.7g}")  # scores are worked out in single precision
     where = (hit.query, hit.image, *whole_box(hit), score, int(hit.page), str(hit.path))
     how = (bool(hit.mirrored), float(hit.angle), list(hit.duplicates))
     corners = [[round(float(x), 2), round(float(y), 2)] for x, y in hit.corners]
     rest = bool(hit.verified), corners, hit.content, hit.confidence
-    return dict(zip(COLUMNS, (*where, *how, *rest), strict=True))
+    fields = {FIELD_PREFIX + name: text for name, text in hit.fields.items()}
+    return dict(zip(COLUMNS, (*where, *how, *rest), strict=True)) | fields
+
+
+def field_columns(hits: Iterable[Hit]) -> list[str]:
+    """Return the keys that catalogue data adds to the hits' records."""
+    return [FIELD_PREFIX + name for name in dict.fromkeys(n for hit in hits for n in hit.fields)]
+
+
+def field_summary(hit: Hit) -> str:
+    """Return a hit's catalogue data as one printable line, with long texts cut short."""
+    texts = {name: " ".join(text.split()) for name, text in hit.fields.items() if text}
+    cut = (f"{n}: {t if len(t) <= _LONGEST else t[: _LONGEST - 1] + '…'}" for n, t in texts.items())
+    return printable(" · ".join(cut))
+
+
+def link_of(text: str) -> str | None:
+    """Return text that is an http or https address, and nothing else."""
+    is_link = re.fullmatch(r"(?ai:https?)://[^\s/\\?#<>\"][^\s<>\"]*", text)
+    return text if is_link and text.isprintable() else None
 
 
 def records(hits: Hits) -> list[dict[str, Any]]:
@@ -54,15 +75,15 @@ def json_rows(rows: Iterable[Mapping[str, Any]]) -> bytes:
 
 def as_csv(hits: Hits) -> bytes:
     """Return a header and one row a hit."""
-    return csv_rows(COLUMNS, records(hits))
+    return csv_rows((*COLUMNS, *field_columns(hits)), records(hits))
 
 
 def csv_rows(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     """Return UTF-8 CSV in which no cell is a formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([_cell(column, row[column]) for column in columns] for row in rows)
+    writer.writerow(spreadsheet_text(column, "'") for column in columns)
+    writer.writerows([_cell(column, row.get(column, "")) for column in columns] for row in rows)
     return text.getvalue().encode()
 
 
@@ -72,7 +93,8 @@ def _cell(column: str, value: object) -> object:
     if isinstance(value, list):
         return "|".join(str(_cell(column, part)).replace("|", r"\x7c") for part in value)
     if isinstance(value, str):  # after "./" a path still names the same file
-        return spreadsheet_text(value, "'" if column in ("query", "label") else "./")
+        is_text = column in ("query", "label") or column.startswith(FIELD_PREFIX)
+        return spreadsheet_text(value, "'" if is_text else "./")
     return str(value).lower() if isinstance(value, bool) else value
 
 
@@ -115,6 +137,9 @@ def table(hits: Hits) -> bytes:
             f"{rank:>{widths[0]}}  {score:>{widths[1]}}  {box:<{widths[2]}}  {name}\n"
             for rank, score, box, name in rows
         ]
+        for at, hit in enumerate(found, 1):
+            if summary := field_summary(hit):
+                lines[at] += f"{'':{widths[0] + 2}}{summary}\n"
         heading = f"{printable(query)}: {count_matches(len(found))}\n"
         sections.append(heading + "".join(lines if found else []))
     return ("\n".join(sections) or "no match\n").encode()

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lookalike.core.errors import DamageError, LookalikeError
-from lookalike.indexing.plan import Request
+from lookalike.core.errors import DamageError
+from lookalike.core.folders import Folders
 from lookalike.pictures.identity import digest_of
-from lookalike.pictures.listing import File, Listing
+from lookalike.pictures.listing import File
 from lookalike.store.bundles import read_bundle
 from lookalike.store.files import FileList, Version
 from lookalike.store.manifest import Manifest
@@ -24,47 +24,36 @@ _AWAY = 0.9
 """The share of a folder's files that must have gone. A mount point may hold a few strays."""
 
 
-def absences(request: Request, shown: Manifest, listing: Listing) -> dict[str, int]:
-    """Return the pages to keep, by the folder that has lost them. Refuse another collection."""
-    root, folder, moved = request.root, request.folder, Path(shown.folder) != request.folder
-    if request.prune and not moved:
-        return {}
-    census = _Census(root, shown, folder, listing.files)
-    if not census.is_same_collection() if moved else census.is_replaced():
-        if request.rebuild:
-            return {}
-        if moved:
-            raise LookalikeError(
-                f"{root} is the index of {shown.folder}, whose pictures are not in {folder}. Give"
-                " this folder its own index with `path=`, or replace that one with `rebuild=True`."
-            )
-        raise LookalikeError(
-            f"{folder} holds other pictures than those in {root}, as if another drive were"
-            " mounted there, so nothing was changed. Connect the right drive, give this one its"
-            " own index with `path=`, or let the old pictures go with `prune=True`."
-        )
-    away = {} if request.prune else census.away(listing.unreachable)
-    if request.rebuild and away:
-        raise LookalikeError(
-            f"The pictures in {folder / min(away)} have gone, and starting afresh would lose them."
-            " If they are on a drive, check that it is mounted. If you deleted them, give"
-            " `prune=True` too."
-        )
-    return away
+Pages = dict[Version, list[tuple[str, int]]]
+"""By file, the bundle and picture of each indexed page."""
 
 
-class _Census:
-    """An index's files, set beside those that a folder has now."""
+def indexed_pages(root: Path, manifest: Manifest) -> Pages:
+    """Return the pages of every list of files that is whole."""
+    pages: Pages = defaultdict(list)
+    for entry in manifest.segments:
+        with suppress(DamageError):
+            bundle = next(iter(entry.bundles.values()), "")
+            for file, picture in FileList(root / entry.files).versions():
+                pages[file].append((bundle, picture))
+    return pages
 
-    def __init__(self, root: Path, manifest: Manifest, folder: Path, files: Sequence[File]) -> None:
-        self._root, self._manifest, self._folder = root, manifest, folder
-        self._pages: dict[Version, list[tuple[str, int]]] = defaultdict(list)
-        """The bundle and picture of each indexed page."""
-        for entry in manifest.segments:
-            with suppress(DamageError):
-                bundle = next(iter(entry.bundles.values()), "")
-                for file, picture in FileList(root / entry.files).versions():
-                    self._pages[file].append((bundle, picture))
+
+class Census:
+    """An index's files, set beside those that its folders have now.
+
+    away : `Changes.kept` of the last update
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        pages: Pages,
+        away: dict[str, int],
+        folders: Folders,
+        files: Sequence[File],
+    ) -> None:
+        self._root, self._pages, self._away, self._folders = root, pages, away, folders
         self._listed = {file.name: file for file in files}
         indexed = {file[:3] for file in self._pages}
         self._new = [file for file in files if (*file[:2], file.modified % 2**63) not in indexed]
@@ -78,15 +67,14 @@ class _Census:
             self._share_found(some, listed) >= 0.5 for some in (self._near(), [*self._pages])
         )
 
-    def is_replaced(self) -> bool:
+    def is_replaced(self, elsewhere: bool) -> bool:
         """Return whether other pictures have taken the place of nearly all the indexed ones."""
-        elsewhere = self._manifest.folder_inode not in (None, self._folder.stat().st_ino)
         return bool(self._new) and self._is_away(self._near(), elsewhere)
 
     def _near(self) -> list[Version]:
         """A sub-folder that is away says nothing of the rest, unless nothing else is left."""
         present = {folder for name in self._listed for folder in _folders(name)}
-        present -= self._manifest.away.keys() - {""}
+        present -= self._away.keys() - {""}
         return [f for f in self._pages if f.name.rpartition("/")[0] in present] or [*self._pages]
 
     def away(self, unreachable: Sequence[str]) -> dict[str, int]:
@@ -107,7 +95,7 @@ class _Census:
             ]
             lost = self._count([file for file in files if file.name not in self._listed])
             # What has since been put at an empty mount point does not make the drive present.
-            still = lost >= _AWAY * self._manifest.away.get(folder, np.inf)
+            still = lost >= _AWAY * self._away.get(folder, np.inf)
             if lost and (still or folder in hidden or self._is_away(files, False)):
                 away[folder] = lost
         return away
@@ -142,7 +130,7 @@ class _Census:
             tries = max(_NAMESAKES, _FILES_COMPARED**2 // len(indexed))
             for new in sorted(by_size[old.size], key=unlikeness)[:tries]:
                 with suppress(OSError):
-                    if hashed(self._folder / new.name) == self._digest(old):
+                    if hashed(self._folders / new.name) == self._digest(old):
                         return True
             return False
 

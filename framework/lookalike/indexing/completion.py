@@ -82,7 +82,7 @@ def _tasks(segment: LiveSegment, encoder: Encoder) -> Iterator[_Task]:
 def _describe(encoder: Encoder, task: _Task) -> list[dict[str, Arrays]] | str:
     """Return each page's arrays by component, or else why the file cannot be read."""
     try:
-        with open_pages(encoder.folder / task.file, task.content) as document:
+        with open_pages(encoder.folders / task.file, task.content) as document:
             return [encoder.describe(document, gap.page, gap.names) for gap in task.gaps]
     except PictureError as error:
         return error.cause

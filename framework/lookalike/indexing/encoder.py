@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.core.arrays import Arrays
 from lookalike.core.errors import LookalikeError, PictureError
+from lookalike.core.folders import Folders
 from lookalike.indexing.describers import Describer
 from lookalike.indexing.reconciler import Job, Outcome
 from lookalike.indexing.staging import Encoded, Known
@@ -45,8 +45,8 @@ class _Allowance:
 class Documents:
     """Each thread's open file. Opening it for each page would take the square of its length."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folders: Folders) -> None:
+        self._folders = folders
         self._open: dict[int, tuple[Version, Pages, ExitStack]] = {}
 
     def open(self, file: Version) -> Pages:
@@ -55,7 +55,7 @@ class Documents:
         if thread not in self._open or self._open[thread][0] != file:
             self.release()
             stack = ExitStack()
-            document = stack.enter_context(open_pages(self._folder / file.name))
+            document = stack.enter_context(open_pages(self._folders / file.name))
             self._open[thread] = file, document, stack
         return self._open[thread][1]
 
@@ -84,22 +84,22 @@ class Encoder:
     """Encodes the files of one folder. Each page is decoded once, for all the components."""
 
     def __init__(
-        self, folder: Path, describers: Mapping[str, Describer], min_size: int | None
+        self, folders: Folders, describers: Mapping[str, Describer], min_size: int | None
     ) -> None:
-        self.folder, self.describers, self.min_size = folder, describers, min_size
+        self.folders, self.describers, self.min_size = folders, describers, min_size
         self._memory = _Allowance(MEMORY_BYTES)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Encoder, (self.folder, self.describers, self.min_size)
+        return Encoder, (self.folders, self.describers, self.min_size)
 
     def attempt(self, known: Known, documents: Documents, job: Job) -> Attempt:
         """Encode a page, and make sure that the outcome is that of one version of its file."""
         encoded = None
         try:
             if not job.pages:  # the listing may be hours old
-                job = job._replace(file=Version.of(self.folder, job.file.name))
+                job = job._replace(file=Version.of(self.folders, job.file.name))
             outcome, encoded = self._encode(job, known, documents)
-            if Version.of(self.folder, job.file.name) != job.file:
+            if Version.of(self.folders, job.file.name) != job.file:
                 outcome = Outcome(job, cause="changed while it was being read", passing=True)
         except OSError as error:
             outcome = Outcome(job, cause=plain_cause(error), passing=True)
@@ -120,7 +120,7 @@ class Encoder:
                 return Outcome(job), None
             job = job._replace(pages=document.count)
             size = document.size(job.page)
-            digest = job.digest or digest_of(self.folder / job.file.name)
+            digest = job.digest or digest_of(self.folders / job.file.name)
             job = job._replace(digest=digest)
             content = Content(digest, job.page, self.min_size or 0)
             if content in known:

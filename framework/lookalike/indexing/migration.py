@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
+from lookalike.core.folders import Folders
 from lookalike.indexing.writer import Writer
 from lookalike.interfaces.feature import Feature
 from lookalike.pictures.reader import differs_from_format_1
@@ -11,7 +11,7 @@ from lookalike.store.mapped import Content
 from lookalike.store.segment import OWNER, ROWS, Pyramids
 
 
-def outdated(writer: Writer, feature: Feature, folder: Path) -> Iterator[Content]:
+def outdated(writer: Writer, feature: Feature, folders: Folders) -> Iterator[Content]:
     """Yield the contents whose pyramids have other shapes, or whose files were misread."""
     misread = cache(differs_from_format_1)
     for segment in writer.segments:
@@ -22,5 +22,5 @@ def outdated(writer: Writer, feature: Feature, folder: Path) -> Iterator[Content
             content, _, size = segment.headers[picture]
             stored = cells.levels[cells.levels_of(picture), ROWS:OWNER].tolist()
             reshaped = list(map(tuple, stored)) != feature.traits.shapes(*size, content.min_size)
-            if reshaped or misread(folder / file.name):
+            if reshaped or misread(folders / file.name):
                 yield content

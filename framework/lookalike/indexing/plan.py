@@ -18,6 +18,7 @@ from lookalike.store.manifest import (
     DRAFT,
     SPARE,
     ComponentEntry,
+    FolderEntry,
     Manifest,
     is_vacant,
     read_manifest,
@@ -33,7 +34,8 @@ def default_components(registry: Registry) -> list[Component]:
 class Request:
     """What `Index.build` was asked for."""
 
-    folder: Path
+    folders: Sequence[Path]
+    drop: Sequence[str]
     root: Path
     feature: Feature | None
     add: Sequence[Component]
@@ -47,9 +49,9 @@ class Request:
             raise LookalikeError(
                 f"`min_size=` is at least {SMALLEST_MIN_SIZE} pixels; got {self.min_size}."
             )
-        if self.root == self.folder:
+        if self.root in self.folders:
             raise LookalikeError(
-                f"The index needs a folder of its own, not {self.folder}. Change `path=`."
+                f"The index needs a folder of its own, not {self.root}. Change `path=`."
             )
         names = [plugin.name for plugin in dict.fromkeys(self.plugins)]
         if twice := [name for name in names if names.count(name) > 1]:
@@ -84,9 +86,11 @@ def find_manifest(root: Path) -> tuple[Manifest | None, bool]:
     return None, True
 
 
-def make_plan(request: Request, shown: Manifest | None, *, all_at_hand: bool) -> UpdatePlan:
+def make_plan(
+    request: Request, shown: Manifest | None, folders: list[FolderEntry], *, all_at_hand: bool
+) -> UpdatePlan:
     """Return where to start, given the manifest that searches see and if every drive is here."""
-    plan = shown and _resume_draft(request, shown, all_at_hand)
+    plan = shown and _resume_draft(request, shown, folders, all_at_hand)
     if not plan and shown and shown.segments and not request.rebuild:
         plan = _carry_on(request, copy.deepcopy(shown))
     manifest, plugins = plan or _start_afresh(request, shown)
@@ -97,7 +101,7 @@ def make_plan(request: Request, shown: Manifest | None, *, all_at_hand: bool) ->
     refined = any(isinstance(each, Matcher) and each.refinement != "none" for each in plugins)
     if refined and previews.NAME not in manifest.vocabularies:
         manifest.components.append(ComponentEntry("previews", previews.NAME))
-    manifest.set_folder(request.root, request.folder)
+    manifest.folders = folders
     if request.min_size not in (None, manifest.min_size or 0):
         manifest.min_size = request.min_size or None
         for entry in manifest.components:
@@ -105,11 +109,13 @@ def make_plan(request: Request, shown: Manifest | None, *, all_at_hand: bool) ->
     return UpdatePlan(manifest, plugins)
 
 
-def _resume_draft(request: Request, shown: Manifest, all_at_hand: bool) -> UpdatePlan | None:
+def _resume_draft(
+    request: Request, shown: Manifest, folders: list[FolderEntry], all_at_hand: bool
+) -> UpdatePlan | None:
     """Return an interrupted fresh start or addition, unless something else is now asked for."""
     with suppress(LookalikeError):
         draft = read_manifest(request.root, DRAFT)
-        alike = Path(draft.folder) == request.folder
+        alike = draft.folders == folders
         alike &= request.min_size in (None, draft.min_size or 0)
         afresh = draft.components[0].vocabulary != shown.components[0].vocabulary
         added = draft.vocabularies.keys() - {*shown.vocabularies, previews.NAME}
@@ -151,6 +157,6 @@ def _start_afresh(request: Request, shown: Manifest | None) -> UpdatePlan:
             raise LookalikeError(f"{error} Choose the index's feature with `feature=`.") from error
     else:
         plugins = [added.get(plugin.name, plugin) for plugin in default_components(registry)]
-    manifest = Manifest(str(request.folder), list(map(entry_for, plugins)))
+    manifest = Manifest([], list(map(entry_for, plugins)))
     manifest.min_size = shown.min_size if shown else None
     return UpdatePlan(manifest, plugins)

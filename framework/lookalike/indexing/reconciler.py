@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
+from lookalike.core.folders import Folders
 from lookalike.indexing.staging import Bundles
 from lookalike.indexing.writer import StoredPage, Writer
 from lookalike.pictures.listing import Listing, plain_cause
@@ -34,6 +34,8 @@ class Changes:
     removed. By the path in the collection of that folder or link."""
     notes: list[str] = field(default_factory=list)
     """What else the user should know."""
+    away: list[str] = field(default_factory=list)
+    """The labels of the index's own folders that were not there at all."""
 
 
 class Job(NamedTuple):
@@ -76,12 +78,12 @@ class Reconciler:
         self.postponed: set[str] = set()
         """Files that cannot be read just now. They keep the pages that they have."""
 
-    def jobs(self, folder: Path, listing: Listing) -> Iterator[Job]:
+    def jobs(self, folders: Folders, listing: Listing) -> Iterator[Job]:
         """Yield the pages to compute, and note those that are up to date."""
         min_size = self._writer.manifest.min_size or 0
         for name, _, _ in listing.files:
             try:
-                file = Version.of(folder, name)
+                file = Version.of(folders, name)
             except OSError as error:
                 self._postpone(name, 1, plain_cause(error))
                 continue

@@ -39,7 +39,7 @@ def fill_segments(
     """
     known, filling, done, total = staging.known(), _Filling(), 0, len(waiting)
     ahead = 2 * threads.count + (0 if encoder.min_size else _AHEAD)
-    with serial_blas, closing(Documents(encoder.folder)) as documents:
+    with serial_blas, closing(Documents(encoder.folders)) as documents:
         work = partial(encoder.attempt, known, documents)
         with closing(threads.stream(work, waiting, ahead)) as results:
             for outcome, encoded, further in results:

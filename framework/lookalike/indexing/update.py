@@ -1,22 +1,24 @@
-"""Bring an index into step with its folder."""
+"""Bring an index into step with its folders."""
 
 import os
 import statistics
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from lookalike.compute.execution import Execution
 from lookalike.compute.runners import Inline, Runner
-from lookalike.core.errors import DamageError, LookalikeError
-from lookalike.indexing.absences import absences
+from lookalike.core.errors import DamageError
+from lookalike.core.folders import Folders
 from lookalike.indexing.background import keep_background
 from lookalike.indexing.completion import complete
 from lookalike.indexing.describers import CellDescriber, Describer, PreviewDescriber, RowDescriber
 from lookalike.indexing.encoder import Encoder
 from lookalike.indexing.inverter import Inverter
+from lookalike.indexing.layout import Layout, Lister, list_folder
+from lookalike.indexing.links import relink
 from lookalike.indexing.migration import outdated
 from lookalike.indexing.plan import Request, UpdatePlan, find_manifest, make_plan
 from lookalike.indexing.reconciler import Changes, Reconciler
@@ -25,9 +27,10 @@ from lookalike.indexing.staging import staging_folder
 from lookalike.indexing.vocabularies import Vocabularies
 from lookalike.indexing.writer import Writer, writing
 from lookalike.interfaces.feature import Feature
-from lookalike.pictures.listing import Listing, list_files
+from lookalike.pictures.listing import Listing, no_pictures
 from lookalike.store import bundles, previews
 from lookalike.store.codec import Codec
+from lookalike.store.contents import note_fingerprints
 from lookalike.store.layer import Layer
 from lookalike.store.manifest import DRAFT, FILE, Manifest, write_manifest
 from lookalike.store.skipped import read_refusals, store_skipped
@@ -37,9 +40,11 @@ _PAGES_WORTH_SENDING = 16
 
 
 def update(request: Request, execution: Execution) -> Changes:
-    """Index what is new or changed under a folder, and drop what has been deleted."""
-    find_manifest(request.root)  # refuses a stranger's folder before a lock is put in it
-    job = _Update(request, _list(request.folder), execution)
+    """Index what is new or changed under the folders, and drop what has been deleted."""
+    job = _Update(request, cache(list_folder), execution)
+    # A stranger's folder, or a mistake, is refused before a lock is put anywhere.
+    if not find_manifest(request.root)[0]:
+        Layout(request, None, job.lister)
     with writing(request.root):
         try:
             job.run(request)
@@ -54,7 +59,7 @@ class _Update:
     """One run over a folder."""
 
     request: Request
-    listing: Listing
+    lister: Lister
     execution: Execution
     changes: Changes = field(default_factory=Changes)
 
@@ -62,18 +67,32 @@ class _Update:
         root, changes, runner = request.root, self.changes, self.execution.runner()
         shown, mended = find_manifest(root)
         changes.repaired += mended
-        changes.kept = absences(request, shown, self.listing) if shown and shown.segments else {}
-        manifest, plugins = plan = make_plan(request, shown, all_at_hand=not changes.kept)
+        layout = Layout(request, shown, self.lister)
+        folders, listing = layout.folders, layout.listing
+        changes.kept, changes.away, dropped = layout.absences(), layout.away, 0
+        if shown:
+            before, shown = shown, layout.relabel(shown)
+            dropped = sum(e.pages for e in before.segments) - sum(e.pages for e in shown.segments)
+        manifest, plugins = plan = make_plan(
+            request, shown, layout.entries, all_at_hand=not changes.kept
+        )
+        manifest.catalogue = manifest.links = None
+        if shown and shown.catalogue and layout.is_another:
+            changes.notes.append(
+                "The catalogue data was for other pictures, and has gone. `lookalike catalogue`"
+                " joins it again."
+            )
+        elif shown:
+            manifest.catalogue, manifest.links = shown.catalogue, shown.links
         features = [plugin for plugin in plugins if isinstance(plugin, Feature)]
         if not (shown and shown.segments):
             shown = manifest
         write_manifest(root, shown)
-        paths = (request.folder / file.name for file in self.listing.files)
-        readable = next((path for path in paths if os.access(path, os.R_OK)), None)
         bundles.sweep(root, shown.bundles | manifest.bundles, deep=True)
         with staging_folder(root) as staging:
-            runner.require(plugins, index=root / FILE, file=readable, writable=staging)
-            encoder = Encoder(request.folder, self._describers(plan, runner), manifest.min_size)
+            for file in _readable(folders, listing):
+                runner.require(plugins, index=root / FILE, file=file, writable=staging)
+            encoder = Encoder(folders, self._describers(plan, listing, runner), manifest.min_size)
             # While every page is computed anew, the old index stays in view.
             alike = (shown.vocabularies, shown.min_size) == (
                 manifest.vocabularies,
@@ -91,8 +110,9 @@ class _Update:
             )
             changes.repaired += writer.repaired
             if manifest.components[0].geometry is None:
-                writer.forget(outdated(writer, features[0], request.folder))
-            whole = self._reconcile(writer, encoder, runner)
+                writer.forget(outdated(writer, features[0], folders))
+            whole = self._reconcile(writer, encoder, layout, runner)
+            changes.removed += dropped
             # Threads share one disk and one memory, so they would gain nothing by copying at once.
             writer.compact(runner if self.execution.cluster else Inline())
 
@@ -103,20 +123,25 @@ class _Update:
             entry.resolves = traits.smallest_object * traits.cell / scale
             if whole:  # or else format 1's pictures are checked again, for those that are away
                 entry.geometry = traits.geometry
+        if manifest.catalogue:
+            changes.notes += relink(root, manifest, folders)
+        note_fingerprints(root, manifest)
         writer.publish()
         snapshot = Snapshot(root)
         for feature in features:
             keep_background(Layer(snapshot, feature), changes, self.execution)
         bundles.sweep(root, snapshot.manifest.bundles)
-        changes.notes += _notes(shown, manifest, features, sizes)
+        changes.notes += [*layout.notes, *_notes(shown, manifest, features, sizes)]
         if (asked := request.feature) and asked not in features:
             kept = next(each.spec for each in features if each.name == asked.name)
             changes.notes.append(
                 f"The index keeps its layout, {kept!r}. `rebuild=True` makes it {asked.spec!r}."
             )
 
-    def _describers(self, plan: UpdatePlan, runner: Runner) -> dict[str, Describer]:
-        (manifest, plugins), listing, at_hand = plan, self.listing, not self.changes.kept
+    def _describers(
+        self, plan: UpdatePlan, listing: Listing, runner: Runner
+    ) -> dict[str, Describer]:
+        (manifest, plugins), at_hand = plan, not self.changes.kept
         vocabularies = Vocabularies(
             self.request.root, manifest, listing.files, runner, self.execution.progress, at_hand
         )
@@ -134,9 +159,9 @@ class _Update:
         self.changes.repaired += vocabularies.repaired
         return describers
 
-    def _reconcile(self, writer: Writer, encoder: Encoder, runner: Runner) -> bool:
+    def _reconcile(self, writer: Writer, encoder: Encoder, layout: Layout, runner: Runner) -> bool:
         """Bring the writer into step with the folder. Return whether all its files were there."""
-        root, folder, manifest = writer.root, encoder.folder, writer.manifest
+        root, folders, manifest = writer.root, layout.folders, writer.manifest
         progress = self.execution.progress
         try:
             refusals = read_refusals(root, manifest)
@@ -144,7 +169,7 @@ class _Update:
             refusals = []
             self.changes.repaired += 1
         reconciler = Reconciler(writer, refusals, self.changes)
-        if jobs := list(reconciler.jobs(folder, self.listing)):
+        if jobs := list(reconciler.jobs(folders, layout.listing)):
             manifest.unfinished = True
             writer.staging.announce(writer.contents)
             work = partial(fill_segments, encoder, writer.staging)
@@ -152,11 +177,13 @@ class _Update:
             with closing(runner.batches(work, jobs, least, progress, "Indexing")) as batches:
                 for segment, outcomes in batches:
                     reconciler.record(segment, outcomes)
-        if reconciler.postponed:
-            _list(folder)  # stops here if the whole drive has gone since it was listed
-        if not reconciler.finish(self.listing):
+        for label in {folders.split(name)[0] for name in reconciler.postponed}:
+            list_folder(
+                folders / label
+            )  # stops here if the whole drive has gone since it was listed
+        if not reconciler.finish(layout.listing):
             (root / DRAFT).unlink(missing_ok=True)
-            raise _no_pictures(folder, self.changes.skipped)
+            raise no_pictures(folders, self.changes.skipped)
         complete(writer, encoder, runner, self.changes, progress)
         manifest.unfinished = False
         manifest.away = self.changes.kept
@@ -184,20 +211,8 @@ def _notes(
             )
 
 
-def _list(folder: Path) -> Listing:
-    if not folder.is_dir():
-        raise LookalikeError(
-            f"There is no folder {folder}. If it is on a drive, check that it is mounted."
-        )
-    listing = list_files(folder)
-    if not listing.files:
-        raise _no_pictures(folder, listing.skipped)
-    return listing
-
-
-def _no_pictures(folder: Path, skipped: dict[str, str]) -> LookalikeError:
-    example = "".join(f" ({name}: {cause})" for name, cause in sorted(skipped.items())[:1])
-    return LookalikeError(
-        f"Found no readable pictures in {folder}{example}, so nothing was removed from the index."
-        " If it is on a drive, check that it is mounted."
-    )
+def _readable(folders: Folders, listing: Listing) -> Iterator[Path | None]:
+    """Yield a file of each folder, which workers must be able to read too."""
+    for label in folders.paths:
+        paths = (folders / f.name for f in listing.files if folders.split(f.name)[0] == label)
+        yield next((path for path in paths if os.access(path, os.R_OK)), None)

@@ -21,6 +21,7 @@ from lookalike.pictures.reader import Picture, open_pages, read_picture
 from lookalike.store.bundles import read_bundle, write_bundle
 from lookalike.store.codec import Codec
 from lookalike.store.manifest import Manifest
+from lookalike.store.snapshot import whereabouts
 
 SAMPLE_PAGES = 64
 _CODEC_CELLS = 100_000
@@ -102,10 +103,10 @@ class Vocabularies:
     @cached_property
     def _sample(self) -> list[tuple[Path, int]]:
         """Up to `SAMPLE_PAGES` seeded pages, from as many different files as there are."""
-        folder, random = Path(self.manifest.folder), np.random.default_rng(0)
+        folders, random = whereabouts(self.root, self.manifest), np.random.default_rng(0)
         ranked, opened = list[tuple[int, str, int]](), 0
         for name, *_ in (self.files[at] for at in random.permutation(len(self.files))):
-            with suppress(PictureError), open_pages(folder / name) as document:
+            with suppress(PictureError), open_pages(folders / name) as document:
                 if not document.ours:
                     pages = (1 + random.permutation(document.count)[:SAMPLE_PAGES]).tolist()
                     document.size(pages[0])
@@ -113,7 +114,7 @@ class Vocabularies:
                     opened += 1
             if opened == SAMPLE_PAGES:
                 break
-        return [(folder / name, page) for _, name, page in sorted(ranked)[:SAMPLE_PAGES]]
+        return [(folders / name, page) for _, name, page in sorted(ranked)[:SAMPLE_PAGES]]
 
 
 def sample_cells(

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import count
-from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.core.boxes import Box, overlaps
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit
 from lookalike.core.marks import Mark, marks_on, picture_of
 from lookalike.core.masks import Mask
@@ -53,8 +53,8 @@ def label_name(text: str) -> str:
 class Annotations:
     """Marks, complete pictures and queries. Files have the names that they had when marked."""
 
-    def __init__(self, transaction: Transaction, folder: Path) -> None:
-        self.transaction, self.folder = transaction, folder
+    def __init__(self, transaction: Transaction, folders: Folders) -> None:
+        self.transaction, self.folders = transaction, folders
 
     def tallies(self) -> dict[str, Tally]:
         """Return the labels, by name."""
@@ -223,8 +223,15 @@ class Annotations:
         box, origin = Box(*json.loads(row.box)), facts.pop("origin")
         by_hand, pieces = facts.pop("by_hand", False), facts.pop("mask", None)
         facts |= {"size": tuple(facts["size"]), "corners": tuple(map(tuple, facts["corners"]))}
-        where = {"path": self.folder / facts["image"], "page": row.page, "content": row.content}
-        hit = Hit(row.label, box=box, mask=pieces and Mask.of(box, pieces), **where, **facts)
+        where = {"path": self.folders / facts["image"], "page": row.page, "content": row.content}
+        hit = Hit(
+            row.label,
+            box=box,
+            mask=pieces and Mask.of(box, pieces),
+            folders=self.folders,
+            **where,
+            **facts,
+        )
         return Mark(hit, row.kind != "wrong", origin and Box(*origin), by_hand)
 
 

@@ -1,7 +1,6 @@
 """The SQLite file: rows that each say one thing of one box, and the steps that changed them."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"LKLB")
@@ -130,9 +130,9 @@ class Transaction:
         self._added, self._removed = {}, {}
         return True
 
-    def finish(self, author: str, folder: Path) -> None:
+    def finish(self, author: str, folders: Folders) -> None:
         """Record the step, and let go of what is too old to undo."""
-        self.sql("UPDATE about SET revision = revision + 1, folder = ?", (os.fsencode(folder),))
+        self.sql("UPDATE about SET revision = revision + 1, folder = ?", (folders.encode(),))
         if not (self._added or self._removed):
             return
         self.sql("DELETE FROM steps WHERE undone AND author = ?", (author,))

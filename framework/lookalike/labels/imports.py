@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError, PictureError
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit
 from lookalike.core.marks import Mark
 from lookalike.evaluation.sets import LabelledSet, NoPicturesError, read_set, shortfall
@@ -28,39 +29,39 @@ class Imported(NamedTuple):
     notes: list[str]
 
 
-def read_labels(path: Path, folder: Path, split: str | None, images: Path | None) -> Imported:
+def read_labels(path: Path, folders: Folders, split: str | None, images: Path | None) -> Imported:
     """Return the labels in a CSV file, in one of our exports, or in any set that we read."""
     if split is None and (path / TABLE).is_file() and (path / "files.csv").is_file():
         path /= TABLE
     if path.suffix.lower() == ".csv":
-        return _from_table(path, folder)
+        return _from_table(path, folders)
     try:
         first = read_set(path, split, images)
     except NoPicturesError:  # annotations that came without their pictures
-        first = read_set(path, split, images := images or folder)
+        first = read_set(path, split, images := images or folders.first)
     others = [] if split else [name for name in first.splits if name != first.split]
-    return _from_sets([first, *(read_set(path, name, images) for name in others)], folder)
+    return _from_sets([first, *(read_set(path, name, images) for name in others)], folders)
 
 
-def _from_table(path: Path, folder: Path) -> Imported:
+def _from_table(path: Path, folders: Folders) -> Imported:
     rows = read_table(path, ("query", "image", "mark"), ("page", "content", "complete"))
     names = {row.cells["query"]: query_name(row.cells["query"]) for row in rows}
-    locator, complete, missing = Locator(folder), [], set()
+    locator, complete, missing = Locator(folders), [], set()
     for row in rows:
         cells = row.cells
         if cells["complete"].lower() == "true":
-            former = folder / unescaped(cells["image"])
-            if hit := _picture(locator, folder, former, cells["content"], row.page()):
+            former = folders / unescaped(cells["image"])
+            if hit := _picture(locator, folders, former, cells["content"], row.page()):
                 complete.append(replace(hit, query=names[cells["query"]]))
             else:
                 missing.add(cells["image"])
     notes = shortfall(missing, len({row.cells["image"] for row in rows}), "pictures")
-    return Imported(read_marks(path, names, folder), complete, list(notes))
+    return Imported(read_marks(path, names, folders), complete, list(notes))
 
 
-def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:
+def _from_sets(sets: list[LabelledSet], folders: Folders) -> Imported:
     """A set's picture is the folder's that has the same bytes, under any name."""
-    found, locator = Imported([], [], []), Locator(folder)
+    found, locator = Imported([], [], []), Locator(folders)
     labels = sorted({box.label for each in sets for box in each.boxes})
     missing, total = set(), 0
     for each in sets:
@@ -72,7 +73,7 @@ def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:
             total += 1
             with (each.folder / image).open("rb") as file:
                 content = content_of(file)
-            hit = _picture(locator, folder, folder / image, content, page)
+            hit = _picture(locator, folders, folders / image, content, page)
             if not hit or frames.get((image, page), hit.size) != hit.size:
                 missing.add(image)
                 continue
@@ -82,7 +83,7 @@ def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:
                     Mark(replace(hit, query=box.label, box=box.box, corners=()), True, by_hand=True)
                 )
         found.notes.extend(each.gaps)
-    fault = f"are not in {folder}, or were labelled at another size"
+    fault = f"are not in {folders}, or were labelled at another size"
     found.notes.extend(shortfall(missing, total, "pictures", fault))
     if not found.marks:
         raise LookalikeError(
@@ -91,15 +92,16 @@ def _from_sets(sets: list[LabelledSet], folder: Path) -> Imported:
     return found
 
 
-def _picture(locator: Locator, folder: Path, former: Path, content: str, page: int) -> Hit | None:
+def _picture(
+    locator: Locator, folders: Folders, former: Path, content: str, page: int
+) -> Hit | None:
     """Return the whole of the folder's picture that has this content, if there is one."""
     path = locator.find(former, content)
-    if not (holds(path, content) and path.is_relative_to(folder)):
+    if not (holds(path, content) and (name := folders.name_of(path))):
         return None
     try:
         with open_pages(path) as pages:
             size = pages.size(page)
     except PictureError:
         return None
-    name = path.relative_to(folder).as_posix()
-    return Hit("", name, Box(0, 0, *size), 0.0, path, size, page, content=content)
+    return Hit("", name, Box(0, 0, *size), 0.0, path, size, page, content=content, folders=folders)

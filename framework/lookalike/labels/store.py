@@ -13,6 +13,7 @@ import platformdirs
 
 from lookalike.api import Index, PathLike, default_location
 from lookalike.core.errors import LookalikeError, LookalikeWarning
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.marks import Mark, picture_of
 from lookalike.core.progress import Progress, silent
@@ -64,16 +65,16 @@ class Labels:
         """Give the labels to change. All the changes are on the disk when it ends, or none is."""
         with self._opened(writing=True) as annotations:
             yield annotations
-            annotations.transaction.finish(author, annotations.folder)
+            annotations.transaction.finish(author, annotations.folders)
 
     @contextmanager
     def _opened(self, writing: bool) -> Iterator[Annotations]:
-        folder = None
+        folders = None
         with suppress(LookalikeError):  # the index has gone
-            folder = None if self._index is None else self._index.folder
+            folders = None if self._index is None else self._index.folders
         with transaction(self.path, writing=writing) as opened:
             (last_known,) = opened.sql("SELECT folder FROM about").fetchone()
-            yield Annotations(opened, folder or Path(os.fsdecode(last_known)))
+            yield Annotations(opened, folders or Folders.decode(last_known))
 
     def tallies(self) -> dict[str, Tally]:
         """Return how many boxes, pictures and wrong matches each label has."""
@@ -178,9 +179,9 @@ class Labels:
         from lookalike.labels.imports import read_labels
 
         with self.reading() as now:
-            folder = now.folder
+            folders = now.folders
         pictures = None if images is None else Path(images).expanduser()
-        found = read_labels(Path(path).expanduser(), folder, split, pictures)
+        found = read_labels(Path(path).expanduser(), folders, split, pictures)
         with self.step() as step:
             step.add(found.marks)
             for hit in found.complete:
@@ -204,7 +205,7 @@ class Labels:
         output = Path(path).expanduser()
         with self.reading() as now:
             export = Export(now, [labels] if isinstance(labels, str) else labels)
-            reading = [self.path, now.folder]
+            reading = [self.path, *now.folders.paths.values()]
         if output.suffix.lower() == ".csv":
             writer.write_file(output, export.table(), force=force, reading=reading)
         elif output.suffix.lower() == ".zip":

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+FIELD_PREFIX = "catalogue."
+"""Before a catalogue's column in an export, so that it is never taken for one of ours."""
+
 # Control characters, marks that reorder or break a line, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4})")

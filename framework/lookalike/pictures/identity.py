@@ -12,6 +12,7 @@ from typing import BinaryIO
 from cachetools import LRUCache, cached
 
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders, labelled
 from lookalike.pictures.listing import list_files
 
 Digest = tuple[int, int]
@@ -48,10 +49,10 @@ def content_of(file: BinaryIO) -> str:
 
 
 class Locator:
-    """Finds files by content under a folder, which it lists once, and only if a file has moved."""
+    """Finds files by content in some folders, which it lists once, and only if a file has moved."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._lock = folder, threading.Lock()
+    def __init__(self, folders: Folders) -> None:
+        self._folders, self._lock = folders, threading.Lock()
         self._unread: dict[str, list[str]] | None = None
         """Names by size. Scans are often all of one size, so each is hashed only once."""
         self._read: dict[str, list[Path]] = defaultdict(list)
@@ -64,7 +65,7 @@ class Locator:
             unread = self._unread_of_size(content.rpartition("-")[2])
             found = next((other for other in self._read[content] if holds(other, content)), None)
             while unread and not found:
-                other = self._folder / unread.pop()
+                other = self._folders / unread.pop()
                 with suppress(OSError), other.open("rb") as file:
                     self._read[its := content_of(file)].append(other)
                     found = other if its == content else None
@@ -73,9 +74,10 @@ class Locator:
     def _unread_of_size(self, size: str) -> list[str]:
         if self._unread is None:
             self._unread = defaultdict(list)
-            with suppress(LookalikeError):  # the drive is away
-                for file in reversed(list_files(self._folder).files):
-                    self._unread[str(file.size)].append(file.name)
+            for label, folder in reversed(self._folders.paths.items()):
+                with suppress(LookalikeError):  # the drive is away
+                    for file in reversed(list_files(folder).files):
+                        self._unread[str(file.size)].append(labelled(label, file.name))
         return self._unread[size]
 
 

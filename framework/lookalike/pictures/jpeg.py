@@ -25,9 +25,14 @@ _TOLERANCE = 1.02
 """How much coarser than asked a picture may be, if that lets the decoder skip more."""
 
 
+def step_for(share: float) -> int:
+    """Return the factor by which the decoder reduces a picture of which so much is needed."""
+    return next((step for step in (8, 4, 2) if step * share <= _TOLERANCE), 1)
+
+
 def decode_jpeg(file: BinaryIO, image: JpegImageFile, share: float) -> tuple[Image.Image, int]:
     """Return the pixels of a just-opened JPEG, and the factor by which they are reduced."""
-    step = next((step for step in (8, 4, 2) if step * share <= _TOLERANCE), 1)
+    step = step_for(share)
     try:
         _load(image, step)
     except OSError:

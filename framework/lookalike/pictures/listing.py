@@ -3,12 +3,14 @@
 import os
 import re
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders, labelled
 from lookalike.pictures.formats import OUTPUT_MARKER, SUFFIXES
 from lookalike.pictures.ledger import Ledger, is_as_written, read_ledger
 
@@ -51,6 +53,8 @@ class Listing:
     """The cause, by name, for each entry that was left out and is worth telling the user about."""
     unreachable: list[str]
     """Entries that could not be looked into, whose pictures may well still exist."""
+    links: dict[str, Path] = field(default_factory=dict)
+    """Where each link to a folder that was followed leads."""
 
 
 def list_files(folder: Path) -> Listing:
@@ -63,7 +67,47 @@ def list_files(folder: Path) -> Listing:
     while walk.waiting:
         walk.enter(walk.waiting.popleft())
     files, skipped, unreachable = walk.files, walk.skipped, walk.unreachable
+    return Listing(sorted(files), dict(sorted(skipped.items())), sorted(unreachable), walk.links)
+
+
+def joined(listings: Mapping[str, Listing | None], folders: Folders) -> Listing:
+    """Return one listing of a collection's folders, given by label. One that is away has none.
+
+    A link from one into another is left out, so that no picture is listed twice.
+    """
+    if whole := listings.get(""):
+        return whole
+    files, skipped, unreachable = list[File](), dict[str, str](), list[str]()
+    for label, listing in listings.items():
+        if listing is None:
+            unreachable.append(label)
+            continue
+        others = [path for other, path in folders.paths.items() if other != label]
+        repeats = {
+            labelled(name, path.relative_to(real).as_posix() if real in path.parents else "")
+            for name, real in listing.links.items()
+            for path in others
+            if real.is_relative_to(path) or real in path.parents
+        }
+        under = tuple(f"{name}/" for name in repeats)
+        files += [
+            File(f"{label}/{name}", size, modified)
+            for name, size, modified in listing.files
+            if not name.startswith(under)
+        ]
+        causes = listing.skipped | dict.fromkeys(repeats, "link to another of the index's folders")
+        skipped |= {f"{label}/{name}": cause for name, cause in causes.items()}
+        unreachable += [f"{label}/{name}" for name in listing.unreachable]
     return Listing(sorted(files), dict(sorted(skipped.items())), sorted(unreachable))
+
+
+def no_pictures(folder: Path | Folders, skipped: Mapping[str, str]) -> LookalikeError:
+    """Return the error for a place with nothing to index."""
+    example = "".join(f" ({name}: {cause})" for name, cause in sorted(skipped.items())[:1])
+    return LookalikeError(
+        f"Found no readable pictures in {folder}{example}, so nothing was removed from the index."
+        " If it is on a drive, check that it is mounted."
+    )
 
 
 def plain_cause(error: OSError) -> str:
@@ -90,6 +134,7 @@ class _Walk:
         self.files: list[File] = []
         self.skipped: dict[str, str] = {}
         self.unreachable: list[str] = []
+        self.links: dict[str, Path] = {}
 
     def enter(self, folder: _Folder) -> None:
         name, prefix = folder.name, folder.name and f"{folder.name}/"
@@ -99,6 +144,8 @@ class _Walk:
                 self.skipped[name] = "folder link to a place above it or already listed"
                 return
             self._seen.add(real)
+            if real != folder.path:
+                self.links[name] = real
             with os.scandir(real) as scan:
                 entries = sorted(scan, key=lambda entry: entry.name)
         except OSError as error:

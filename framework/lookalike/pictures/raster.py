@@ -30,6 +30,9 @@ from lookalike.pictures.pixels import (
 )
 from lookalike.pictures.profiles import correction
 
+REDUCTIONS = "lookalike", "reductions"  # no file can set a key that is not text
+"""A key of `info`, for an image that stands in for a JPEG: its pixels at each factor."""
+
 
 class Raster(Document):
     """The current frame of a Pillow image, which is loaded but never changed."""
@@ -66,6 +69,10 @@ class Raster(Document):
 
     def _bitmap(self, share: float) -> tuple[Bitmap, int]:
         """Return the stored pixels, and the factor by which the decoder has reduced them."""
+        if reductions := self._image.info.get(REDUCTIONS):
+            from lookalike.pictures.jpeg import step_for
+
+            return from_image(reductions[step := step_for(share)]), step
         return from_image(self._image), 1
 
 

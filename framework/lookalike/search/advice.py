@@ -21,7 +21,8 @@ _SLACK = 0.8  # an object a little under the smallest size still fills most of a
 
 def index_command(snapshot: Snapshot, *options: str) -> str:
     """Return the command that updates an index with these options."""
-    words = ["lookalike", "index", str(snapshot.folder), "--index", str(snapshot.root), *options]
+    folders = map(str, snapshot.folders.paths.values())
+    words = ["lookalike", "index", *folders, "--index", str(snapshot.root), *options]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 

@@ -70,12 +70,12 @@ class DenseRoute:
                 f"{source.snapshot.root} cannot give negatives for {layer.snapshot.root}: the two"
                 " need the same feature, and one that ships its statistics."
             )
-        scope = Scope(layer, as_list(settings.include), as_list(settings.exclude))
+        scope = Scope(layer, as_list(settings.include), as_list(settings.exclude), settings.where)
         statistics = choose_statistics(source, settings.background, execution)
         self.scanner = Scanner(scope, searcher, statistics, execution)
         # Filters choose among the results, and leave the background as it is.
         unwanted = as_list(settings.negatives_exclude)
-        same = not (negatives or unwanted or settings.include or settings.exclude)
+        same = not (negatives or unwanted or settings.include or settings.exclude or settings.where)
         self.miner = replace(self.scanner, scope=scope if same else Scope(source, (), unwanted))
 
     def fit(self, specimens: Specimens, originals: Originals) -> Fitted:

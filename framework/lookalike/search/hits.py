@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lookalike.core.arrays import Table
 from lookalike.core.boxes import Box
 from lookalike.core.candidates import mapped, picture_keys, poses_of
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit
 from lookalike.pictures.identity import content_id
 from lookalike.store.scope import Scope
@@ -24,16 +25,26 @@ class Place(NamedTuple):
     size: tuple[int, int]
     page: int
     content: str
+    fields: dict[str, str]
+    folders: Folders
 
 
 def places_of(scope: Scope, segment: int, picture: int) -> list[Place]:
     """Return each file in scope that shows a picture, by name."""
-    bundle, folder = scope.layer.segments[segment], scope.layer.snapshot.folder
+    bundle, folders = scope.layer.segments[segment], scope.layer.snapshot.folders
     first, last, page = bundle.pictures[picture][["digest", "digest_end", "page"]].tolist()
     size = bundle.size_of(picture)
     return [
-        Place(file.name, folder / file.name, size, page, content_id((first, last), file.size))
-        for file in scope.files(segment, picture)
+        Place(
+            file.name,
+            folders / file.name,
+            size,
+            page,
+            content_id((first, last), file.size),
+            fields,
+            folders,
+        )
+        for file, fields in scope.entries(segment, picture)
     ]
 
 

@@ -78,7 +78,7 @@ class Originals:
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._snapshot = scope, scope.layer.snapshot
-        self._locator, self._lock = Locator(self._snapshot.folder), threading.Lock()
+        self._locator, self._lock = Locator(self._snapshot.folders), threading.Lock()
         self._decoded = LRUCache[tuple[int, int], Picture](_DECODED)
         self._unread: set[tuple[int, int]] = set()
 
@@ -124,6 +124,6 @@ class Originals:
             example = min(places_of(self._scope, *key)[0].image for key in self._unread)
             yield (
                 f"{len(self._unread):,} of the pictures, such as {example}, have changed or cannot"
-                f" be read in {self._snapshot.folder}, so their hits were not checked against"
+                f" be read in {self._snapshot.folders}, so their hits were not checked against"
                 " their pixels. Connect their drive, or run `lookalike index` again."
             )

@@ -1,6 +1,7 @@
 """One search: each route's candidates, the refiners, one ranking, and the hits."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -29,6 +30,7 @@ from lookalike.search.examination import Examination
 from lookalike.search.hits import hits_of
 from lookalike.search.lookup import POSES, LookupRoute
 from lookalike.search.originals import Originals
+from lookalike.search.provenance import Provenance
 from lookalike.search.ranking import Prepared, Ranking, Routes
 from lookalike.search.refinement import Refiners
 from lookalike.search.settings import Settings
@@ -92,6 +94,7 @@ class Search:
             self.refiners = Refiners.chained(scanned, chain if refines else [])
         for route in self._scanned:
             route.refiners = self.refiners.by_feature[route.feature.name]
+        self._order = _order(components, settings.sort)
         self._originals, self._components, self._negatives = Originals(scope), components, negatives
         self._routes = Routes(
             self._scanned, self.lookups, self.refiners.joint, first.feature.traits.likely_score
@@ -108,7 +111,7 @@ class Search:
                 batch = list(self.prepare(queries[start : start + _QUERIES_A_PASS], on_error))
                 for prepared, matches in zip(batch, self._ranked(batch), strict=True):
                     name = prepared.query.name
-                    hits += self._hits(prepared.query, matches)
+                    hits += self._order(self._hits(prepared.query, matches))
                     names.append(name)
                     patch = prepared.fitted[0].patch if prepared.fitted else None
                     notes += advice_on(name, patch, scope.layer, matches)
@@ -116,7 +119,15 @@ class Search:
             hits, unread = self._snapped(hits, segmenter)
             notes += unread
         notes += advice_on_gaps(self._components.snapshot, self._using)
-        return Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
+        found, snapshot = (
+            Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()])),
+            self._components.snapshot,
+        )
+        catalogue = snapshot.catalogue.fingerprint if snapshot.catalogue else None
+        index = snapshot.root, snapshot.manifest, catalogue
+        asked = queries, self.settings, self._negatives is not None
+        found.provenance = Provenance(*index, *asked, time.time(), hits)
+        return found
 
     def _ranked(self, batch: Sequence[Prepared]) -> list[Table]:
         """Return each query's matches. They share one pass over the index, and then the threads."""
@@ -261,6 +272,14 @@ class Search:
         background = ScannedBackground(route.miner, context.view.shape)
         template = context.probes[0].template
         return Examination(context.view, template, background, route.feature, context.codec)
+
+
+def _order(components: Components, columns: Sequence[str]) -> Callable[[list[Hit]], list[Hit]]:
+    if not columns:
+        return list
+    from lookalike.store.conditions import Order, required
+
+    return Order(required(components.snapshot.catalogue), columns).sorted
 
 
 def _using(components: Components, wanted: Sequence[str]) -> list[str]:

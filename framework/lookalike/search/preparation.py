@@ -35,7 +35,9 @@ def _compute(scanner: Scanner, number: int) -> Arrays:
     layer, scope = scanner.layer, Scope(scanner.layer)
     pictures = range(len(layer.segments[number].pictures))
     places = [next(iter(places_of(scope, number, picture)), None) for picture in pictures]
-    scanner.runner.require(file=next((p.path for p in places if p and p.path.exists()), None))
+    for folder in layer.snapshot.folders.paths.values():
+        paths = (p.path for p in places if p and p.path.is_relative_to(folder))
+        scanner.runner.require(file=next((path for path in paths if path.exists()), None))
     work = partial(_prepare_picture, scanner.searcher, layer.traits)
     stage = f"Preparing segment {number + 1} of {len(layer.snapshot.manifest.segments)}"
     results = list(scanner.runner.map(work, places, scanner.execution.progress, stage))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
@@ -33,6 +33,8 @@ class Options(TypedDict, total=False):
     angles: Sequence[float]
     include: Patterns
     exclude: Patterns
+    where: str | Sequence[str]
+    sort: str | Sequence[str]
     exclude_own: bool
     fold_duplicates: bool
     refine: bool
@@ -63,6 +65,10 @@ class Settings:
     include: Patterns = ()
     """Globs, or folders, of which a file's path must match one."""
     exclude: Patterns = ()
+    where: Sequence[str] = ()
+    """Conditions on catalogue data, such as 'date=1850..1870'."""
+    sort: Sequence[str] = ()
+    """Columns of catalogue data to list the best hits by, such as 'shelfmark' or '-date'."""
     exclude_own: bool = False
     """Whether to leave out the pictures that the query's examples are in."""
     fold_duplicates: bool = False
@@ -100,6 +106,12 @@ class Settings:
         lists: dict[str, list[Any]] = {
             key: as_list(getattr(self, key)) for key in ("include", "exclude", "negatives_exclude")
         }
+        for key in ("where", "sort"):
+            given = getattr(self, key)
+            several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+            lists[key] = list(given) if several else [given]
+            if not all(isinstance(each, str) for each in lists[key]):
+                raise LookalikeError(f"`{key}=` is text, or a list of texts; got {given!r}.")
         lists |= {"angles": angles, "using": names}
         if self.refiners is not None:
             one = isinstance(self.refiners, str | Refiner)

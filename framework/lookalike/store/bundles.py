@@ -27,7 +27,7 @@ METADATA = "zarr.json"
 ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 1)
-_KINDS = "background|cells|codec|files|postings|rows|skipped|vocabulary|partial"
+_KINDS = "background|catalogue|cells|codec|files|links|postings|rows|skipped|vocabulary|partial"
 _NAME = re.compile(rf"({_KINDS})-[0-9a-f]{{16}}")
 
 

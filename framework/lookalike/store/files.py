@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.core.arrays import Arrays
+from lookalike.core.folders import Folders
 from lookalike.pictures.listing import File
 from lookalike.store.bundles import read_bundle, write_bundle
 
@@ -22,9 +23,11 @@ class Version(NamedTuple):
     """When its status changed. It tells apart files of one size and date that swap names."""
 
     @classmethod
-    def of(cls, folder: Path, name: str) -> "Version":
+    def of(cls, folders: Folders, name: str) -> "Version":
         """Return a file as it is now."""
-        status = os.stat(f"{folder}/{name}")  # noqa: PTH116 - a Path costs more than the call
+        label, inside = folders.split(name)
+        folder = folders.paths.get(label, folders.first)
+        status = os.stat(f"{folder}/{inside}")  # noqa: PTH116 - a Path costs more than the call
         # Drives report years such as 1601, which 64 bits of nanoseconds do not reach.
         return cls(name, status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns % 2**63)
 
@@ -42,6 +45,10 @@ class FileList:
     def __iter__(self) -> Iterator[tuple[File, int]]:
         return (self._decode(*row) for row in self._rows.tolist())
 
+    def names(self) -> list[str]:
+        """Return each row's file."""
+        return [os.fsdecode(self._names[start:stop]) for start, stop in self._rows[:, 3:].tolist()]
+
     def versions(self) -> list[tuple[Version, int]]:
         """Return the rows as `write_file_list` took them."""
         changes = self._arrays["changed"].tolist()
@@ -55,6 +62,10 @@ class FileList:
         return sorted(
             self._decode(*row)[0] for row in self._rows[self.pictures == picture].tolist()
         )
+
+    def file(self, row: int) -> File:
+        """Return one row's."""
+        return self._decode(*self._rows[row].tolist())[0]
 
     def _decode(
         self, picture: int, size: int, modified: int, start: int, stop: int

@@ -1,11 +1,26 @@
 """A summary of an index, for people to read."""
 
+import os
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lookalike.store.bundles import size_of
+from lookalike.store.contents import fingerprints
 from lookalike.store.skipped import read_skipped
 from lookalike.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class FolderInfo:
+    """One of an index's folders."""
+
+    label: str
+    """What its files' names start with. Empty if it is the only one."""
+    path: Path
+    pictures: int
+    present: bool
 
 
 @dataclass(frozen=True)
@@ -14,6 +29,7 @@ class Info:
 
     path: Path
     folder: Path
+    """The first of `folders`."""
     format: int
     feature: str
     options: dict[str, object]
@@ -30,6 +46,11 @@ class Info:
     features: list[str]
     """Each with its changed options."""
     matchers: list[str]
+    folders: list[FolderInfo]
+    fingerprint: str
+    """Of the pictures' bytes, as in the record of a search."""
+    catalogue: list[str]
+    """The columns of its catalogue data."""
 
 
 def describe(snapshot: Snapshot) -> Info:
@@ -38,7 +59,7 @@ def describe(snapshot: Snapshot) -> Info:
     first = manifest.components[0]
     return Info(
         path=root,
-        folder=snapshot.folder,
+        folder=snapshot.folders.first,
         format=manifest.format,
         feature=first.name,
         options=first.options,
@@ -51,4 +72,25 @@ def describe(snapshot: Snapshot) -> Info:
         skipped=read_skipped(root, manifest),
         features=[each.spec for each in manifest.components if each.kind == "feature"],
         matchers=[each.spec for each in manifest.components if each.kind == "matcher"],
+        folders=_folders(snapshot),
+        fingerprint=fingerprints(root, manifest)[0],
+        catalogue=[each.name for each in snapshot.catalogue.columns] if snapshot.catalogue else [],
     )
+
+
+def _folders(snapshot: Snapshot) -> list[FolderInfo]:
+    folders, counts = snapshot.folders, Counter({"": snapshot.pages})
+    if len(folders.paths) > 1:
+        for number in range(len(snapshot.manifest.segments)):
+            counts.update(name.partition("/")[0] for name in snapshot.files(number).names())
+    return [
+        FolderInfo(label, path, counts[label], _has_entries(path))
+        for label, path in folders.paths.items()
+    ]
+
+
+def _has_entries(folder: Path) -> bool:
+    """A drive that is not mounted may leave an empty folder."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        return any(entries)
+    return False

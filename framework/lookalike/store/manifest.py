@@ -73,20 +73,41 @@ class SegmentEntry:
 
 
 @dataclass
+class FolderEntry:
+    """A folder of pictures."""
+
+    label: str
+    """What its files' names start with. Empty if it is the only one."""
+    path: str
+    nearby: str | None = field(default=None, compare=False)
+    """Its path from the index, for when the two are moved together."""
+    inode: int | None = field(default=None, compare=False)
+    """It tells a folder whose files were all edited from another with the same names."""
+
+    @classmethod
+    def of(cls, label: str, folder: Path, root: Path) -> "FolderEntry":
+        """Return the entry of a folder that is there."""
+        nearby = Path(os.path.relpath(folder, root)) if folder.drive == root.drive else None
+        return cls(label, str(folder), nearby.as_posix() if nearby else None, folder.stat().st_ino)
+
+
+@dataclass
 class Manifest:
     """Which bundles make up an index, and what they were made from."""
 
-    folder: str
+    folders: list[FolderEntry]
     components: list[ComponentEntry]
     """The first is a feature."""
-    nearby: str | None = None
-    """The folder's path from the index, for when the two are moved together."""
-    folder_inode: int | None = None
-    """It tells a folder whose files were all edited from another with the same names."""
     away: dict[str, int] = field(default_factory=dict)
     """`Changes.kept` of the last update."""
     min_size: int | None = None
     skipped: str | None = None
+    catalogue: str | None = None
+    """The bundle with the user's catalogue data."""
+    links: str | None = None
+    """The bundle that says which of its rows each page has."""
+    fingerprints: list[str] = field(default_factory=list)
+    """See `contents.note_fingerprints`."""
     unfinished: bool = False
     """Whether an update is under way, or was stopped, with pictures to add or statistics to fit."""
     segments: list[SegmentEntry] = field(default_factory=list)
@@ -96,7 +117,7 @@ class Manifest:
     @property
     def bundles(self) -> set[str]:
         """The names of all the live bundles."""
-        names = {self.skipped}
+        names = {self.skipped, self.catalogue, self.links}
         names |= {name for each in self.components for name in (each.vocabulary, each.background)}
         names |= {name for each in self.components for name in each.postings}
         names |= {name for each in self.segments for name in (each.files, *each.bundles.values())}
@@ -110,13 +131,6 @@ class Manifest:
     def component(self, name: str) -> ComponentEntry:
         """Return the entry of a component that the index has."""
         return next(each for each in self.components if each.name == name)
-
-    def set_folder(self, root: Path, folder: Path) -> None:
-        """Record where the pictures are."""
-        self.folder, self.folder_inode = str(folder), folder.stat().st_ino
-        self.nearby = (
-            Path(os.path.relpath(folder, root)).as_posix() if folder.drive == root.drive else None
-        )
 
 
 def is_vacant(root: Path) -> bool:
@@ -150,7 +164,9 @@ def read_manifest(root: Path, name: str = FILE) -> Manifest:
         SegmentEntry(each.get("files") or each["catalogue"], *_SEGMENT_KEYS({"dead": []} | each))
         for each in body["segments"]
     ]
-    return _entry(Manifest, body)
+    lone = {"label": "", "path": body.get("folder"), "nearby": body.get("nearby")}
+    folders = body.get("folders") or [lone | {"inode": body.get("folder_inode")}]
+    return _entry(Manifest, body | {"folders": [FolderEntry(**each) for each in folders]})
 
 
 def _entry(kind: type[Entry], body: dict[str, Any]) -> Entry:
@@ -200,7 +216,8 @@ def write_manifest(root: Path, manifest: Manifest, *, draft: bool = False) -> No
     """Replace the manifest in one step. Every bundle that it names must be on the disk."""
     # `dataclasses.asdict` would copy every entry, which is most of the cost with many segments.
     body = vars(manifest) | {"format": FORMAT}
-    body |= {key: list(map(vars, getattr(manifest, key))) for key in ("components", "segments")}
+    lists = "folders", "components", "segments"
+    body |= {key: list(map(vars, getattr(manifest, key))) for key in lists}
     body["crc32"] = bundles.checksum(body)
     group = {"zarr_format": 3, "node_type": "group", "attributes": {"lookalike": body}}
     text, partial = json.dumps(group).encode(), root / WORKSPACE / "partial.json"

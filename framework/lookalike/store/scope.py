@@ -8,7 +8,7 @@ import re
 import threading
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,6 +22,9 @@ from lookalike.pictures.listing import File
 from lookalike.store.coverage import Coverage
 from lookalike.store.layer import Layer
 from lookalike.store.segment import Segment
+
+if TYPE_CHECKING:
+    from lookalike.store.conditions import Conditions
 
 _FILTERS_KEPT = 4
 _SELECTIONS = WeakKeyDictionary[Layer, LRUCache[object, dict[str, Any]]]()
@@ -85,19 +88,31 @@ class Piece(NamedTuple):
 
 
 class Scope:
-    """The pictures of a layer that have a file whose name passes the filters.
+    """The pictures of a layer that have a file whose name and catalogue data pass the filters.
 
     Without filters, nothing is read until it is needed. What has been is kept with the layer.
     """
 
     def __init__(
-        self, layer: Layer, include: Sequence[str] = (), exclude: Sequence[str] = ()
+        self,
+        layer: Layer,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        where: Sequence[str] = (),
     ) -> None:
-        self.layer, self._whole = layer, not (include or exclude)
+        self.layer, self._whole = layer, not (include or exclude or where)
+        self._by_name, self._where = bool(include or exclude), tuple(where)
         self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
         with _LOCK:
             kept = _SELECTIONS.setdefault(layer.opened, LRUCache(_FILTERS_KEPT))
-            self._known = kept.setdefault((tuple(include), tuple(exclude), self._exclude.exact), {})
+            self._known = kept.setdefault(
+                (tuple(include), tuple(exclude), self._exclude.exact, self._where), {}
+            )
+        if where and not len(self):
+            raise LookalikeError(
+                f"No indexed picture has {' and '.join(where)}"
+                f"{', and passes the other filters' if self._by_name else ''}."
+            )
         if not len(self):
             raise LookalikeError(
                 f"No indexed picture passes the filters: include {list(include)}, exclude"
@@ -135,15 +150,39 @@ class Scope:
         snapshot, segment = self.layer.snapshot, self.layer.segments[number]
         if self._whole:
             return segment.shown(snapshot.manifest.segments[number].files)
-        wanted = [picture for file, picture in snapshot.files(number) if self._wants(file)]
-        return segment.among(np.array(wanted, np.int64))
+        files = snapshot.files(number)
+        if not self._where:
+            wanted = [picture for file, picture in files if self._wants(file)]
+            return segment.among(np.array(wanted, np.int64))
+        rows = np.flatnonzero(self._conditions.passing(number))
+        if self._by_name:
+            rows = rows[[self._wants(files.file(row)) for row in rows.tolist()]]
+        return segment.among(files.pictures[rows])
 
     def _wants(self, file: File) -> bool:
         return self._include.match(file.name) and not self._exclude.match(file.name)
 
+    @property
+    def _conditions(self) -> "Conditions":
+        from lookalike.store.conditions import Conditions, required
+
+        catalogue = required(self.layer.snapshot.catalogue)
+        return self._recall("conditions", lambda: Conditions(catalogue, self._where))
+
     def files(self, segment: int, picture: int) -> list[File]:
         """Return the wanted files that show a picture, by name."""
-        return list(filter(self._wants, self.layer.snapshot.files(segment).files_of(picture)))
+        return [file for file, _ in self.entries(segment, picture)]
+
+    def entries(self, segment: int, picture: int) -> list[tuple[File, dict[str, str]]]:
+        """Return the `files`, each with its catalogue data."""
+        files, catalogue = self.layer.snapshot.files(segment), self.layer.snapshot.catalogue
+        if catalogue is None:
+            return [(file, {}) for file in files.files_of(picture) if self._wants(file)]
+        places = np.flatnonzero(files.pictures == picture)
+        if self._where:
+            places = places[self._conditions.hold_for(catalogue.rows(segment)[places])]
+        named = sorted((files.file(at), catalogue.rows(segment)[at]) for at in places.tolist())
+        return [(file, catalogue.fields(row)) for file, row in named if self._wants(file)]
 
     @property
     def table(self) -> Table:

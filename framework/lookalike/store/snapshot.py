@@ -1,25 +1,57 @@
 """An index as it was at one moment, for reading."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from lookalike.core.arrays import Arrays
-from lookalike.core.errors import LookalikeError
+from lookalike.core.errors import DamageError, LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.store import bundles
 from lookalike.store.codec import Codec
 from lookalike.store.files import FileList
-from lookalike.store.manifest import read_manifest
+from lookalike.store.manifest import Manifest, read_manifest
 from lookalike.store.mapped import Mapped
 from lookalike.store.postings import InvertedFile
 from lookalike.store.rows import RowBundle
 from lookalike.store.segment import Segment
 
+if TYPE_CHECKING:
+    from lookalike.store.catalogue import Catalogue
+
 _FILES_COMPARED = 32
+
+
+def whereabouts(root: Path, manifest: Manifest) -> Folders:
+    """Return where each folder is: beside the index, if it was moved or copied with it."""
+    recorded = Folders({entry.label: Path(entry.path) for entry in manifest.folders})
+
+    def has_files(label: str, folder: Path) -> bool:
+        """Whether a folder has some of those with this label, by name and size."""
+        every = (file for each in manifest.segments for file, _ in FileList(root / each.files))
+        files = (file for file in every if recorded.split(file.name)[0] == label)
+        found, sample = 0, []
+        with suppress(DamageError):
+            sample = list(islice(files, _FILES_COMPARED))
+        for name, size, _ in sample:
+            with suppress(OSError):
+                found += (folder / recorded.split(name)[1]).stat().st_size == size
+        return 8 * found >= len(sample)
+
+    paths = dict(recorded.paths)
+    for entry in manifest.folders:
+        path = paths[entry.label]
+        beside = (root / entry.nearby).resolve() if entry.nearby else path
+        if (
+            beside != path
+            and beside.is_dir()
+            and (not path.is_dir() or has_files(entry.label, beside))
+        ):
+            paths[entry.label] = beside
+    return Folders(paths)
 
 
 class Snapshot:
@@ -49,22 +81,18 @@ class Snapshot:
         return sum(entry.pages for entry in self.manifest.segments)
 
     @cached_property
-    def folder(self) -> Path:
-        """Where the pictures are: beside the index, if they were moved or copied with it."""
-        recorded, nearby = Path(self.manifest.folder), self.manifest.nearby
-        beside = (self.root / nearby).resolve() if nearby else recorded
-        if beside == recorded or not beside.is_dir():
-            return recorded
-        return beside if not recorded.is_dir() or self._has_files(beside) else recorded
+    def folders(self) -> Folders:
+        """Where the pictures are."""
+        return whereabouts(self.root, self.manifest)
 
-    def _has_files(self, folder: Path) -> bool:
-        """Whether a folder has some of the indexed files, by name and size."""
-        files = [file for file, _ in islice(self.files(0), _FILES_COMPARED)] if self.pages else []
-        found = 0
-        for file in files:
-            with suppress(OSError):
-                found += os.stat(folder / file.name).st_size == file.size  # noqa: PTH116
-        return 8 * found >= len(files)
+    @cached_property
+    def catalogue(self) -> "Catalogue | None":
+        """The user's catalogue data, if any has been joined."""
+        if not self.manifest.catalogue:
+            return None
+        from lookalike.store.catalogue import Catalogue
+
+        return Catalogue(self.root, self.manifest)
 
     def files(self, segment: int) -> FileList:
         """Return the files of a segment's pictures."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from lookalike.api import Index
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.core.hits import Hit
 from lookalike.interfaces.components import Components
 from lookalike.output.names import printable
@@ -39,8 +40,8 @@ class Entry(NamedTuple):
     page: int
     pages: int
     size: tuple[int, int]
-    origin: Path | bytes
-    """The indexed folder, or the bytes of a file from elsewhere."""
+    origin: Folders | bytes
+    """The indexed folders, or the bytes of a file from elsewhere."""
 
     @property
     def key(self) -> str:
@@ -48,9 +49,9 @@ class Entry(NamedTuple):
         return key_of(self.content, self.page)
 
     @property
-    def folder(self) -> Path:
-        """The indexed folder, of a picture that is in it."""
-        assert isinstance(self.origin, Path)
+    def folders(self) -> Folders:
+        """The indexed folders, of a picture that is in them."""
+        assert isinstance(self.origin, Folders)
         return self.origin
 
 
@@ -81,7 +82,7 @@ def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
         first, last, page, pages, width, height = pictures[picture]
         content, text = content_id((first, last), file.size), _folded(file.name)
         id = f"{short_hash(f'{first} {last} {page} {file.name}')}-{key_of(content, page)}"
-        entry = Entry(id, file, content, page, pages, (width, height), snapshot.folder)
+        entry = Entry(id, file, content, page, pages, (width, height), snapshot.folders)
         counted = _DIGITS.sub(lambda number: number[0].zfill(12), text)  # 2 comes before 10
         yield _Row(f"{counted}\0{file.name}\0{page:09}", text, entry)
 
@@ -89,8 +90,8 @@ def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
 class Collection:
     """The pictures of one snapshot, in the order of their names."""
 
-    def __init__(self, folder: Path, version: str, rows: Iterable[_Row]) -> None:
-        self.folder, self.version = folder, version
+    def __init__(self, folders: Folders, version: str, rows: Iterable[_Row]) -> None:
+        self.folders, self.version = folders, version
         self._rows = sorted(rows, key=attrgetter("order"))
         self.entries = [row.entry for row in self._rows]
         self._by_hash = {
@@ -154,8 +155,8 @@ class LiveCollection:
     def __init__(self, index: Index) -> None:
         self._index, self._lock = index, threading.Lock()
         self._snapshot: Snapshot | None = None
-        self._segments: dict[tuple[Path, str], list[_Row]] = {}
-        self._collection = Collection(Path(), "", [])
+        self._segments: dict[tuple[Folders, str], list[_Row]] = {}
+        self._collection = Collection(Folders(Path()), "", [])
 
     def now(self) -> Collection:
         """Return the newest collection."""
@@ -165,14 +166,14 @@ class LiveCollection:
     def _follow(self, components: Components) -> Collection:
         if (snapshot := components.snapshot) is not self._snapshot:
             layer, entries = components.layer(), snapshot.manifest.segments
-            keys = {n: (snapshot.folder, entries[n].files) for n in layer.segments}
+            keys = {n: (snapshot.folders, entries[n].files) for n in layer.segments}
             self._segments = {
                 key: self._segments.get(key) or list(_rows(layer, number))
                 for number, key in keys.items()
             }
-            version = short_hash(repr((snapshot.folder, snapshot.version)))
+            version = short_hash(repr((snapshot.folders, snapshot.version)))
             if version != self._collection.version:
                 rows = (row for segment in self._segments.values() for row in segment)
-                self._collection = Collection(snapshot.folder, version, rows)
+                self._collection = Collection(snapshot.folders, version, rows)
             self._snapshot = snapshot
         return self._collection

@@ -132,7 +132,7 @@ def _mark(now: Annotations, collection: Collection, mark: Mark) -> Json:
     """A mark whose picture has left the collection is listed too, since it is kept."""
     hit, (content, page) = mark.hit, picture_of(mark.hit)
     file = Version(hit.image, 0, 0, 0)
-    gone = Entry(key_of(content, page), file, content, page, page, hit.size, collection.folder)
+    gone = Entry(key_of(content, page), file, content, page, page, hit.size, collection.folders)
     return responses.hit(collection.entry_of(hit) or gone, hit) | {
         "label": hit.query,
         "right": mark.right,

@@ -11,6 +11,7 @@ from PIL import Image
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import PictureError
+from lookalike.core.folders import Folders
 from lookalike.core.queries import Example
 from lookalike.pictures.geometry import stretch_of
 from lookalike.pictures.identity import Locator
@@ -26,7 +27,7 @@ class OriginalReader:
     """Gives only the bytes that were indexed, and keeps the newest pictures decoded for zooming."""
 
     def __init__(self) -> None:
-        self._locator, self._locator_expires = Locator(Path()), -math.inf
+        self._locator, self._locator_expires = Locator(Folders(Path())), -math.inf
         self._lock = threading.Lock()
         # The newest stays, however large it is.
         self._held = LRUCache[str, Picture](
@@ -36,15 +37,15 @@ class OriginalReader:
 
     def locate(self, entry: Entry) -> Path:
         """Return where an indexed picture's file is now or, if it is nowhere, where it was."""
-        folder, name = entry.folder, entry.file.name
+        folders, name = entry.folders, entry.file.name
         with suppress(OSError):
-            if Version.of(folder, name) == entry.file:
-                return folder / name
+            if Version.of(folders, name) == entry.file:
+                return folders / name
         # A locator's listing goes stale, so it serves for only ten times as long as it took.
         started = time.monotonic()
         if started > self._locator_expires:
-            self._locator = Locator(folder)
-        path = self._locator.find(folder / name, entry.content)
+            self._locator = Locator(folders)
+        path = self._locator.find(folders / name, entry.content)
         took = time.monotonic() - started
         self._locator_expires = max(self._locator_expires, started + 10 * took)
         return path

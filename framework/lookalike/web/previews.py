@@ -60,7 +60,7 @@ class PreviewCache:
                 return
             made = all(self._path(entry, kind).exists() for kind in SIDES)
             # Looking for a file that has gone is worth it only when someone asks.
-            if not made and os.access(entry.folder / entry.file.name, os.R_OK):
+            if not made and os.access(entry.folders / entry.file.name, os.R_OK):
                 yield entry
 
     def _path(self, entry: Entry, kind: str) -> Path:

@@ -54,7 +54,9 @@ def first_notes(notes: list[str]) -> str:
 
 def collection(now: Collection) -> Json:
     """Describe what the index holds at present."""
-    name = printable(now.folder.name or str(now.folder))
+    name = printable(
+        " + ".join(k or path.name or str(path) for k, path in now.folders.paths.items())
+    )
     return {"name": name, "pictures": len(now.entries), "version": now.version}
 
 

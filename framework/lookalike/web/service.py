@@ -138,7 +138,7 @@ class SearchService:
         path = self.originals.locate(entry)
         return Hit(
             query,
-            path.relative_to(entry.folder).as_posix(),
+            entry.folders.name_of(path) or entry.file.name,
             whole_pixels(Box.of(reference.box), entry.size),
             reference.score or 0.0,
             path,
@@ -147,6 +147,7 @@ class SearchService:
             mirrored=bool(reference.mirrored),
             angle=reference.angle or 0.0,
             content=entry.content,
+            folders=entry.folders,
             verified=bool(reference.verified),
             corners=reference.corners or (),
             confidence=reference.confidence,

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from lookalike import Box, Example, Hit, Hits, LookalikeError, Query
+from lookalike.core.folders import Folders
 from lookalike.core.marks import Mark, Marks
 from lookalike.formats import render
 from lookalike.formats.feedback import read_marks
@@ -47,7 +48,7 @@ def marked(folder, hits, without=()):
         table.writeheader()
         table.writerows(row | {"mark": "right"} for row in rows)
     names = {hit.query: hit.query for hit in hits}
-    return lambda: [mark.hit for mark in read_marks(folder / "marks.csv", names, folder)]
+    return lambda: [mark.hit for mark in read_marks(folder / "marks.csv", names, Folders(folder))]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse the names")
@@ -93,7 +94,7 @@ def test_renamed_files_of_one_size_are_not_searched_for_again_and_again(tmp_path
         hit.path.rename(hit.path.with_stem(f"new{hit.path.stem}"))
     looks, content_of = [], identity.content_of
     monkeypatch.setattr(identity, "content_of", lambda file: looks.append(1) or content_of(file))
-    locator = identity.Locator(tmp_path)
+    locator = identity.Locator(Folders(tmp_path))
     assert [locator.find(h.path, h.content).name for h in hits] == [f"new{h.image}" for h in hits]
     assert len(looks) <= 2 * len(hits)
 
