@@ -120,9 +120,15 @@ class Annotations:
         return right[-MOST_LESSONS:], [*wrong, *others][-MOST_LESSONS:]
 
     def mark(self, marks: Iterable[Mark]) -> None:
-        """Judge matches. A mark replaces its label's earlier ones on the same match."""
+        """Judge matches. A mark replaces its label's earlier ones on the same match.
+
+        Accepting a match again does not spoil a box that has since been corrected or snapped.
+        """
         for mark in marks:
-            self.remove(self._on(mark.hit))
+            earlier = self._on(mark.hit)
+            if mark.right and not _is_exact(mark) and any(map(_is_exact, earlier)):
+                continue
+            self.remove(earlier)
             self.transaction.add(_mark_row(mark))
 
     def draw(self, marks: Iterable[Mark]) -> None:
@@ -132,8 +138,10 @@ class Annotations:
     def add(self, marks: Iterable[Mark]) -> None:
         """Add exact boxes. They replace no box but their equal, since objects may overlap."""
         for mark in marks:
-            self.remove(other for other in self._on(mark.hit) if mark.right and not other.right)
-            self.transaction.add(_mark_row(mark))
+            others = self._on(mark.hit)
+            self.remove(other for other in others if mark.right and not other.right)
+            if not (mark.right and any(_supersedes(other, mark) for other in others)):
+                self.transaction.add(_mark_row(mark))
 
     def correct(self, mark: Mark, snapped: Hit) -> bool:
         """Give a mark a hit's box and mask. Return False if it has changed since it was read."""
@@ -152,7 +160,7 @@ class Annotations:
         """Return a mark's row and its next. It may not move onto another mark's object."""
         hit, (content, page) = mark.hit, picture_of(mark.hit)
         rows = self.transaction.rows("right", label=hit.query, content=content, page=page)
-        saved = {self._mark(row).hit.box: row for row in rows}
+        saved = {Box(*json.loads(row.box)): row for row in rows}
         others = [box for box in saved if hit.box not in (box, snapped.box)]
         if hit.box not in saved or (overlaps(snapped.box, others) > ONE_OBJECT).any():
             return None
@@ -223,16 +231,28 @@ class Annotations:
         box, origin = Box(*json.loads(row.box)), facts.pop("origin")
         by_hand, pieces = facts.pop("by_hand", False), facts.pop("mask", None)
         facts |= {"size": tuple(facts["size"]), "corners": tuple(map(tuple, facts["corners"]))}
+        mask = pieces and Mask(box, tuple(tuple(tuple(map(tuple, r)) for r in p) for p in pieces))
         where = {"path": self.folders / facts["image"], "page": row.page, "content": row.content}
         hit = Hit(
             row.label,
             box=box,
-            mask=pieces and Mask.of(box, pieces),
+            mask=mask,
             folders=self.folders,
             **where,
             **facts,
         )
         return Mark(hit, row.kind != "wrong", origin and Box(*origin), by_hand)
+
+
+def _is_exact(mark: Mark) -> bool:
+    return mark.right and bool(mark.by_hand or mark.hit.mask or mark.origin)
+
+
+def _supersedes(saved: Mark, new: Mark) -> bool:
+    """Whether a saved box is a later form of one that is imported again."""
+    if saved.hit.box == new.hit.box:
+        return bool(saved.hit.mask and not new.hit.mask)
+    return saved.right and saved.origin == new.hit.box and not new.origin
 
 
 def _describable(hits: list[Hit]) -> list[Hit]:
@@ -246,6 +266,8 @@ def _mark_row(mark: Mark) -> Row:
 def _row(kind: Kind, hit: Hit, origin: Box | None = None, by_hand: bool = False) -> Row:
     if not hit.content:
         raise LookalikeError(f"The hit in {hit.image} has no `content`. Take it from a search.")
+    box = whole_pixels(hit.box, hit.size)
+    mask = hit.mask and (hit.mask if box == hit.box else Mask.of(box, hit.mask.pieces))
     facts = {
         "image": hit.image,
         "size": list(map(int, hit.size)),
@@ -257,7 +279,8 @@ def _row(kind: Kind, hit: Hit, origin: Box | None = None, by_hand: bool = False)
         "confidence": None if hit.confidence is None else float(hit.confidence),
         "origin": origin,
         "by_hand": by_hand,
-        "mask": hit.mask.pieces if hit.mask and kind == "right" else None,
+        "mask": mask.pieces if mask and kind == "right" else None,
     }
-    box = json.dumps(whole_pixels(hit.box, hit.size))
-    return Row(label_name(hit.query), hit.content, int(hit.page), box, kind, json.dumps(facts))
+    return Row(
+        label_name(hit.query), hit.content, int(hit.page), json.dumps(box), kind, json.dumps(facts)
+    )

@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 from lookalike import Box, Hit, Index, Labels, LookalikeError, Registry, Segmenter, snap
 from lookalike.core.marks import Mark
 from lookalike.pictures.identity import content_of
+from lookalike.search.snapping import without_repeats
 from lookalike.testing import check_refiner
 from support import FACE, QUERY
 
@@ -115,6 +116,29 @@ def test_labels_snap_in_one_step_and_spare_boxes_placed_by_hand(labels, hits):
     assert [row[1:] for row in state(labels)] == [row[1:] for row in before]
     labels.snap(refiner="dark", move="all")
     assert {hit.box for hit in labels.boxes()} == {RING}
+
+
+def test_accepting_or_importing_a_box_again_keeps_its_later_form(labels, hits, tmp_path):
+    labels.mark("ring", hits[:1])
+    with labels.step() as step:
+        step.draw([Mark(hits[1], True)])
+    labels.save(tmp_path / "before.csv")
+    labels.snap(refiner="dark")
+    snapped = labels.boxes()
+    labels.mark("ring", hits[:2])
+    labels.load(tmp_path / "before.csv")
+    assert labels.boxes() == snapped
+    labels.mark("ring", wrong=hits[:2])
+    assert not labels.boxes()
+
+
+def test_two_boxes_do_not_snap_to_one_object(labels, hits):
+    pair = [hits[0], replace(hits[0], box=Box(110, 70, 100, 150))]
+    assert len(without_repeats(snap(pair, Dark()))) == 1
+    with labels.step() as step:
+        step.add(Mark(hit, True) for hit in pair)
+    assert len(labels.snap(refiner="dark")) == 1
+    assert len(labels.boxes()) == 2
 
 
 def test_an_interrupted_snap_keeps_its_masks(labels, hits):
