@@ -24,7 +24,7 @@ def canvas(width: float, height: float, title: str, *, fixed: bool = False) -> F
     fixed : whether the caller places its axes. Finding their places takes as long as drawing them.
     """
     figure = Figure(
-        (width, height), dpi=DPI, layout="none" if fixed else "constrained", facecolor="white"
+        (width, height), dpi=DPI, layout=None if fixed else "constrained", facecolor="white"
     )
     lines = textwrap.fill(plain(title), int(width * _LETTERS_AN_INCH))
     figure.suptitle(lines, fontsize=12, **({"y": 1 - 0.08 / height} if fixed else {}))

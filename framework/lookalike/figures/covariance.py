@@ -61,7 +61,7 @@ class Spectrum:
         )
         values = np.exp(logs).astype(np.float32)
         vectors = _signed(turn.T.astype(np.float32) @ basis, gaussian)
-        return cls(values, vectors, ranks)
+        return cls(values, vectors, np.asarray(ranks, np.float64))
 
     def nearest(self, rank: int) -> Floats:
         """Return the vector that stands for a rank, counted from 0."""
