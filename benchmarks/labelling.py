@@ -235,13 +235,15 @@ def right_hits(index: Index, labelled: Path, labels: str, draw: int, top: int) -
 def snapping(
     index: Path,
     labelled: Path,
-    labels: str = "bicycle,car,horse",
+    labels: str = "all",
     top: int = 40,
+    boxes: int = 150,
     draw: int = 0,
     refiner: str = "sam",
 ) -> None:
-    """Snap `dinov2`'s right hits, and compare them with the truth. `draw` picks the queries."""
+    """Snap a sample of `dinov2`'s right hits, against the truth. `draw` picks the queries."""
     right = right_hits(Index(index), labelled, labels, draw, top)
+    right = dict(random.Random(0).sample(list(right.items()), min(boxes, len(right))))
     first, *rest = right
     snapped = list(snap([first], refiner))  # it loads the network
     start = time.perf_counter()

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.locations import bundled
 from lookalike.formats.originals import Closeup, encoded, fitted, views
-from lookalike.formats.tables import count_matches, remarks
+from lookalike.formats.tables import count_matches, field_summary, remarks
 from lookalike.output.names import printable
 from lookalike.pictures.seal import sealed
 
@@ -116,8 +116,11 @@ def _caption(sheet: Image.Image, x: int, y: int, rank: int, hit: Hit) -> None:
     draw.text((x + indent, y + 21), _elided(hit.image, plain, room), _INK, plain, "ls")
     draw.text((x + _WIDTH, y + 21), score, _FAINT, plain, "rs")
     others = (remark for remark in remarks(hit) if remark != "same")
-    said = _elided(" · ".join(others), _font(12), _WIDTH - indent)
-    draw.text((x + indent, y + 39), said, _FAINT, _font(12), "ls")
+    # The catalogue's first columns matter most, so that line loses its end.
+    fields = _elided(field_summary(hit)[::-1], _font(12), _WIDTH - indent)[::-1]
+    lines = filter(None, [_elided(" · ".join(others), _font(12), _WIDTH - indent), fields])
+    for number, line in enumerate(lines):
+        draw.text((x + indent, y + 38 + 14 * number), line, _FAINT, _font(12), "ls")
 
 
 def _elided(text: str, font: ImageFont.FreeTypeFont, room: float) -> str:

@@ -59,7 +59,7 @@ class Search:
         execution: Execution,
         negatives: Components | None = None,
     ) -> None:
-        registry = components.registry
+        self._asked, registry = settings, components.registry
         given = [registry.resolve(Refiner, each) for each in settings.refiners or ()]
         self.segmenters = [each for each in given if isinstance(each, Segmenter)]
         chain = [each for each in given if not isinstance(each, Segmenter)]
@@ -125,7 +125,7 @@ class Search:
         )
         catalogue = snapshot.catalogue.fingerprint if snapshot.catalogue else None
         index = snapshot.root, snapshot.manifest, catalogue
-        asked = queries, self.settings, self._negatives is not None
+        asked = queries, self._asked, self._negatives is not None
         found.provenance = Provenance(*index, *asked, time.time(), hits)
         return found
 

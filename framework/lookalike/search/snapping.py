@@ -59,7 +59,7 @@ def snap(
     snapper, snapped = Snapper(refiner, registry, threads), list(given)
     for place, hit in snapper.each(given, [keep_boxes] * len(given), progress):
         snapped[place] = hit
-    return Hits(snapped, given.queries, [*given.notes, *snapper.notes()])
+    return given.with_hits(snapped, snapper.notes())
 
 
 class Snapper:

@@ -100,6 +100,7 @@ def test_naming_a_segmenter_keeps_the_usual_refiners(index):
     for before, after in zip(usual, snapped, strict=True):
         assert (after.image, after.score, bool(after.mask)) == (before.image, before.score, True)
         assert (after.box == before.box) == before.verified
+    assert snapped.provenance.settings.refiners == [Middle()]
     check_refiner(Middle())
 
 
