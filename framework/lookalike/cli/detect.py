@@ -116,7 +116,7 @@ def run(
         list[str] | None, typer.Option(metavar="GLOB", help="Not these paths. May be repeated.")
     ] = None,
     format: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"{', '.join(formats.FORMATS)}.")
+        str | None, typer.Option(metavar="NAME", help=f"{', '.join(formats.HIT_FORMATS)}.")
     ] = None,
     output: OutputOption = None,
     force: ForceOption = False,

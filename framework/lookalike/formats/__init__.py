@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 __all__ = ["format_for", "records", "render", "render_with_notes", "save", "suffix_for", "write"]
 
-FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html", "record")
+HIT_FORMATS = ("table", "csv", "json", "coco", "voc", "yolo", "crops", "sheet", "html")
+"""Any hits can be written in these. Only those of a search have a record."""
+FORMATS = (*HIT_FORMATS, "record")
 FOLDER_FORMATS = ("voc", "yolo", "crops")
 """Saved as a folder, or as one file if the name ends in .zip."""
 ILLUSTRATED_FORMATS = ("sheet", "html")

@@ -1,7 +1,6 @@
 """As little of a query's picture as a search looks at, to stand in for the whole of it."""
 
 import io
-import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,7 +18,6 @@ from lookalike.pictures.raster import REDUCTIONS
 from lookalike.pictures.reader import open_pages
 
 _MOST_PIXELS = 8_000_000
-_MOST_RESTORED = 250_000_000
 _MARGIN = 0.3
 """Of a box's longer side. Features and matchers see a little beyond the box."""
 _TURNED_MARGIN = 0.7
@@ -38,8 +36,6 @@ class Part(Struct):
 
     def restored(self) -> Image.Image:
         """Return the picture, blank but for these."""
-        if math.prod(self.size) > _MOST_RESTORED:
-            raise LookalikeError("The query's picture needs its file. Give it with `pictures=`.")
         try:
             pixels = Image.open(io.BytesIO(self.png), formats=["PNG"])
             whole = Image.new("L" if pixels.mode == "L" else "RGB", self.size, "white")

@@ -49,7 +49,8 @@ def located(hits: Hits) -> Hits:
     def moved(hit: Hit) -> Hit:
         folders = hit.folders or Folders(hit.folder)
         path: Path = find(folders, hit.path, hit.content) if hit.content else hit.path
-        if path == hit.path and not hit.folders:
+        # A label's box may date from before its folder had a label.
+        if path == hit.path and folders.split(hit.image)[0] in folders.paths:
             return hit
         return replace(hit, image=folders.name_of(path) or hit.image, path=path)
 

@@ -77,7 +77,7 @@ class RecordedHit(Struct, omit_defaults=True):
     box: Rectangle
     score: float
     listed: bool = True
-    """False if it was found and then left out, as one marked wrong is."""
+    """False if it was found and then left out, as one marked wrong is. It is then not named."""
 
 
 class Collection(Struct):
@@ -153,13 +153,8 @@ def record_of(hits: Hits, notes: list[str], *, whole_files: bool) -> SearchRecor
     ]
     listed = set(map(_match, hits))
     found = [
-        RecordedHit(
-            hit.query, hit.image, hit.content, hit.page, whole_box(hit), record(hit)["score"],
-            listed=_match(hit) in listed,
-        )
-        for hit in made.found
-        if hit.query in hits.queries
-    ]  # fmt: skip
+        _recorded(hit, _match(hit) in listed) for hit in made.found if hit.query in hits.queries
+    ]
     return SearchRecord(
         FORMAT,
         metadata.version("lookalike"),
@@ -171,6 +166,11 @@ def record_of(hits: Hits, notes: list[str], *, whole_files: bool) -> SearchRecor
         found,
         pictures.files,
     )
+
+
+def _recorded(hit: Hit, listed: bool) -> RecordedHit:
+    name, score = hit.image if listed else "", record(hit)["score"]
+    return RecordedHit(hit.query, name, hit.content, hit.page, whole_box(hit), score, listed)
 
 
 def _match(hit: Hit) -> tuple[object, ...]:

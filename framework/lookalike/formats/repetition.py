@@ -43,6 +43,8 @@ from lookalike.store.scope import Exactly
 
 _SCORE_TOLERANCE = 1e-3
 """Other processors round otherwise."""
+_MOST_RESTORED = 500_000_000
+"""Pixels in all the pictures that are made from excerpts."""
 _PLUGINS: dict[str, Any] = {"model": Model, "searcher": Searcher, "refiners": Refiner}
 
 
@@ -158,7 +160,7 @@ class _Sources:
         )
         self._locators = [Locator(Folders(path)) for path in given if path.is_dir()]
         self._renamed = Locator(self._folders)
-        self.notes: list[str] = []
+        self._restored, self.notes = 0, list[str]()
 
     def example(self, recorded: RecordedExample) -> Example:
         if len(recorded.corners) not in (0, 4) or not math.isfinite(recorded.angle):
@@ -166,6 +168,12 @@ class _Sources:
         source: PictureLike | None = self._files.get(recorded.content)
         source, page = source or next(self._paths(recorded), None), recorded.page
         if source is None and recorded.excerpt:
+            self._restored += sum(math.prod(part.size) for part in recorded.excerpt.parts)
+            if self._restored > _MOST_RESTORED:
+                raise LookalikeError(
+                    "The query's pictures are too large to make from the record. Give their files"
+                    " with `pictures=`."
+                )
             source, page = recorded.excerpt.restored(), 1
             if recorded.content:
                 self.notes.append(

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from cluster_support import Farm, FatalExact, FatalShades, GatedShades, farm, on, until
 from index_support import Shades, build, cells, fill, layer_of, pattern, put, stop_after
-from lookalike import Index, LookalikeError, Quota, Registry, make_windows
+from lookalike import Index, LookalikeError, Quota, Registry, join_catalogue, make_windows
 from lookalike.compute.cluster import connect, connection, requirements, tasks
 from lookalike.compute.cluster.placement import Slot, place
 from lookalike.core.candidates import joined
@@ -59,6 +59,19 @@ def test_indexing_equals_local(farm, shades, tmp_path):
     (folder / "4.ppm").rename(folder / "moved.ppm")
     changes = build(folder, scheduler=farm.client).changes
     assert (changes.added, changes.reused) == (0, 1)
+
+
+def test_several_folders_and_a_catalogue(farm, tmp_path):
+    folders = fill(tmp_path / "a", range(20)), fill(tmp_path / "b", range(20, 40))
+    built = build(folders, tmp_path / "index", feature="shades", scheduler=farm.client)
+    rows = "".join(f"{seed},{1800 + seed}\n" for seed in range(40))
+    (tmp_path / "dates.csv").write_text(f"file,date\n{rows}")
+    join_catalogue(built, tmp_path / "dates.csv")
+    hits = search(built, where="date=1819..1820")
+    assert {hit.image: hit.fields["date"] for hit in hits} == {
+        "a/19.ppm": "1819",
+        "b/20.ppm": "1820",
+    }
 
 
 def assert_as_local(index, shades):

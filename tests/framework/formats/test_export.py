@@ -22,7 +22,7 @@ from pycocotools.cocoeval import COCOeval
 from lookalike import Box, Hit, Hits, LookalikeError
 from lookalike.formats import (
     FOLDER_FORMATS,
-    FORMATS,
+    HIT_FORMATS,
     datasets,
     originals,
     records,
@@ -284,7 +284,7 @@ def test_crops_are_the_exact_pixels(hits):
         assert np.array_equal(Image.open(io.BytesIO(files[row["crop"]])), expected)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", HIT_FORMATS)
 @pytest.mark.parametrize("queries", [[], ["seal"]])
 def test_no_hits(format, queries, tmp_path):
     output = tmp_path / ("out.png" if format == "sheet" else "out")
@@ -323,7 +323,7 @@ def test_missing_and_changed_originals_are_noted(hits, name, tmp_path, monkeypat
 )
 def test_names_stay_text(hits, name):
     named = Hits([replace(hits[0], query=name, image=f"{name}.png", duplicates=(name,))])
-    blobs = {format: render(named, format) for format in FORMATS}
+    blobs = {format: render(named, format) for format in HIT_FORMATS}
     assert json.loads(blobs["json"])[0]["image"] == f"{name}.png"
     (row,) = rows_of(blobs["csv"])
     assert not any(cell.startswith(("=", "-")) for cell in row.values())

@@ -81,12 +81,13 @@ def test_any_query_is_repeated(built, tmp_path, name, format):
 
 
 def test_a_report_cites_and_gives_away_no_more_than_the_surroundings(built, tmp_path):
-    search(built, private_picture(), BOX).save(tmp_path / "report.html")
+    search(built, private_picture(), BOX)[:2].save(tmp_path / "report.html")
     footer = html.parse(tmp_path / "report.html").xpath("//footer")[0].text_content()
     record = read_record(tmp_path / "report.html")
     for fact in (built.info().fingerprint, "box 8,8,40,32", "top=4", record.date, record.version):
         assert fact in footer
     assert not record.files
+    assert [bool(hit.image) for hit in record.hits] == [True, True, False, False]
     assert Image.open(io.BytesIO(record.queries[0].positives[0].excerpt.parts[0].png)).size == (
         60,
         52,
