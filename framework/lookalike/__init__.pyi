@@ -27,9 +27,11 @@ from .core.candidates import make_windows as make_windows
 from .core.candidates import picture_keys as picture_keys
 from .core.candidates import poses_of as poses_of
 from .core.candidates import set_poses as set_poses
+from .core.correspondences import make_correspondences as make_correspondences
 from .core.errors import LookalikeError as LookalikeError
 from .core.errors import LookalikeWarning as LookalikeWarning
 from .core.errors import PictureError as PictureError
+from .core.groups import Groups as Groups
 from .core.hits import Hit as Hit
 from .core.hits import Hits as Hits
 from .core.masks import Mask as Mask

@@ -22,6 +22,7 @@ from lookalike.store.info import Info, describe
 
 if TYPE_CHECKING:
     from lookalike.core.boxes import BoxLike
+    from lookalike.core.groups import Groups
     from lookalike.core.hits import Hits
     from lookalike.core.queries import PictureLike, Query
     from lookalike.search.examination import Examination
@@ -178,6 +179,31 @@ class Index:
         for note in hits.notes:
             warnings.warn(note, LookalikeWarning, stacklevel=2)
         return hits
+
+    def discover(
+        self, *, seed: int = 0, fold_duplicates: bool = False, progress: Progress = silent
+    ) -> "Groups":
+        """Return the things that recur in the collection, and the pictures that are saved twice.
+
+        The index keeps the result, and the finished steps of a run that is stopped.
+        fold_duplicates : whether a motif has one hit for a picture's files, which names the others
+
+        >>> groups = Index("photos.zarr").discover()
+        >>> groups.save("groups.csv")
+        """
+        from lookalike.discovery.groups import discover
+
+        execution = self.snapshots.execution(progress)
+        groups = self.snapshots.read(lambda now: discover(now, seed, fold_duplicates, execution))
+        for note in groups.notes:
+            warnings.warn(note, LookalikeWarning, stacklevel=2)
+        return groups
+
+    def discovered(self, *, seed: int = 0, fold_duplicates: bool = False) -> "Groups | None":
+        """Return at once what `discover` has found in the pictures as they are now, or None."""
+        from lookalike.discovery.groups import discovered
+
+        return self.snapshots.read(lambda now: discovered(now, seed, fold_duplicates))
 
     def examine(
         self,

@@ -19,6 +19,7 @@ COLUMNS = (
     "page", "path", "mirrored", "angle", "duplicates", "verified", "corners", "content",
     "confidence",
 )  # fmt: skip
+GROUP_COLUMNS = ("group", *COLUMNS[1:8])
 _LONGEST = 100
 
 
@@ -59,7 +60,15 @@ def link_of(text: str) -> str | None:
 
 def records(hits: Hits) -> list[dict[str, Any]]:
     """Return each hit as plain values, ready for `json.dumps` or `pandas.DataFrame`."""
+    if _are_groups(hits):
+        return [{"group": row.pop("query"), **row} for row in map(record, hits)]
     return [record(hit) for hit in hits]
+
+
+def _are_groups(hits: Hits) -> bool:
+    from lookalike.core.groups import Groups
+
+    return isinstance(hits, Groups)
 
 
 def as_json(hits: Hits) -> bytes:
@@ -75,7 +84,8 @@ def json_rows(rows: Iterable[Mapping[str, Any]]) -> bytes:
 
 def as_csv(hits: Hits) -> bytes:
     """Return a header and one row a hit."""
-    return csv_rows((*COLUMNS, *field_columns(hits)), records(hits))
+    columns = GROUP_COLUMNS if _are_groups(hits) else COLUMNS
+    return csv_rows((*columns, *field_columns(hits)), records(hits))
 
 
 def csv_rows(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:

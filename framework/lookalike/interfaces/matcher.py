@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -117,6 +117,15 @@ class Matcher(Plugin, ABC):
         read = [lists.pictures[start:stop] for start, stop in zip(*lists[:2], strict=True)]
         pictures = np.concatenate([lists.pictures[:0], *read])
         return np.bincount(pictures, minlength=lists.picture_count).astype(np.float32)
+
+    def correspond(self, segments: Iterable[tuple[Rows, Ints]], part: int, parts: int) -> Table:
+        """Return `make_correspondences` of rows that look alike in different pictures.
+
+        Discovery uses the first matcher that overrides it. Its work should be bounded for each row.
+        segments : each one's rows, and by picture a number in a random order, or -1 to leave it out
+        part : from 0. All parts' results, end to end, must be the same for any number of `parts`.
+        """
+        raise NotImplementedError(f"The matcher {self.name!r} finds no correspondences.")
 
     def fit(self, pictures: Iterator[Picture]) -> Arrays:
         """Return the vocabulary, which an index then keeps for good. It may read the sample."""

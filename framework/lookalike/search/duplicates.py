@@ -56,13 +56,15 @@ def coarse_signatures(segment: Segment, pictures: Ints) -> Floats:
     return every[pictures]
 
 
-def shortlist(signature: Floats, size: Doubles, signatures: Floats, sizes: Doubles) -> Ints:
-    """Return the positions of the pictures that may be duplicates of one, nearest first."""
-    cosines = signatures @ signature
+def shortlist(cosines: Floats, size: Doubles, sizes: Doubles) -> Ints:
+    """Return the positions of the pictures that may be duplicates of one, nearest first.
+
+    cosines : between its coarse signature and theirs
+    """
     near = np.flatnonzero(cosines > _ALIKE)
     slack = _ROUNDING * np.maximum(sizes[near].max(axis=1), size.max())
     near = near[np.abs(sizes[near] @ (size[1], -size[0])) <= slack]
-    return near[np.argsort(-cosines[near], kind="stable")]
+    return np.asarray(near[np.argsort(-cosines[near], kind="stable")])
 
 
 class Duplicates:
@@ -72,7 +74,7 @@ class Duplicates:
         self._scope, self._layer, self._originals = scope, scope.layer, originals
         with _LOCK:
             self._answers = _ANSWERS.setdefault(self._layer.opened, LRUCache(_ANSWERS_KEPT))
-        pixels = LRUCache[object, Bytes | None](_PIXELS_KEPT, lambda kept: np.size(kept))
+        pixels = LRUCache[object, Bytes | None](_PIXELS_KEPT, lambda kept: getattr(kept, "size", 1))
         self._pixels = cached(pixels, lock=_LOCK)(self._read)
         self._fine = cached(LRUCache(_SIGNATURES_KEPT), lock=_LOCK)(self._fine_signature)
 
@@ -91,7 +93,7 @@ class Duplicates:
             if key not in taken and len(folded) < top:
                 taken.add(key)
                 own = coarse_signatures(segments[key[0]], np.array(key[1:]))[0]
-                near = shortlist(own, np.array(self._size(key), float), signatures, sizes)
+                near = shortlist(signatures @ own, np.array(self._size(key), float), sizes)
                 others = [k for k in table[["segment", "picture"]][near].tolist() if k not in taken]
                 folded[key] = list(self.among(key, others))
                 taken.update(folded[key])

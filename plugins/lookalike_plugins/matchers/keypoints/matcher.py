@@ -1,6 +1,6 @@
 """The plugin. Its kernels load when first used."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,3 +75,8 @@ class Keypoints(Matcher):
         from .screening import votes_of
 
         return votes_of(visit, lists)
+
+    def correspond(self, segments: Iterable[tuple[Rows, Ints]], part: int, parts: int) -> Table:
+        from .correspondence import correspond
+
+        return correspond(segments, part, parts)

@@ -1,0 +1,1 @@
+"""Finding what recurs in a collection, with no query."""

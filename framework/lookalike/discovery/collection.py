@@ -1,0 +1,99 @@
+"""An index's pictures, numbered in a seeded order, as each task of a discovery sees them."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from lookalike.compute.execution import Execution
+from lookalike.core.arrays import Ints, Table
+from lookalike.core.candidates import picture_keys
+from lookalike.core.errors import DamageError, LookalikeError
+from lookalike.interfaces.components import Component, Components
+from lookalike.interfaces.matcher import Matcher
+from lookalike.interfaces.registry import Registry
+from lookalike.search.duplicates import Duplicates
+from lookalike.search.hits import Key, Place, places_of
+from lookalike.search.originals import Originals
+from lookalike.search.pipeline import Search
+from lookalike.search.settings import Settings
+from lookalike.store.scope import Scope
+from lookalike.store.snapshot import Snapshot
+
+
+class Collection:
+    """A picture's number depends on its content and the seed, and not on names or segments."""
+
+    def __init__(self, components: Components, seed: int) -> None:
+        if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+            raise LookalikeError(f"`seed=` is a whole number from 0; got {seed!r}.")
+        self.components, self.seed, self.scope = components, seed, Scope(components.layer())
+        self.originals, self.pictures = Originals(self.scope), self.scope.shuffled(seed)
+        self.sizes = self.scope.layer.sizes(self.pictures)
+        self.keys: list[Key] = self.pictures[["segment", "picture"]].tolist()
+        self._keys = picture_keys(self.pictures)
+        self._order = np.argsort(self._keys)
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[Any, ...]]:
+        snapshot = self.components.snapshot
+        plugins = tuple(filter(None, [self.components.feature(), self.matcher]))
+        return _Sent, (snapshot.root, snapshot.version, plugins, self.seed)
+
+    def numbers(self, rows: Table) -> Ints:
+        """Return the numbers of the pictures that some rows name."""
+        return np.asarray(
+            self._order[np.searchsorted(self._keys, picture_keys(rows), sorter=self._order)]
+        )
+
+    def files(self, picture: int) -> list[Place]:
+        """Return those that show a picture, by name."""
+        return places_of(self.scope, *self.keys[picture])
+
+    def missing(self, pictures: Ints) -> Ints:
+        """Return those of some pictures whose files are not there."""
+        return pictures[[not os.path.isfile(self.files(each)[0].path) for each in pictures]]  # noqa: PTH113 - never raises
+
+    @cached_property
+    def matcher(self) -> Matcher | None:
+        """The index's first that finds correspondences."""
+        held = (cast(Matcher, self.components.plugin(n)) for n in self.components.names(Matcher))
+        return next(
+            (each for each in held if type(each).correspond is not Matcher.correspond), None
+        )
+
+    @cached_property
+    def search(self) -> Search:
+        """For every copy that the matcher finds, on the caller's own thread."""
+        settings = Settings(len(self.scope), using=[cast(Matcher, self.matcher).name], mirror=False)
+        return Search(self.components, settings, Execution())
+
+    @cached_property
+    def duplicates(self) -> Duplicates:
+        """The judge of them."""
+        return Duplicates(self.scope, self.originals)
+
+
+class _Sent:
+    """A collection on a worker, which is opened if it is ever used."""
+
+    def __init__(self, *name: Any) -> None:
+        self._name = name
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return _Sent, self._name
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # dask probes whatever it holds
+            raise AttributeError(name)
+        return getattr(_reopened(*self._name), name)
+
+
+@lru_cache(1)
+def _reopened(root: Path, version: int, plugins: tuple[Component, ...], seed: int) -> Collection:
+    snapshot = Snapshot(root)
+    if snapshot.version != version:
+        raise DamageError(f"A worker sees another version of the index {root}. Try again.")
+    return Collection(Components(snapshot, Registry(), plugins), seed)
