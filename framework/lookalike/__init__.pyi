@@ -4,6 +4,8 @@ from . import figures as figures
 from . import simd as simd
 from . import testing as testing
 from .api import Index as Index
+from .comparison.pair import Comparison as Comparison
+from .comparison.pair import Overlay as Overlay
 from .compute.compiler import inner_kernel as inner_kernel
 from .compute.compiler import kernel as kernel
 from .compute.pooling import pool as pool

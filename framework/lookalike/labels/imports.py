@@ -56,7 +56,12 @@ def _from_table(path: Path, folders: Folders) -> Imported:
             else:
                 missing.add(cells["image"])
     notes = shortfall(missing, len({row.cells["image"] for row in rows}), "pictures")
-    return Imported(read_marks(path, names, folders), complete, list(notes))
+    # A box without a score comes from no search.
+    marks = [
+        mark._replace(by_hand=mark.by_hand or not mark.hit.score)
+        for mark in read_marks(path, names, folders)
+    ]
+    return Imported(marks, complete, list(notes))
 
 
 def _from_sets(sets: list[LabelledSet], folders: Folders) -> Imported:

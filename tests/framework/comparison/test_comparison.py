@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from lookalike import Box, Example, LookalikeError, Query
-from lookalike.comparison.pair import Comparison
+from lookalike import Box, Comparison, Example, LookalikeError, Query
 from print_support import BLOCK, CRACK, LETTER, impressions
 from support import FACE, QUERY
 
