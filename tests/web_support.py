@@ -114,10 +114,10 @@ class Site:
 
 
 @contextmanager
-def serving(folder, host="127.0.0.1"):
+def serving(folder, host="127.0.0.1", **options):
     """Index a folder and serve it, with the previews beside it."""
     registry = Registry([Borrowed, Uncalibrated, Gated])
-    index = Index.build(folder, folder.with_name("index.zarr"), registry=registry)
+    index = Index.build(folder, folder.with_name("index.zarr"), registry=registry, **options)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder.with_name("cache")))
         server = Server(index, host, 0)
@@ -144,12 +144,17 @@ def site(archive):
 
 
 @pytest.fixture
-def own_site(archive, tmp_path):
-    """A server of four pictures in `tmp_path / "pictures"`, which a test may change."""
+def few_pictures(archive, tmp_path):
+    """Four pictures in `tmp_path / "pictures"`, which a test may change."""
     (tmp_path / "pictures").mkdir()
     for name in ("face0.jpg", "face2.jpg", "face3.jpg", "plain0.jpg"):
         shutil.copy(archive.folder / name, tmp_path / "pictures")
-    with serving(tmp_path / "pictures") as running:
+    return tmp_path / "pictures"
+
+
+@pytest.fixture
+def own_site(few_pictures):
+    with serving(few_pictures) as running:
         yield running
 
 

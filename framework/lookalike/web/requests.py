@@ -59,6 +59,8 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     using: str | list[str] | None = None
     include: str | list[str] | None = None
     weak: bool | None = None
+    quick: bool | None = None
+    """Whether to give only the likely hits of the matchers, which need no scan."""
     label: str | None = None
     """A saved label to learn from, beside `right` and `wrong`."""
     hits: list[HitReference] | None = None

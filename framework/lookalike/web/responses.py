@@ -17,6 +17,8 @@ from lookalike.web.service import Found, SearchService
 Json = dict[str, Any]
 
 _MOST_NOTES = 3
+QUICK_SCAN = 10_000
+"""Pictures, times angles, from which the page shows the matchers' hits before the scan's."""
 
 
 def picture(entry: Entry) -> Json:
@@ -74,6 +76,8 @@ def choices(service: SearchService) -> Json:
     return plugins | {
         "problems": list(map(printable, registry.problems())),
         "using": service.index.snapshots.read(lambda components: components.names()),
+        "matchers": service.matchers(),
+        "pictures": len(service.index),
         "formats": formats.FORMATS,
         "defaults": {key: getattr(defaults, key) for key in ("model", "searcher", "top", "mirror")},
         "limits": {
@@ -81,6 +85,7 @@ def choices(service: SearchService) -> Json:
             "marks": requests.MOST_MARKS,
             "side": requests.MOST_SIDE,
             "upload": uploads.MOST_BYTES,
+            "quick_scan": QUICK_SCAN,
             "same_match": SAME_MATCH,
             "preview": previews.SIDES["preview"],
         },

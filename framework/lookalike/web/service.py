@@ -15,6 +15,7 @@ from lookalike.core.errors import LookalikeError, PictureError
 from lookalike.core.hits import Hit, Hits
 from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, Query
+from lookalike.interfaces.matcher import Matcher
 from lookalike.labels.annotations import label_name
 from lookalike.labels.store import Labels
 from lookalike.search.confidence import LIKELY
@@ -71,6 +72,10 @@ class SearchService:
             return uploads.neighbours(entry)
         return self.collection().neighbours(entry.id, filter)
 
+    def matchers(self) -> list[str]:
+        """Return the names of the index's matchers."""
+        return self.index.snapshots.read(lambda components: components.names(Matcher))
+
     def expect(self, id: str) -> None:
         """Decode a picture on which the user is about to draw, or say why it cannot be."""
         with self._busy():
@@ -88,12 +93,15 @@ class SearchService:
         """Return the hits, and notes for the user."""
         with self._busy():
             query, notes = self._query(search)
-            hits = self.index.search(query, progress=progress, **search.options)
+            options = search.options
+            if search.quick:
+                options |= {"using": self.matchers(), "per_image": 1, "weak": False}
+            hits = self.index.search(query, progress=progress, **options)
         collection = self.collection()
         found = [
             Found(entry, hit, bool(search.weak) and _is_weak(hit, search))
             for hit in hits
-            if (entry := collection.entry_of(hit))
+            if (entry := collection.entry_of(hit)) and not (search.quick and _is_weak(hit, search))
         ]
         found.sort(key=attrgetter("weak"))
         return found, [*hits.notes, *notes]

@@ -1,4 +1,4 @@
-# ruff: noqa: F811
+# ruff: noqa: F401, F811
 import io
 import json
 import os
@@ -37,7 +37,18 @@ from lookalike.web.requests import SearchRequest, read_body
 from lookalike.web.server import Server
 from lookalike.web.service import SearchService
 from support import FACE, QUERY, scene
-from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, swap, until  # noqa: F401
+from web_support import (
+    MARKUP,
+    NOT_UTF8,
+    archive,
+    few_pictures,
+    gated,
+    own_site,
+    serving,
+    site,
+    swap,
+    until,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
 
@@ -74,6 +85,14 @@ def test_weak_hits_are_the_best_of_the_pictures_that_have_no_likely_one(site, ar
     answer = site.search("face0.jpg", query[1], weak=True, **options)
     assert_same(answer, Hits([*likely, *weak]))
     assert sum("weak" in hit for hit in answer.json()["hits"]) == len(weak) > 0
+
+
+def test_a_quick_search_has_the_matchers_likely_hits_and_scans_nothing(site, archive, gated):
+    box = archive.truth["face0.jpg"]
+    answer = site.search("face0.jpg", box, quick=True, weak=True, per_image="all", searcher="gated")
+    hits = site.index.search(archive.folder / "face0.jpg", box, using="keypoints")
+    assert_same(answer, Hits(hit for hit in hits if hit.confidence >= 0.5))
+    assert len(answer.json()["hits"]) > 2 > len(gated.parts)
 
 
 @pytest.mark.parametrize("upload", [False, True])

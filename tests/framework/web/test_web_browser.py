@@ -1,11 +1,8 @@
-# ruff: noqa: F811
+# ruff: noqa: F401, F811
 """The page, used as a person would use it."""
 
-import csv
 import json
-import os
 import re
-import shutil
 import sys
 import zipfile
 from urllib.parse import parse_qs
@@ -13,116 +10,49 @@ from urllib.parse import parse_qs
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from browser_support import (
+    PHONE,
+    browsers,
+    card,
+    choose,
+    download,
+    drag,
+    draw,
+    drawn,
+    found,
+    holding,
+    name_label,
+    needs_chromium,
+    on_screen,
+    open_search,
+    page,
+    scrolled,
+    settled,
+    swipe,
+)
 from lookalike import Box, formats, overlaps
 from lookalike.labels import annotations
+from lookalike.web import responses
 from lookalike.web.service import SearchService
 from lookalike.web.uploads import UploadStore
+from plugin_support import needs_deep
 from support import FACE, QUERY, plant, scene
-from web_support import MARKUP, NOT_UTF8, archive, gated, own_site, serving, site, swap, until  # noqa: F401
+from web_support import (
+    MARKUP,
+    NOT_UTF8,
+    archive,
+    few_pictures,
+    gated,
+    own_site,
+    serving,
+    site,
+    swap,
+    until,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
-expect.set_options(timeout=60_000)  # the first search may have to compile
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser, site, request):
-    """A tab. A script's error, a breach of the policy or a request elsewhere fails the test."""
-    options = getattr(request, "param", {"viewport": {"width": 1280, "height": 800}})
-    with browser.new_context(**options) as context:
-        tab, faults, urls = context.new_page(), [], []
-        tab.set_default_timeout(60_000)
-        tab.on("pageerror", lambda error: faults.append(error))
-        tab.on("dialog", lambda dialog: faults.append(dialog.message))
-        tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        tab.on("request", lambda sent: urls.append(sent.url))
-        yield tab
-    site.labels.path.unlink(missing_ok=True)
-    assert not faults
-    assert all(re.match(r"(blob:)?http://127\.0\.0\.[12]:", url) for url in urls)
-
-
-def choose(page, site, name):
-    page.goto(site.server.url)
-    page.get_by_title(name, exact=True).click()
-    expect(page.locator("#title")).to_have_text(name)
-
-
-def on_screen(page, x, y, width=400):
-    sheet = page.locator("#sheet").bounding_box()
-    return sheet["x"] + x * sheet["width"] / width, sheet["y"] + y * sheet["width"] / width
-
-
-def drag(page, start, end, width=400):
-    page.mouse.move(*on_screen(page, *start, width))
-    page.mouse.down()
-    page.mouse.move(*on_screen(page, *end, width), steps=2)
-    page.mouse.up()
-
-
-def draw(page, box, width=400):
-    drag(page, box.corners[:2], box.corners[2:], width)
-    expect(page.locator(".hit").first).to_be_visible()
-
-
-def settled(page):
-    """Wait for all of a search's cards. The first row comes a frame before the rest."""
-    for _ in range(5):
-        expect(page.locator("#results")).to_have_attribute("aria-busy", "false")
-        expect(page.locator("#hits.old")).to_have_count(0)
-        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done, 20)))")
-
-
-def drawn(page):
-    return Box(*map(int, re.findall(r"\d+", page.locator("#numbers").text_content())))
-
-
-def card(page, name):
-    return page.locator(".hit").filter(has=page.get_by_text(name, exact=True))
-
-
-def name_label(page, name):
-    page.locator("#name").fill(name)
-    page.keyboard.press("Enter")
-    expect(page).to_have_url(re.compile(f"name={name}"))
-
-
-def download(page):
-    page.locator("#download summary").click()
-    with page.expect_download() as coming:
-        page.get_by_role("button", name="Spreadsheet").click()
-    assert coming.value.suggested_filename == "lookalike.csv"
-    with coming.value.path().open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def holding(page, site, expected, slack=1):
-    """Wait until the store has just these labels and boxes."""
-
-    def has_them():
-        page.wait_for_timeout(20)
-        boxes = sorted((hit.query, hit.box) for hit in site.labels.boxes())
-        return [label for label, _ in boxes] == [label for label, _ in expected] and all(
-            np.allclose(box, wanted, atol=slack)
-            for (_, box), (_, wanted) in zip(boxes, expected, strict=True)
-        )
-
-    until(has_them)
-
-
-def found(rows, truth):
-    boxes = {(row["image"], *(int(row[key]) for key in Box._fields)) for row in rows}
-    return {name for name, *box in boxes if name in truth and overlaps(box, truth[name]) >= 0.5}
 
 
 @pytest.mark.parametrize("name", ["face3.jpg", "turned.jpg", MARKUP, "book.tif, page 2"])
@@ -310,35 +240,28 @@ def test_the_keyboard_does_it_all(page, site):
     expect(card(page, "face1.jpg").first).to_be_visible()
 
 
-PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
-
-
+@needs_chromium
 @pytest.mark.parametrize("page", [PHONE], indirect=True)
 def test_fingers_draw_and_pinch_on_a_phone(page, site, archive):
     choose(page, site, "face0.jpg")
-    session, box = page.context.new_cdp_session(page), archive.truth["face0.jpg"]
+    box = archive.truth["face0.jpg"]
 
-    def swipe(starts, ends):
-        steps = [[on_screen(page, *point) for point in points] for points in (starts, ends, [])]
-        for kind, points in zip(("Start", "Move", "End"), steps, strict=True):
-            touches = [{"x": x, "y": y, "id": id} for id, (x, y) in enumerate(points)]
-            session.send(
-                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches}
-            )
+    def touch(*steps):
+        swipe(page, *([on_screen(page, *point) for point in points] for points in steps))
 
-    swipe([box.corners[:2]], [box.corners[2:]])
+    touch([box.corners[:2]], [box.corners[2:]])
     expect(card(page, "face0.jpg")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 320
     before = page.locator("#sheet").bounding_box()["width"]
-    swipe([(200, 200), (260, 200)], [(170, 200), (290, 200)])
+    touch([(200, 200), (260, 200)], [(170, 200), (290, 200)])
     assert page.locator("#sheet").bounding_box()["width"] == pytest.approx(2 * before, rel=0.05)
     np.testing.assert_allclose(drawn(page), box, atol=2)
 
     page.locator("#annotate").tap()
     page.get_by_label("Zoom out").tap()
     page.get_by_label("Zoom out").tap()
-    swipe([(100, 100)], [(250, 250)])
-    swipe([(175, 175)], [(205, 175)])
+    touch([(100, 100)], [(250, 250)])
+    touch([(175, 175)], [(205, 175)])
     holding(page, site, [("unnamed 1", (130, 100, 150, 150))], 2)
     assert page.evaluate("document.documentElement.scrollWidth") == 320
 
@@ -450,16 +373,6 @@ def test_a_long_list_has_few_tiles_and_an_end(page, site):
     expect(page.get_by_title("scan 999999")).to_be_in_viewport()
 
 
-def open_search(page, site, archive, more=""):
-    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box={archive.truth['face0.jpg']}{more}")
-    expect(page.locator(".hit").first).to_be_visible()
-    settled(page)
-
-
-def scrolled(page, to):
-    page.wait_for_function("(to) => Math.abs(scrollY - to) < 2", arg=to)
-
-
 @pytest.mark.parametrize("indexed", [False, True])
 def test_marks_and_the_address_outlive_renames(page, own_site, archive, tmp_path, indexed):
     folder = tmp_path / "pictures"
@@ -495,6 +408,7 @@ def test_advice_names_controls_that_are_there(page, site, archive):
     assert min(float(row["score"]) for row in download(page)) >= 1
 
 
+@needs_chromium
 def test_a_spreadsheets_cell_is_pasted_as_text(page, site, archive):
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     open_search(page, site, archive)
@@ -587,6 +501,7 @@ def test_the_last_file_given_wins(page, site, archive):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
+@needs_chromium
 def test_a_dropped_folder_or_cut_file_is_named_and_costs_no_work(page, site, archive, tmp_path):
     open_search(page, site, archive)
     address, session = page.url, page.context.new_cdp_session(page)
@@ -604,6 +519,7 @@ def test_a_dropped_folder_or_cut_file_is_named_and_costs_no_work(page, site, arc
     assert page.url == address
 
 
+@needs_chromium
 def test_a_slow_double_click_makes_one_mark(page, site, archive):
     open_search(page, site, archive)
     session, place = page.context.new_cdp_session(page), page.locator(".hit .wrong").nth(2)
@@ -870,7 +786,75 @@ def test_weak_matches_are_apart_and_a_folder_narrows_them(page, own_site, archiv
     expect(page.locator(".hit.weak .name")).to_have_text(["plain0.jpg"])
     expect(page.locator("#count")).to_have_text("5 matches")
     assert page.locator("#weaker").bounding_box()["y"] < page.locator(".weak").bounding_box()["y"]
+    page.locator("#download summary").click()
+    expect(page.get_by_label("And 1 weak match")).not_to_be_checked()
+    with page.expect_download() as coming:
+        page.get_by_role("button", name="Plain text").click()
+    assert set(re.findall(r"both|plain0", coming.value.path().read_text())) == {"both"}
     page.locator("#options summary").click()
     page.get_by_label("Only in the folder").fill("twins")
     page.keyboard.press("Enter")
     expect(page.locator(".hit .name")).to_have_text(["twins/both.jpg"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("page", "feature"),
+    [({"browser": "firefox"}, None), pytest.param({}, "dinov2", marks=needs_deep)],
+    indirect=["page"],
+    ids=["firefox", "dinov2"],
+)
+def test_from_a_box_to_a_labelled_set(page, archive, few_pictures, feature):
+    with serving(few_pictures, feature=feature) as site:
+        choose(page, site, "face0.jpg")
+        draw(page, archive.truth["face0.jpg"])
+        settled(page)
+        assert found(download(page)[:3], archive.truth) == {f"face{n}.jpg" for n in (0, 2, 3)}
+        card(page, "face2.jpg").first.locator(".frame").click()
+        expect(page.locator("#why canvas")).to_have_count(2)
+        page.locator("#detail").get_by_role("button", name="Correct the box").click()
+        expect(page.locator("#title")).to_have_text("face2.jpg")
+        expect(page.locator("#box")).to_be_visible()
+        box = drawn(page)
+        drag(page, box.corners[2:], (box.x + 50, box.y + 60))
+        page.keyboard.press("c")
+        name_label(page, "face")
+        holding(page, site, [("face", (box.x, box.y, 50, 60))], 2)
+        page.get_by_role("button", name="Next round").click()
+        expect(card(page, "face2.jpg")).to_have_count(0)
+        expect(card(page, "face3.jpg").first).to_be_visible()
+        page.locator("#to-labels").click()
+        expect(page.locator("#label-about")).to_have_text("1 box in 1 picture, 1 complete")
+
+
+@pytest.mark.parametrize("pointing", [False, True])
+def test_the_matchers_hits_come_first_and_hold_still(page, site, archive, monkeypatch, pointing):
+    monkeypatch.setattr(responses, "QUICK_SCAN", 1)
+    waiting, query = [], (archive.folder / "face0.jpg", archive.truth["face0.jpg"])
+
+    def hold_the_scan(route):
+        if route.request.post_data_json.get("quick"):
+            answer = route.fetch().json()
+            route.fulfill(json=answer | {"hits": answer["hits"][2::-2]})  # two, and out of order
+        else:
+            waiting.append(route)
+
+    page.route("**/api/search?*", hold_the_scan)
+    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box={query[1]}")
+    expect(page.locator("#count")).to_have_text("2 matches so far")
+    cards = page.locator(".hit")
+    expect(cards).to_have_count(2)
+    expect(page.locator("#download")).to_be_hidden()
+    early = [(each.text_content(), each.bounding_box()) for each in cards.all()]
+    if pointing:
+        cards.first.hover()
+    until(lambda: page.wait_for_timeout(10) or waiting)
+    waiting[0].continue_()
+    settled(page)
+    hits = site.index.search(*query, per_image="all", weak=True)
+    if pointing:
+        expect(page.locator("#unordered")).to_be_visible()
+        assert [(each.text_content(), each.bounding_box()) for each in cards.all()[:2]] == early
+        expect(cards).to_have_count(len(hits))
+        page.locator("#stage").hover()
+    expect(cards.locator(".score")).to_have_text([f"{hit.score:.2f}" for hit in hits])
+    expect(page.locator("#unordered")).to_be_hidden()

@@ -5,9 +5,8 @@ import { $ } from "./dom.js";
 import { actionOf, deleteBox, putBox } from "./editor.js";
 import { stage } from "./stage.js";
 import { AFRESH, go, onChange, state, withBox } from "./state.js";
+import { ARROWS, ZOOMS } from "./viewport.js";
 
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const ZOOMS = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 };
 const STEP = 8; // screen pixels
 const REST = 350; // milliseconds without a key, after which the box counts as let go
 

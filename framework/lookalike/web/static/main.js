@@ -7,7 +7,7 @@ import { $ } from "./dom.js";
 import { refresh } from "./gallery.js";
 import { adoptMarks, refreshLabels } from "./labels.js";
 import { refreshNeighbours } from "./query.js";
-import { noteUpdate } from "./search.js";
+import { offerAgain } from "./search.js";
 import { readAddress } from "./state.js";
 import { counted } from "./messages.js";
 import "./uploads.js";
@@ -31,7 +31,7 @@ async function watch() {
     if (isUpdated) {
       refresh();
       refreshNeighbours();
-      noteUpdate();
+      offerAgain("The collection has been updated.");
     }
     version = now.version;
     await refreshLabels(isUpdated);

@@ -18,15 +18,14 @@ const VERDICTS = {
 
 const verdictOf = (mark) => (mark.right ? "right" : "wrong");
 
-// A hit's box shifts a little from one round to the next, and a mark's may have been corrected.
-const markOn = (hit) =>
-  saved.marks.findLast(
-    (mark) =>
-      api.isSamePicture(mark, hit) &&
-      [mark.box, mark.origin ?? mark.box].some(
-        (box) => overlap(box, hit.box) > api.choices.limits.same_match,
-      ),
+/** A hit's box shifts a little from one round to the next, and a mark's may have been corrected. */
+export const isSameMatch = (mark, hit) =>
+  api.isSamePicture(mark, hit) &&
+  [mark.box, mark.origin ?? mark.box].some(
+    (box) => overlap(box, hit.box) > api.choices.limits.same_match,
   );
+
+const markOn = (hit) => saved.marks.findLast((mark) => isSameMatch(mark, hit));
 
 export const verdictOn = (hit) => markOn(hit) && verdictOf(markOn(hit));
 

@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { $, element } from "./dom.js";
 import { allSaved } from "./labels.js";
-import { chosen } from "./results.js";
+import { chosen, downloadable } from "./results.js";
 import { go, onChange, saved, state } from "./state.js";
 import { counted, inPageTerms, toast } from "./messages.js";
 
@@ -37,8 +37,11 @@ export async function download(request) {
   }
 }
 
+const withWeak = () => $("with-weak").checked || !downloadable().sure.length;
+
 for (const [format, [name, about]] of Object.entries(FORMATS)) {
-  const request = () => api.exported({ ...chosen(), name: saved.unnamed ? "" : state.name }, format);
+  const request = () =>
+    api.exported({ ...chosen(withWeak()), name: saved.unnamed ? "" : state.name }, format);
   const properties = { className: "quiet", value: format, onclick: () => download(request) };
   $("formats").append(
     element("button", properties, name, element("small", { className: "faint" }, about)),
@@ -47,10 +50,14 @@ for (const [format, [name, about]] of Object.entries(FORMATS)) {
 
 function showDownload() {
   if (!$("download").open) return;
-  const count = chosen().hits.length;
+  const { sure, weak } = downloadable();
+  const weakOnes = counted(weak.length, "weak match", "weak matches");
+  const matches = sure.length ? counted(sure.length, "match", "matches") : weakOnes;
   $("chosen").textContent = state.collect
-    ? `${counted(count, "box", "boxes")} marked right`
-    : `${counted(count, "match", "matches")} in the list`;
+    ? `${counted(sure.length, "box", "boxes")} marked right`
+    : matches;
+  $("with-weak").parentNode.hidden = !sure.length || !weak.length;
+  $("with-weak").nextSibling.textContent = `And ${weakOnes}`;
 }
 onChange(showDownload);
 $("download").ontoggle = showDownload;

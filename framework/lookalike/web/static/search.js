@@ -29,12 +29,23 @@ const wanted = () => ({
   collect: state.collect,
 });
 
+/** Whether the matchers' hits are worth a search of their own, to be shown before the scan's. */
+function isSlowAndNew(request) {
+  const { pictures, matchers, limits } = api.choices;
+  const isSlow = pictures * (request.angles?.length ?? 1) >= limits.quick_scan;
+  const isUsual = request.id && !request.using && !request.sort;
+  return isSlow && isUsual && matchers.length > 0 && subjectOf(request) !== subject;
+}
+
 /** Send a search. Its `hangUp` stops it. */
 function send(request) {
   const [ticket, controller] = [Math.random().toString(36).slice(2), new AbortController()];
-  const answer = api.search(request, ticket, results.rowLength, controller.signal);
+  const ask = (more) =>
+    api.search({ ...request, ...more }, ticket, results.rowLength, controller.signal);
+  const quick = isSlowAndNew(request) ? ask({ quick: true }).catch(() => null) : null;
+  const answer = quick ? quick.then(() => ask()) : ask();
   answer.catch(() => {}); // nobody may ever wait for it
-  return { key: JSON.stringify(request), ticket, answer, hangUp: () => controller.abort() };
+  return { key: JSON.stringify(request), ticket, quick, answer, hangUp: () => controller.abort() };
 }
 
 /** A hand comes to rest before it lets go, so the search of a box that rests is begun early. */
@@ -53,16 +64,16 @@ function sendUnlessSent(request) {
 }
 
 function begin() {
-  $("working").hidden = $("stale").hidden = true;
+  $("working").hidden = $("stale").hidden = $("unordered").hidden = true;
   $("results").ariaBusy = "false";
   return nextSearch();
 }
 
-async function showProgress(ticket, isRunning) {
+async function showProgress(request, ticket, isRunning) {
   let report = {};
   for (await pause(PATIENCE); isRunning(); await pause(PATIENCE)) {
     if (!isRunning()) return;
-    results.fade();
+    results.fade(request);
     $("working").hidden = false;
     $("stage-name").textContent = `${report.stage ?? "Searching"}…`;
     if (report.total > 1) $("progress").value = report.done / report.total;
@@ -77,13 +88,17 @@ async function run(scroll) {
   current = wanted();
   if (!state.text && !(state.id && state.box)) return results.showMessage(INVITATION);
   const request = searchRequest();
-  const { ticket, answer, hangUp } = sendUnlessSent(request);
+  const { ticket, quick, answer, hangUp } = sendUnlessSent(request);
   signal.addEventListener("abort", hangUp);
   let running = true;
   results.retire(request);
   $("results").ariaBusy = "true";
-  showProgress(ticket, () => running && !signal.aborted);
+  showProgress(request, ticket, () => running && !signal.aborted);
   try {
+    const first = quick && !scroll && (await quick);
+    if (first && (await results.showEarly(request, first, signal, scroll))) {
+      [subject, scroll] = [subjectOf(request), undefined];
+    }
     const outcome = await answer;
     subject = subjectOf(request);
     running = false;
@@ -105,8 +120,9 @@ export function retry() {
   run();
 }
 
-/** Offer to search again. Doing so unasked would move the matches under the user's hand. */
-export function noteUpdate() {
+/** Searching again unasked would move the matches under the user's hand. */
+export function offerAgain(reason) {
+  $("stale").firstElementChild.textContent = reason;
   $("stale").hidden = !state.box && !state.text;
 }
 
@@ -125,6 +141,7 @@ $("again").onclick = () => run();
 $("next-round").onclick = () => allSaved().then(() => run(0));
 $("stop").onclick = () => {
   begin();
+  if (results.isEarly()) return offerAgain("Stopped, so there may be more matches.");
   const advice = "Draw another box, or let this one run to the end.";
   results.showMessage({ title: "Stopped", advice, button: ["Search again", retry] });
 };

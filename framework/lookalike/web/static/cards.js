@@ -1,0 +1,29 @@
+// One match, as a card of the list.
+
+import { isSamePicture } from "./api.js";
+import { overlap } from "./boxes.js";
+import { Crop } from "./crop.js";
+import { openDetail } from "./detail.js";
+import { element } from "./dom.js";
+import { actionsFor } from "./marks.js";
+import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
+
+const ITSELF = 0.9; // the overlap of a match with the query's own box
+
+/** Whether a hit is only the query, found in its own picture. */
+export const isOwn = (hit, { id, box }) =>
+  !!box && isSamePicture(hit, { id }) && overlap(hit.box, box) > ITSELF;
+
+/** The card has its `hit` and `crop`. `shown` gives the search and hits that it is among. */
+export function card(hit, request, shown) {
+  const crop = new Crop("button", hit, hit);
+  crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)} (${remarksOn(hit, "Alike")})`;
+  crop.frame.onclick = () => openDetail(shown(), hit);
+  const remark = isOwn(hit, request) ? "Your box" : remarksOn(hit);
+  if (remark) crop.frame.append(element("span", { className: "remark" }, remark));
+  const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
+  const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));
+  const actions = element("div", { className: "actions" }, ...actionsFor(hit));
+  const className = hit.weak ? "hit weak" : hit.verified ? "hit same" : "hit";
+  return element("li", { className, hit, crop }, crop.frame, name, score, actions);
+}
