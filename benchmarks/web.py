@@ -1,4 +1,4 @@
-"""The page: time to the first crops, browsing 100,000 pictures, many clients, and cancelling.
+"""The page: time to the first crops and early hits, long lists, many clients, and cancelling.
 
 `prepare` fills a working folder once, and the other commands measure a real `lookalike serve`
 on it. They need Chromium on the PATH.
@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import numpy as np
@@ -26,6 +27,7 @@ from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
 
 from lookalike import Box, Index, LookalikeWarning
+from lookalike.search.settings import Options
 from lookalike.web.service import SearchService
 
 QUERIES = 10
@@ -33,6 +35,7 @@ ROW = 4
 """Crops in the first row, in a window of 1440×900."""
 FRAME = 1000 / 60
 MANY = 100_000
+AS_THE_PAGE: Options = {"per_image": "all", "weak": True, "fold_duplicates": True}
 
 app = typer.Typer(help=__doc__, pretty_exceptions_enable=False)
 warnings.simplefilter("ignore", LookalikeWarning)
@@ -43,6 +46,15 @@ WATCH_PAINTS = """() => {
   new PerformanceObserver((list) => {
     for (const entry of list.getEntries()) paints.set(entry.element, entry.renderTime);
   }).observe({ type: "element" });
+}"""
+WATCH_LIST = """() => {
+  const inFrame = (name) => requestAnimationFrame(() => (window[name] ??= performance.now()));
+  addEventListener("pointerup", () => (window.firstAt = window.wholeAt = null), true);
+  new MutationObserver(() => {
+    if (!document.querySelector(".hit")) return;
+    inFrame("firstAt");
+    if (!document.getElementById("count").textContent.endsWith("so far")) inFrame("wholeAt");
+  }).observe(document.getElementById("results"), { childList: true, subtree: true });
 }"""
 AWAIT_PAINTS = """async (count) => {
   for (let tries = 0; tries < 100; tries++) {
@@ -142,11 +154,14 @@ def prepare(work: Path, gallery: Path, queries: Path) -> None:
 
 
 @contextmanager
-def serving(folder: Path, previews: bool = True) -> Iterator[tuple[str, psutil.Process]]:
+def serving(
+    folder: Path, previews: bool = True, index: Path | None = None
+) -> Iterator[tuple[str, psutil.Process]]:
     """Give the address and process of a server that has finished starting."""
     command = [sys.executable, "-m", "lookalike", "serve", "--port", "0"]
     environment = os.environ | {"XDG_CACHE_HOME": str(folder / ("cache" if previews else "none"))}
-    command += ["--index", str(folder / "index.zarr"), *([] if previews else ["--previews", "0"])]
+    command += ["--index", str(index or folder / "index.zarr")]
+    command += [] if previews else ["--previews", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as server:
         try:
             assert server.stdout
@@ -163,7 +178,7 @@ def browsing(url: str) -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(f"{url}#per_image=1")  # as `Index.search` has it
+        page.goto(url)
         page.wait_for_selector(".tile")
         yield page
 
@@ -199,19 +214,60 @@ def latency(folder: Path, previews: bool = True, rest: int = 0) -> None:
     box is let go in mid-movement; with --rest, the pointer is first still for that many ms.
     """
     index, queries, rows, large = Index(folder / "index.zarr"), read_queries(folder), [], []
-    index.search(*queries[0])
+    index.search(*queries[0], **AS_THE_PAGE)
     with serving(folder, previews) as (url, _), browsing(url) as page:
         page.evaluate(WATCH_PAINTS)
         for number, (path, box) in enumerate(queries):
-            python = np.median([milliseconds(partial(index.search, path, box)) for _ in range(3)])
+            plain, python = (
+                np.median([milliseconds(search) for _ in range(3)])
+                for options in ({}, AS_THE_PAGE)
+                for search in [partial(index.search, path, box, **options)]
+            )
             draw(page, path, box, rest + FRAME * number / len(queries))  # at any time in a frame
-            rows.append((python, page.evaluate(AWAIT_PAINTS, ROW)))
+            rows.append((plain, python, page.evaluate(AWAIT_PAINTS, ROW)))
             large += [np.prod(hit.size) > 23e6 for hit in index.search(path, box)[:ROW]]
-    python, painted = np.array(rows).T
+    plain, python, painted = np.array(rows).T
     print(f"{len(index):,} pictures; {np.mean(large):.0%} of the crops are from 24 megapixels")
     print(f"Python {np.median(python):.0f} ms, page {np.median(painted):.0f} ms (medians)")
+    print(f"Python, for only the best match in each picture: {np.median(plain):.0f} ms")
     ratios = painted / python
     print(f"ratio: median {np.median(ratios):.2f}, {ratios.min():.2f} to {ratios.max():.2f}")
+
+
+@app.command()
+def early(index: Path, queries: Path, count: int = 5) -> None:
+    """Time from letting go of a box until the first hits show, and until the whole list does.
+
+    INDEX is a large one, and QUERIES a queries file of things that have copies in it.
+    """
+    with queries.open(newline="") as file:
+        rows = list(csv.DictReader(file))[:count]
+    library, times, same = Index(index), [], 0
+    with (
+        TemporaryDirectory() as cache,
+        serving(Path(cache), False, index) as (url, _),
+        browsing(url) as page,
+    ):
+        page.evaluate(WATCH_PAINTS)
+        page.evaluate(WATCH_LIST)
+        for row in [rows[-1], *rows]:  # the first only warms up
+            path, box = queries.parent / row["image"], Box.of([row[key] for key in Box._fields])
+            with page.expect_request("**/api/search?*") as sent:
+                page.goto(f"{url}#")
+                draw(page, path, box)
+            expect(page.locator("#results")).to_have_attribute("aria-busy", "false", timeout=120_000)
+            times.append(page.evaluate("[firstAt - letGo, wholeAt - letGo]"))
+            drawn = (sent.value.post_data_json or {})["box"]
+            hits = library.search(path, drawn, **AS_THE_PAGE)
+            listed = page.locator(".hit").evaluate_all("all => all.map(({ hit }) => hit)")
+            same += sorted((hit["name"], Box(*hit["box"])) for hit in listed) == sorted(
+                (hit.image, hit.box) for hit in hits
+            )
+    first, whole = np.array(times[1:]).T
+    print(f"{len(library):,} pictures; {same} of {len(times)} final lists equal Python's")
+    print(f"first hits {np.median(first):.0f} ms, whole list {np.median(whole):.0f} ms (medians)")
+    shares = first / whole
+    print(f"share: median {np.median(shares):.2f}, {shares.min():.2f} to {shares.max():.2f}")
 
 
 @app.command()

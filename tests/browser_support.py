@@ -38,7 +38,7 @@ def browsers():
 
 
 @pytest.fixture
-def page(browsers, site, request):
+def page(browsers, request):
     """A tab. A script's error, a breach of the policy or a request elsewhere fails the test."""
     options = {"viewport": {"width": 1280, "height": 800}} | getattr(request, "param", {})
     with browsers(options.pop("browser", BROWSER)).new_context(**options) as context:
@@ -49,7 +49,6 @@ def page(browsers, site, request):
         tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         tab.on("request", lambda sent: urls.append(sent.url))
         yield tab
-    site.labels.path.unlink(missing_ok=True)
     assert not faults
     assert all(re.match(r"data:|(blob:)?http://127\.0\.0\.[12]:", url) for url in urls)
 

@@ -121,6 +121,7 @@ def serving(folder, host="127.0.0.1", **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder.with_name("cache")))
         server = Server(index, host, 0)
+    server.snaps.is_available = False  # or any labelling would run the network
     thread = threading.Thread(target=server.run)
     thread.start()
     try:

@@ -18,9 +18,16 @@ from lookalike.output.names import printable
 from lookalike.web import previews, responses, uploads
 from lookalike.web.collection import Entry, UnknownPictureError
 from lookalike.web.labelling import LabelService
-from lookalike.web.requests import LabelChange, SearchRequest, read_body, read_parameters
+from lookalike.web.requests import (
+    HitReference,
+    LabelChange,
+    SearchRequest,
+    read_body,
+    read_parameters,
+)
 from lookalike.web.service import SearchService
-from lookalike.web.workers import WorkerPool
+from lookalike.web.snapping import SnapQueue
+from lookalike.web.workers import WorkerPool, outcome
 
 _MOST_JSON = 8_000_000
 
@@ -29,9 +36,9 @@ _STATIC = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg
 _FOR_EVER = {"cache-control": "private, max-age=86400, immutable"}  # an id names its pixels
 
 
-def create_app(service: SearchService) -> Starlette:
+def create_app(service: SearchService, snaps: SnapQueue) -> Starlette:
     """Return the page and its API. It trusts every request, so it needs an `AccessGuard`."""
-    api = _Api(service)
+    api = _Api(service, snaps)
     routes = [
         Route("/api/search", api.search, methods=["POST"]),
         Route("/api/pictures/{id}/region", api.region),
@@ -45,6 +52,7 @@ def create_app(service: SearchService) -> Starlette:
         Route("/api/uploads", api.upload, methods=["POST"]),
         Route("/api/explain", api.explain, methods=["POST"]),
         Route("/api/export/{format}", api.export, methods=["POST"]),
+        Route("/api/snap", api.snap, methods=["POST"]),
         Route("/api/labels", api.labels),
         Route("/api/labels", api.change_labels, methods=["POST"]),
         Route("/api/labels/revision", api.revision),
@@ -68,8 +76,8 @@ def _constant(path: str, content: bytes, kind: str) -> Route:
 class _Api:
     """Handlers that are not async are run on Starlette's own threads."""
 
-    def __init__(self, service: SearchService) -> None:
-        self._service, self._labels = service, LabelService(service)
+    def __init__(self, service: SearchService, snaps: SnapQueue) -> None:
+        self._service, self._snaps, self._labels = service, snaps, LabelService(service, snaps)
         # Apart, so that a search never queues behind pictures, nor either behind a long export.
         self._searches, self._decoders, self._exports = WorkerPool(3), WorkerPool(3), WorkerPool(2)
 
@@ -77,7 +85,7 @@ class _Api:
         return JSONResponse(responses.collection(self._service.collection()))
 
     def choices(self, request: Request) -> Response:
-        return JSONResponse(responses.choices(self._service))
+        return JSONResponse(responses.choices(self._service) | {"snap": self._snaps.is_available})
 
     def pictures(self, request: Request) -> Response:
         url = read_parameters(request.query_params)
@@ -156,11 +164,16 @@ class _Api:
         stem = "lookalike" if suffix == f".{format}" else f"lookalike-{format}"
         return _attachment(stem + suffix, data, notes)
 
+    async def snap(self, request: Request) -> Response:
+        reference = read_body(await _body(request, _MOST_JSON), HitReference)
+        hit = await run_in_threadpool(self._service.hit, reference, "")
+        return JSONResponse(responses.outline(await outcome(request, self._snaps.ahead(hit))))
+
     def labels(self, request: Request) -> Response:
         return JSONResponse(self._labels.view(read_parameters(request.query_params)))
 
     def revision(self, request: Request) -> Response:
-        return JSONResponse({"revision": self._labels.revision()})
+        return JSONResponse({"revision": self._labels.revision(), "snapping": len(self._snaps)})
 
     async def change_labels(self, request: Request) -> Response:
         url = read_parameters(request.query_params)

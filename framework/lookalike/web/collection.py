@@ -22,6 +22,7 @@ from lookalike.store.files import Version
 from lookalike.store.layer import Layer
 from lookalike.store.snapshot import Snapshot
 
+_MOST_COPIES = 48
 _DIGITS = re.compile(r"\d+")
 
 
@@ -118,6 +119,15 @@ class Collection:
             return entry
         row = self._by_hash.get(key_of(hit.content, hit.page))
         return row.entry if row else None
+
+    def copies(self, hit: Hit) -> list[Entry]:
+        """Return the first of a hit's duplicates, which are a name, or `NAME#PAGE`."""
+        entries = []
+        for name in hit.duplicates[:_MOST_COPIES]:
+            file, _, page = name.rpartition("#")
+            paged = self.named(file, int(page)) if page.isdecimal() else None
+            entries.append(self.named(name, hit.page) or paged)
+        return list(filter(None, entries))
 
     def listing(self, filter: str, start: int, count: int) -> tuple[int, list[Entry]]:
         """Return how many pictures pass a filter, and a run of them."""

@@ -3,6 +3,7 @@
 import io
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from lookalike.core.boxes import Box
@@ -18,13 +19,14 @@ from lookalike.web.collection import Collection, Entry, UnknownPictureError, key
 from lookalike.web.requests import HitReference, LabelChange, MarkReference, UrlParameters
 from lookalike.web.responses import Json
 from lookalike.web.service import SearchService
+from lookalike.web.snapping import SnapQueue
 
 
 class LabelService:
     """Reads and changes the labels of a service's index."""
 
-    def __init__(self, service: SearchService) -> None:
-        self._service, self._labels = service, service.labels
+    def __init__(self, service: SearchService, snaps: SnapQueue) -> None:
+        self._service, self._labels, self._snaps = service, service.labels, snaps
 
     def revision(self) -> int:
         """Return a number that changes whenever the labels do."""
@@ -36,6 +38,7 @@ class LabelService:
         query = None
         with suppress(UnknownPictureError):  # the marks matter more than their query
             query = change.query and self._service.entry(change.query.id)
+        tightened = change.tighten and self._tightened(change.tighten)  # before others must wait
         with self._labels.step(author) as step:
             label = change.label and label_name(change.label)
             if change.history:
@@ -47,10 +50,14 @@ class LabelService:
                 label = label or step.unused_name()
             removed = [_saved(step, reference) for reference in change.remove]
             step.remove(removed)
-            for references, right in ((change.right, True), (change.wrong, False)):
-                step.mark(Mark(self._service.hit(each, label), right) for each in references)
+            new = [Mark(self._service.hit(each, label), True) for each in change.right]
+            step.mark([*new, *(Mark(self._service.hit(hit, label), False) for hit in change.wrong)])
             if change.drawn:
-                step.draw([_corrected(self._service.hit(change.drawn, label), removed)])
+                new.append(_corrected(self._service.hit(change.drawn, label), removed))
+                step.add(new[-1:])
+            waiting = [mark for mark in new if change.snap and self._waits(step, mark)]
+            if tightened and not step.correct(*tightened):
+                raise LookalikeError("That object has another box already.")
             if query and change.query:
                 data = query.origin if isinstance(query.origin, bytes) else None
                 step.set_query(_in(query, label, Box.of(change.query.box)), data)
@@ -62,7 +69,22 @@ class LabelService:
                 step.delete(label)
             if change.rename:
                 step.rename(label, change.rename)
+        self._snaps.later(waiting)
         return label_name(change.rename) if change.rename else label
+
+    def _waits(self, step: Annotations, mark: Mark) -> bool:
+        """Snap a new mark at once if that has been worked out, or else return True."""
+        if snapped := self._snaps.known(mark):
+            step.correct(mark, snapped)
+        return not (snapped or mark.hit.mask)
+
+    def _tightened(self, reference: MarkReference) -> tuple[Mark, Hit]:
+        with self._labels.reading() as now:
+            mark = _saved(now, reference)
+        snapped = self._snaps.now(Mark(replace(mark.hit, verified=False), True))
+        if not snapped.mask:
+            raise LookalikeError("No object fills that box. Draw it closer round one.")
+        return mark, snapped
 
     def view(self, url: UrlParameters) -> Json:
         """Describe all the labels briefly, and one label and one picture in full."""
@@ -87,6 +109,7 @@ class LabelService:
                 "query": next((_query(now, each) for each in now.hits("query", label)), None),
                 "complete": [key_of(*key) for key, had in checked.items() if had >= classes],
                 "picture": picture,
+                "snapping": len(self._snaps),
                 "undo": bool(steps.next_step(url.author, undone=False)),
                 "redo": bool(steps.next_step(url.author, undone=True)),
             }
@@ -95,6 +118,8 @@ class LabelService:
         """Return every label as a zipped set, or as a table, and notes."""
         with self._labels.reading() as now:
             export = Export(now)
+        if waiting := len(self._snaps):
+            export.notes.append(f"Snapping has yet to reach {waiting:,} of the boxes.")
         if format == "csv":
             return export.table(), export.notes
         write_zip(packed := io.BytesIO(), export.dataset(incomplete))
@@ -102,19 +127,24 @@ class LabelService:
 
 
 def _saved(step: Annotations, reference: MarkReference) -> Mark:
-    for mark in step.marks(reference.label):
-        if list(mark.hit.box) == reference.box and key_of(*picture_of(mark.hit)) in reference.id:
-            return mark
+    """Return the mark that a client means, although it may have been snapped meanwhile."""
+    box = tuple(reference.box)
+    marks = [m for m in step.marks(reference.label) if key_of(*picture_of(m.hit)) in reference.id]
+    exact = (mark for mark in marks if mark.hit.box == box)
+    for mark in chain(exact, (mark for mark in marks if mark.origin == box and not mark.by_hand)):
+        return mark
     raise LookalikeError("That box has been changed elsewhere. It is now shown as it is saved.")
 
 
 def _corrected(hit: Hit, removed: list[Mark]) -> Mark:
     """Return a drawn box as a mark. A correction faces as its match did, and still covers it."""
     if not removed:
-        return Mark(hit, True)
-    old, origin = removed[0].hit, removed[0].origin
+        return Mark(hit, True, by_hand=True)
+    old = removed[0].hit
+    if old.box == hit.box:  # only its label changes
+        return removed[0]._replace(hit=replace(old, query=hit.query))
     how = replace(hit, score=old.score, mirrored=old.mirrored, angle=old.angle)
-    return Mark(how, True, origin or old.box)
+    return Mark(how, True, removed[0].origin or old.box, by_hand=True)
 
 
 def _in(entry: Entry, label: str, box: Box) -> Hit:
@@ -134,6 +164,8 @@ def _mark(now: Annotations, collection: Collection, mark: Mark) -> Json:
     file = Version(hit.image, 0, 0, 0)
     gone = Entry(key_of(content, page), file, content, page, page, hit.size, collection.folders)
     return responses.hit(collection.entry_of(hit) or gone, hit) | {
+        **responses.outline(hit),
+        "by_hand": mark.by_hand,
         "label": hit.query,
         "right": mark.right,
         "origin": mark.origin,

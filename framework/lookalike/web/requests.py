@@ -33,7 +33,9 @@ class HitReference(Struct, forbid_unknown_fields=True):
     confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
     corners: tuple[Point, Point, Point, Point] | None = None
     weak: bool | None = None
+    duplicates: list[str] | None = None
     # The id decides these.
+    copies: list[object] | None = None
     name: str | None = None
     page: int | None = None
     pages: int | None = None
@@ -55,6 +57,7 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     model: str | None = None
     searcher: str | None = None
     mirror: bool | None = None
+    fold_duplicates: bool | None = None
     angles: list[Number] | None = None
     using: str | list[str] | None = None
     include: str | list[str] | None = None
@@ -101,6 +104,10 @@ class LabelChange(Struct, forbid_unknown_fields=True):
     remove: list[MarkReference] = []
     drawn: HitReference | None = None
     """An exact box. It is a correction of the one that is removed, if one is."""
+    snap: bool = False
+    """Whether its boxes get masks in the background, and its matches are snapped to them."""
+    tighten: MarkReference | None = None
+    """A box to snap now, however it was made."""
     query: HitReference | None = None
     complete: dict[str, bool] = {}
     rename: str | None = None

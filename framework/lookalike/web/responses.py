@@ -31,12 +31,19 @@ def picture(entry: Entry) -> Json:
 def results(found: list[Found], notes: list[str], jpegs: dict[str, bytes | None]) -> Json:
     """Describe a search's outcome. Previews that come with it spare the client a round trip."""
     return {
-        "hits": [
-            hit(entry, each) | ({"weak": True} if weak else {}) for entry, each, weak in found
-        ],
+        "hits": list(map(_listed, found)),
         "notes": list(map(printable, notes)),
         "previews": {id: b64encode(data).decode() for id, data in jpegs.items() if data},
     }
+
+
+def _listed(found: Found) -> Json:
+    more = {
+        "weak": found.weak,
+        "duplicates": list(map(printable, found.hit.duplicates)),
+        "copies": list(map(picture, found.copies)),
+    }
+    return hit(found.entry, found.hit) | {key: value for key, value in more.items() if value}
 
 
 def hit(entry: Entry, found: Hit) -> Json:
@@ -46,6 +53,11 @@ def hit(entry: Entry, found: Hit) -> Json:
         key: row[key] for key in ("score", "mirrored", "angle", "verified", "corners", "confidence")
     }
     return picture(entry) | {"box": whole_box(found)} | how
+
+
+def outline(found: Hit) -> Json:
+    """Describe where a hit's object is."""
+    return {"box": whole_box(found), "mask": found.mask and found.mask.pieces}
 
 
 def first_notes(notes: list[str]) -> str:

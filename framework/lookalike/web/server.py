@@ -12,6 +12,7 @@ from lookalike.web import previews
 from lookalike.web.app import create_app
 from lookalike.web.guard import LOOPBACK, AccessGuard
 from lookalike.web.service import SearchService
+from lookalike.web.snapping import SnapQueue
 from lookalike.web.warmup import warm_up
 
 USUAL_PORT = 8765
@@ -34,6 +35,7 @@ class Server:
     ) -> None:
         host = host.lower().strip("[]")
         self.service = SearchService(index, preview_bytes)
+        self.snaps = SnapQueue(self.service)
         self.token = None if host in LOOPBACK else secrets.token_urlsafe(24)
         self._socket = _listen(host, port)
         name = socket.gethostname().lower() if host in _EVERY_ADDRESS else host
@@ -42,7 +44,7 @@ class Server:
         )
         self._server = uvicorn.Server(
             uvicorn.Config(
-                AccessGuard(create_app(self.service), {name}, self.token),
+                AccessGuard(create_app(self.service, self.snaps), {name}, self.token),
                 log_level="warning",  # an access log would hold the token
                 lifespan="off",
                 ws="none",
@@ -67,6 +69,7 @@ class Server:
             self._server.run([self._socket])
         finally:
             stop.set()
+            self.snaps.close()
             warmup.join(2)
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
+from pathlib import Path
 from typing import NamedTuple
 
 from lookalike import formats
@@ -26,6 +27,7 @@ from lookalike.web.originals import OriginalReader
 from lookalike.web.requests import HitReference, SearchRequest
 
 _QUIET = 2.0  # seconds after a search in which another is likely
+_GLANCE = 0.05  # seconds
 
 
 class Found(NamedTuple):
@@ -34,6 +36,8 @@ class Found(NamedTuple):
     entry: Entry
     hit: Hit
     weak: bool
+    copies: list[Entry]
+    """The first of its duplicates."""
 
 
 class SearchService:
@@ -53,6 +57,11 @@ class SearchService:
     def is_idle(self) -> bool:
         """Whether work that nobody waits for may use the CPU."""
         return not self._jobs and time.monotonic() - self._last_job > _QUIET
+
+    def await_searches(self) -> None:
+        """Return once no search is running."""
+        while self._jobs:
+            time.sleep(_GLANCE)
 
     def entry(self, id: str, page: int | None = None) -> Entry:
         """Return a picture of the collection or an uploaded one, or another page of its file."""
@@ -99,7 +108,7 @@ class SearchService:
             hits = self.index.search(query, progress=progress, **options)
         collection = self.collection()
         found = [
-            Found(entry, hit, bool(search.weak) and _is_weak(hit, search))
+            Found(entry, hit, bool(search.weak) and _is_weak(hit, search), collection.copies(hit))
             for hit in hits
             if (entry := collection.entry_of(hit)) and not (search.quick and _is_weak(hit, search))
         ]
@@ -154,12 +163,17 @@ class SearchService:
             entry.page,
             mirrored=bool(reference.mirrored),
             angle=reference.angle or 0.0,
+            duplicates=tuple(reference.duplicates or ()),
             content=entry.content,
             folders=entry.folders,
             verified=bool(reference.verified),
             corners=reference.corners or (),
             confidence=reference.confidence,
         )
+
+    def path_of(self, hit: Hit) -> Path:
+        """Return where a hit's file is now."""
+        return self.originals.locate(self.collection().entry(key_of(hit.content, hit.page)))
 
     def _query(self, search: SearchRequest) -> tuple[Query, list[str]]:
         notes, text = list[str](), search.text or ""

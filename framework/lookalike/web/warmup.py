@@ -1,7 +1,5 @@
 """Work that nobody waits for: a first search to load the kernels, and then the previews."""
 
-import os
-import sys
 import threading
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -10,6 +8,7 @@ import numpy as np
 
 from lookalike.core.errors import LookalikeError
 from lookalike.web.service import SearchService
+from lookalike.web.workers import lower_priority
 
 _PAUSE = 0.25  # seconds between looks at whether the service is idle
 _REST = 3.0  # seconds between looks at whether the index has changed
@@ -19,9 +18,7 @@ def warm_up(service: SearchService, stop: threading.Event) -> None:
     """Run until told to stop. Errors are left for the request that meets them to report."""
     with suppress(LookalikeError, CancelledError):
         _load_kernels(service, stop)
-    if sys.platform == "linux":  # elsewhere, a priority is the whole process's
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+    lower_priority()
     filled = None
     while _await_idle(service, stop):
         with suppress(LookalikeError):

@@ -1,9 +1,12 @@
 """Run blocking work for a request, and stop it if the client hangs up."""
 
 import asyncio
+import os
+import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -11,6 +14,13 @@ from starlette.requests import ClientDisconnect, Request
 from lookalike.core.progress import Progress
 
 Result = TypeVar("Result")
+
+
+def lower_priority() -> None:
+    """Let this thread, and any that it starts, have only the CPU time that others leave."""
+    if sys.platform == "linux":  # elsewhere, a priority is the whole process's
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
 class WorkerPool:
@@ -36,18 +46,24 @@ class WorkerPool:
             finally:
                 self.progress.pop(ticket, None)
 
-        result = asyncio.wrap_future(self._pool.submit(work))
-        hang_up = asyncio.ensure_future(_hang_up(request))
         try:
-            either: list[asyncio.Future[Any]] = [result, hang_up]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not result.done():
-                raise ClientDisconnect
-            return result.result()
+            return await outcome(request, self._pool.submit(work))
         finally:
             over.set()
-            result.cancel()
-            hang_up.cancel()
+
+
+async def outcome(request: Request, job: Future[Result]) -> Result:
+    """Return a job's result, or cancel it if the client hangs up first."""
+    result, hang_up = asyncio.wrap_future(job), asyncio.ensure_future(_hang_up(request))
+    try:
+        either: list[asyncio.Future[Any]] = [result, hang_up]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not result.done():
+            raise ClientDisconnect
+        return result.result()
+    finally:
+        result.cancel()
+        hang_up.cancel()
 
 
 async def _hang_up(request: Request) -> None:

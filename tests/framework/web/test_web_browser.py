@@ -55,6 +55,12 @@ from web_support import (
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
 
 
+@pytest.fixture(autouse=True)
+def no_labels_left(site):
+    yield
+    site.labels.path.unlink(missing_ok=True)
+
+
 @pytest.mark.parametrize("name", ["face3.jpg", "turned.jpg", MARKUP, "book.tif, page 2"])
 def test_draw_find_give_feedback_and_export(page, site, archive, name):
     choose(page, site, name)

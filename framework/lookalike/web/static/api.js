@@ -5,8 +5,8 @@ async function call(path, options) {
     if (error.name === "AbortError") throw error;
     throw new Error("lookalike is not answering. Start it again with `lookalike serve`.");
   });
-  if (!response.ok) throw new Error((await response.json()).error);
-  return response;
+  if (response.ok) return response;
+  throw Object.assign(new Error((await response.json()).error), { status: response.status });
 }
 
 const get = async (path, signal) => (await call(path, { signal })).json();
@@ -28,7 +28,8 @@ export const exported = (request, format) => post(`export/${format}`, request);
 export const labels = (view) => get(`labels?${new URLSearchParams(view)}`);
 export const changeLabels = async (change, view) =>
   (await post(`labels?${new URLSearchParams(view)}`, change)).json();
-export const revision = async () => (await get("labels/revision")).revision;
+export const revision = () => get("labels/revision");
+export const snap = async (hit, signal) => (await post("snap", hit, signal)).json();
 export const exportedLabels = (format, incomplete) =>
   post(`labels/export/${format}?incomplete=${incomplete}`);
 
@@ -42,8 +43,9 @@ export const keyOf = ({ id }) => (id.startsWith("u") ? id : id.split("-").at(-1)
 export const isSamePicture = (a, b) => keyOf(a) === keyOf(b);
 
 /** What the server takes of a hit or a mark. */
-export function reference({ id, box, mirrored, angle, score, verified, corners, confidence }) {
-  return { id, box, mirrored, angle, score, verified, corners, confidence };
+export function reference(hit) {
+  const { id, box, mirrored, angle, score, verified, corners, confidence, duplicates } = hit;
+  return { id, box, mirrored, angle, score, verified, corners, confidence, duplicates };
 }
 
 export const thumbnailUrl = ({ id }) => `/api/${at(id)}/thumbnail`;

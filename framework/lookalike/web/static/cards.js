@@ -6,7 +6,7 @@ import { Crop } from "./crop.js";
 import { openDetail } from "./detail.js";
 import { element } from "./dom.js";
 import { actionsFor } from "./marks.js";
-import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
+import { counted, labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const ITSELF = 0.9; // the overlap of a match with the query's own box
 
@@ -24,6 +24,11 @@ export function card(hit, request, shown) {
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
   const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));
   const actions = element("div", { className: "actions" }, ...actionsFor(hit));
+  if (hit.duplicates) {
+    const title = `Show its ${counted(hit.duplicates.length, "duplicate", "duplicates")}`;
+    const properties = { title, ariaLabel: title, onclick: crop.frame.onclick };
+    extras.append(element("button", properties, `+${hit.duplicates.length}`));
+  }
   const className = hit.weak ? "hit weak" : hit.verified ? "hit same" : "hit";
   return element("li", { className, hit, crop }, crop.frame, name, score, actions);
 }

@@ -7,20 +7,29 @@ import { load } from "./tasks.js";
 
 const SOFTEST = 1.6; // how far a preview may be enlarged before the original is worth decoding
 
-/** A box or, for a match that is the same thing or lies aslant, its four corners. */
-function outlineOf({ box, corners, verified, angle }, area) {
-  if (!corners || !(verified || angle % 90)) {
-    return place(element("span", { className: "placed outline" }), box, area);
+/** A mask, in a parent that shows an area of its picture. */
+export function maskOf(pieces, area) {
+  const d = pieces.flat().map((ring) => `M${ring.join(" ")}Z`).join("");
+  return svgElement("svg", { class: "placed mask", ...filling(area) }, svgElement("path", { d }));
+}
+
+const filling = (area) => ({ viewBox: area.join(" "), preserveAspectRatio: "none" });
+
+/** A box, with its mask or, for a match that is the same thing or lies aslant, four corners. */
+function outlineOf({ box, mask, corners, verified, angle }, area) {
+  if (mask || !corners || !(verified || angle % 90)) {
+    const outline = element("span", { className: "placed outline" });
+    if (mask) outline.append(maskOf(mask, box));
+    return place(outline, box, area);
   }
   const layers = [0, 1].map(() => svgElement("polygon", { points: corners.join(" ") }));
-  const fit = { viewBox: area.join(" "), preserveAspectRatio: "none" };
-  return svgElement("svg", { class: "placed corners", ...fit }, ...layers);
+  return svgElement("svg", { class: "placed corners", ...filling(area) }, ...layers);
 }
 
 export class Crop {
   /** `match` is a hit, or anything else with a box. */
   constructor(tag, picture, match, { whole = false } = {}) {
-    Object.assign(this, { picture, match, whole });
+    Object.assign(this, { picture, match, whole, outlined: match });
     this.image = element("img", { className: "placed", alt: "" });
     this.image.setAttribute("elementtiming", "crop"); // lets a benchmark see when it is painted
     this.outline = element("span");
@@ -31,11 +40,17 @@ export class Crop {
   layOut(stretch) {
     const { picture, match, frame } = this;
     const area = this.whole ? wholeOf(picture) : squareRound(match.box, picture, stretch);
-    const outline = outlineOf(match, area);
-    this.outline.replaceWith(outline);
-    Object.assign(this, { area, stretch, outline });
+    Object.assign(this, { area, stretch });
+    this.outlineWith(this.outlined);
     place(this.image, wholeOf(picture), area);
     frame.style.setProperty("--aspect", (area[2] * stretch[0]) / (area[3] * stretch[1]));
+  }
+
+  /** Draw another box or mask, and keep the area. */
+  outlineWith(outlined) {
+    const outline = outlineOf(outlined, this.area);
+    this.outline.replaceWith(outline);
+    Object.assign(this, { outlined, outline });
   }
 
   /** `preview` is the JPEG in Base64, if it is here already. */

@@ -6,8 +6,8 @@ import { $, element } from "./dom.js";
 import { heatMap } from "./heatmap.js";
 import { successor } from "./tasks.js";
 import { actionsFor } from "./marks.js";
-import { onChange, saved, showDialog, state } from "./state.js";
-import { labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
+import { addressWith, AFRESH, onChange, saved, showDialog, state } from "./state.js";
+import { counted, labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const nextHit = successor();
 
@@ -35,6 +35,22 @@ function showFacts(hit, rank, count) {
   );
 }
 
+function showCopies({ duplicates = [], copies = [] }) {
+  const [heading, tiles] = $("copies").children;
+  const first = copies.length < duplicates.length ? `, of which the first ${copies.length}` : "";
+  $("copies").hidden = !duplicates.length;
+  heading.textContent = counted(duplicates.length, "duplicate", "duplicates") + first;
+  tiles.replaceChildren(
+    ...copies.map((copy) => {
+      const image = element("img", { src: api.thumbnailUrl(copy), alt: "", loading: "lazy" });
+      const frame = element("span", { className: "frame" }, image);
+      const name = element("span", { className: "name" }, nameOf(copy));
+      const link = { href: addressWith({ ...AFRESH, id: copy.id }), title: labelOf(copy) };
+      return element("a", link, frame, name, `${copy.width} × ${copy.height}`);
+    }),
+  );
+}
+
 async function showWhy(search, hit, signal) {
   $("why-status").textContent = "Working it out…";
   const match = showCrop("why-hit", new Crop("div", hit, hit), signal);
@@ -57,6 +73,7 @@ export function openDetail(search, hit) {
   $("detail-name").replaceChildren(nameOf(hit));
   showCrop("detail-picture", new Crop("div", hit, hit, { whole: true }), signal);
   showFacts(hit, at + 1, search.hits.length);
+  showCopies(hit);
   $("why").hidden = !search.id; // words have no template
   if (search.id) showWhy(search, hit, signal);
   $("detail-actions").replaceChildren(...actionsFor(hit, true));

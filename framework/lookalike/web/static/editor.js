@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { wholeOf } from "./boxes.js";
+import { maskOf } from "./crop.js";
 import { $, element, place } from "./dom.js";
 import { isSaving, save } from "./labels.js";
 import { alsoLabelled, quoted } from "./messages.js";
@@ -14,6 +15,8 @@ let shown = {};
 const marks = () => (saved.picture?.id === state.edit ? saved.picture.marks : []);
 const isSelected = (mark) =>
   String(mark.box) === String(selected?.box) && mark.label === (selected.label || state.name);
+const isSnappedFrom = ({ box, origin, label }) => (mark) =>
+  mark.label === (label || state.name) && String(mark.origin) === String(origin ?? box);
 export const isComplete = (picture) => saved.complete.includes(api.keyOf(picture));
 
 export const selectedBox = () => selected?.box;
@@ -53,6 +56,13 @@ function setLabel(label) {
 
 export const deleteBox = () => selected && replace(selected, null);
 
+async function tighten() {
+  const { id, box, label } = selected;
+  $("tighten").ariaBusy = "true";
+  await save((name) => ({ tighten: { id, box, label: label || name } }));
+  $("tighten").ariaBusy = "false";
+}
+
 /** Select the smallest box at a point or, on a second click, the next that is there. */
 export function selectAt([x, y]) {
   const holds = ({ box: [left, top, width, height] }) =>
@@ -75,6 +85,7 @@ export function actionOf(key) {
   return {
     "]": () => selectNext(1),
     "[": () => selectNext(-1),
+    s: () => api.choices.snap && $("tighten").click(),
     c: () => $("complete").click(),
     n: () => $("next").click(),
     p: () => $("previous").click(),
@@ -86,6 +97,7 @@ function outline(mark) {
   const number = saved.labels.findIndex(({ name }) => name === mark.label);
   const text = mark.also.length ? `${mark.label}, ${alsoLabelled(mark)}` : mark.label;
   const node = element("div", { className: "labelled" }, element("span", {}, text));
+  if (mark.mask) node.append(maskOf(mark.mask, mark.box));
   node.classList.toggle("selected", isSelected(mark));
   node.classList.toggle("shared", mark.also.length > 0);
   node.style.setProperty("--hue", 140 + 137.5 * number); // the golden angle keeps hues apart
@@ -94,7 +106,9 @@ function outline(mark) {
 
 onChange(() => {
   const isGone = !isSaving() && saved.picture?.id === state.edit && !marks().some(isSelected);
-  if (selected?.id !== state.edit || isGone) selected = null;
+  if (selected?.id !== state.edit) selected = null;
+  else if (isGone) selected = marks().find(isSnappedFrom(selected)) ?? null;
+  else if (!isSaving()) selected = marks().find(isSelected) ?? selected;
   if (state.name !== shown.name) pen = "";
   const outlines = JSON.stringify([marks(), selected, saved.labels]);
   if (outlines !== shown.outlines) $("boxes").replaceChildren(...marks().map(outline));
@@ -104,7 +118,7 @@ onChange(() => {
   $("annotate").hidden = !!state.edit || !!state.id?.startsWith("u");
   if (!state.edit) return;
   if (document.activeElement !== $("pen")) $("pen").value = selected?.label || pen || state.name;
-  $("delete").disabled = !selected;
+  $("delete").disabled = $("tighten").disabled = !selected;
   $("complete").disabled = !saved.labels.some(({ boxes }) => boxes);
   $("complete").ariaPressed = String(isComplete({ id: state.edit }));
   const unchecked = saved.picture?.id === state.edit ? saved.picture.unchecked : [];
@@ -114,6 +128,7 @@ onChange(() => {
 $("pen").onchange = () => setLabel($("pen").value.trim());
 $("pen").onkeydown = ({ key }) => key === "Enter" && $("stage").focus();
 $("delete").onclick = deleteBox;
+$("tighten").onclick = tighten;
 $("complete").onclick = () => {
   const id = state.edit;
   save(() => ({ complete: { [id]: !isComplete({ id }) } }));

@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { toast } from "./messages.js";
-import { announce, go, onChange, saved, state } from "./state.js";
+import { announce, go, isSnapping, onChange, saved, state } from "./state.js";
 
 const author = (sessionStorage.author ??= Math.random().toString(36).slice(2)); // for Undo
 
@@ -38,18 +38,20 @@ const reload = () => enqueue((own) => api.labels(view(own)));
 
 /** Save the change that a function of the label's name gives, when its turn comes. */
 export const save = (changeFor) =>
-  enqueue((own) =>
-    api.changeLabels({ label: own.name, ...changeFor(own.name) }, view(own)).catch((error) => {
+  enqueue((own) => {
+    const change = { label: own.name, snap: isSnapping(), ...changeFor(own.name) };
+    return api.changeLabels(change, view(own)).catch((error) => {
       toast(`That was not saved. ${error.message}`);
       return api.labels(view(own)).catch(() => null);
-    }),
-  );
+    });
+  });
 
 export const savedMark = ({ id, box, label }) => ({ id, box, label });
 
 /** Take up what other tabs and programs have saved, and files' new names. */
 export async function refreshLabels(always) {
-  if (always || (!waiting && (await api.revision()) !== saved.revision)) reload();
+  const now = always || waiting ? saved : await api.revision();
+  if (always || now.revision !== saved.revision || now.snapping !== saved.snapping) reload();
 }
 
 /** Save the marks that an address holds, as `right=ID,X,Y,W,H,MIRRORED,ANGLE,SCORE`. */

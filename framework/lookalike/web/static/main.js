@@ -8,13 +8,14 @@ import { refresh } from "./gallery.js";
 import { adoptMarks, refreshLabels } from "./labels.js";
 import { refreshNeighbours } from "./query.js";
 import { offerAgain } from "./search.js";
-import { readAddress } from "./state.js";
+import { readAddress, saved } from "./state.js";
 import { counted } from "./messages.js";
 import "./uploads.js";
 import "./judging.js";
 import "./keyboard.js";
 import "./menus.js";
 import "./pointer.js";
+import "./snapping.js";
 import "./words.js";
 
 const EVERY = 2000;
@@ -38,7 +39,7 @@ async function watch() {
   } catch (error) {
     $("about").textContent = error.message;
   } finally {
-    setTimeout(watch, EVERY);
+    setTimeout(watch, saved.snapping ? EVERY / 4 : EVERY);
   }
 }
 

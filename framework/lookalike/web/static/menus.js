@@ -18,6 +18,7 @@ const FORMATS = {
   voc: ["Pascal VOC", "Annotations, as zipped XML"],
   yolo: ["YOLO", "Annotations, as zipped text"],
 };
+const SWITCHES = ["mirror", "fold"];
 const PLUGINS = { model: api.choices.models, searcher: api.choices.searchers };
 
 /** Save the file that a request gives, once all marks are in. */
@@ -75,7 +76,7 @@ $("problems").textContent = api.choices.problems.join(" ");
 for (const key of ["per_image", "turned", "using", "include"]) {
   $(key).onchange = () => go({ [key]: $(key).value });
 }
-$("mirror").onchange = () => go({ mirror: $("mirror").checked });
+for (const key of SWITCHES) $(key).onchange = () => go({ [key]: $(key).checked });
 $("min_score").onchange = ({ target: { value } }) => go({ min_score: value ? +value : null });
 
 function showOptions() {
@@ -88,7 +89,7 @@ function showOptions() {
     $(key).value = state[key];
   }
   $("min_score").parentNode.hidden = Number(state.per_image) > 0;
-  $("mirror").checked = state.mirror;
+  for (const key of SWITCHES) $(key).checked = state[key];
 }
 onChange(showOptions);
 $("options").ontoggle = showOptions;

@@ -97,7 +97,7 @@ export const reopen = () => $("stage").classList.contains("missing") && open(wan
 onChange(() => {
   if (wantedId() !== shown) open(wantedId());
   // News of the labels must not take a box from under the hand that is moving it.
-  if (String(wantedBox()) !== placed) showBox();
+  if (String(wantedBox()) !== placed && !stage.isDrawing) showBox();
   placed = String(wantedBox());
   $("home").href = addressWith({ ...AFRESH, id: null });
   $("brand").href = addressWith({ ...AFRESH, id: null, filter: "" });

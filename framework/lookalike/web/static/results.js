@@ -17,6 +17,10 @@ const NOTHING = { request: null, hits: [], listed: [], cards: [] };
 
 // `hits` are as on the screen, and `listed` as ranked. They differ while early cards hold still.
 let found = NOTHING;
+const listeners = [];
+
+/** A listener is given the cards whenever a list is complete. */
+export const onCards = (listener) => listeners.push(listener);
 
 const byScore = (a, b) => b.score - a.score;
 const sameFirst = (a, b) => b.verified - a.verified;
@@ -129,6 +133,7 @@ export async function show(request, answer, signal, scroll) {
   cards.push(...rest);
   putCards();
   if (scroll) scrollTo(0, scroll);
+  for (const listener of listeners) listener(cards);
   loaded.then(async () => {
     await inTurn(rest, AT_ONCE, signal, ({ crop }) => crop.load(signal));
     await pause(REST);
@@ -141,6 +146,7 @@ const putInOrder = () => found.isHeld && show(found.request, found.answer, found
 
 export function showMessage(message) {
   found = NOTHING;
+  for (const listener of listeners) listener([]);
   $("hits").replaceChildren($("weaker"));
   $("notes").replaceChildren();
   $("count").textContent = "Matches";

@@ -44,7 +44,7 @@ export const boxesInOrder = () =>
 function showCards() {
   const [marks, crops] = [boxesInOrder(), []];
   const made = (mark) => {
-    crops.push(new Crop("button", mark, { box: mark.box })); // as exported, and never aslant
+    crops.push(new Crop("button", mark, { box: mark.box, mask: mark.mask })); // never aslant
     return card(mark, crops.at(-1));
   };
   const entries = marks.slice(0, most).map((mark) => {

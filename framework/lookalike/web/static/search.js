@@ -23,9 +23,12 @@ let subject; // the picture and box of the last search
 let early = null;
 let resting;
 
+// A box that is snapped in the background must not move the matches.
+const lessonOf = ({ id, box, origin, by_hand, right }) => [id, (!by_hand && origin) || box, right];
+
 const wanted = () => ({
   asked: JSON.stringify([state.top, searchRequest({ name: "" })]),
-  taught: JSON.stringify(saved.marks.map(({ id, box, right }) => [id, box, right])),
+  taught: JSON.stringify(saved.marks.map(lessonOf)),
   collect: state.collect,
 });
 

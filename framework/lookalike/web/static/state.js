@@ -19,6 +19,7 @@ const FIELDS = {
   edit: plain(null),
   review: plain(false, truth),
   collect: plain(false, truth),
+  snap: plain(true, truth),
   name: plain(""),
   model: plain(choices.defaults.model),
   searcher: plain(choices.defaults.searcher),
@@ -27,6 +28,7 @@ const FIELDS = {
   top: plain(choices.defaults.top, Number),
   per_image: plain("weak"),
   mirror: plain(choices.defaults.mirror, truth),
+  fold: plain(true, truth),
   turned: plain("false"),
   min_score: plain(null, Number),
   lowest: plain(null, Number),
@@ -44,6 +46,9 @@ const listeners = [];
 export const saved = { label: null, labels: [], marks: [], complete: [], picture: null };
 
 export const marked = (right) => saved.marks.filter((mark) => mark.right === right);
+
+/** Marks that only steer a search are not snapped, so nobody else pays for the network. */
+export const isSnapping = () => choices.snap && state.snap && (state.collect || !!state.edit);
 
 /** The changes for a search for something else. It leaves a label that was not picked for it. */
 export const unlabelled = () =>
@@ -126,6 +131,7 @@ export function searchRequest(changes) {
     weak: now.per_image === "weak",
     min_score: isLikely ? now.min_score : null,
     angles: ANGLES[now.turned],
+    fold_duplicates: now.fold,
     using: now.using || null,
     include: now.include || null,
   };
