@@ -255,7 +255,9 @@ def early(index: Path, queries: Path, count: int = 5) -> None:
             with page.expect_request("**/api/search?*") as sent:
                 page.goto(f"{url}#")
                 draw(page, path, box)
-            expect(page.locator("#results")).to_have_attribute("aria-busy", "false", timeout=120_000)
+            expect(page.locator("#results")).to_have_attribute(
+                "aria-busy", "false", timeout=120_000
+            )
             times.append(page.evaluate("[firstAt - letGo, wholeAt - letGo]"))
             drawn = (sent.value.post_data_json or {})["box"]
             hits = library.search(path, drawn, **AS_THE_PAGE)

@@ -130,7 +130,8 @@ def found(rows, truth):
 
 def open_search(page, site, archive, more=""):
     page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box={archive.truth['face0.jpg']}{more}")
-    expect(page.locator(".hit").first).to_be_visible()
+    expect(page.locator(".hit, .failed:visible").first).to_be_visible()
+    assert not page.locator(".failed:visible").all_inner_texts()
     settled(page)
 
 

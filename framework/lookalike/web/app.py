@@ -17,6 +17,7 @@ from lookalike.formats.originals import encoded
 from lookalike.output.names import printable
 from lookalike.web import previews, responses, uploads
 from lookalike.web.collection import Entry, UnknownPictureError
+from lookalike.web.comparisons import compared
 from lookalike.web.labelling import LabelService
 from lookalike.web.requests import (
     HitReference,
@@ -51,6 +52,7 @@ def create_app(service: SearchService, snaps: SnapQueue) -> Starlette:
         Route("/api/progress/{ticket}", api.progress),
         Route("/api/uploads", api.upload, methods=["POST"]),
         Route("/api/explain", api.explain, methods=["POST"]),
+        Route("/api/compare", api.compare, methods=["POST"]),
         Route("/api/export/{format}", api.export, methods=["POST"]),
         Route("/api/snap", api.snap, methods=["POST"]),
         Route("/api/labels", api.labels),
@@ -153,6 +155,13 @@ class _Api:
         search = await _search(request)
         cells, extent = await self._exports.run(request, lambda _: self._service.explain(search))
         return JSONResponse({"cells": cells.tolist(), "extent": extent})
+
+    async def compare(self, request: Request) -> Response:
+        search, url = await _search(request), read_parameters(request.query_params)
+        region = None if url.box is None else Box.of(url.box)
+        return await self._decoders.run(
+            request, lambda _: JSONResponse(compared(self._service, search, region, url.side))
+        )
 
     async def export(self, request: Request) -> Response:
         format = formats.format_for(None, request.path_params["format"])

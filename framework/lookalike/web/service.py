@@ -117,11 +117,8 @@ class SearchService:
 
     def explain(self, search: SearchRequest) -> tuple[Floats, tuple[float, float]]:
         """Return what each cell adds to one hit's score, and the object's extent in cells."""
-        hits = search.hits or []
-        if len(hits) != 1:
-            raise LookalikeError(f"Give one hit to explain, in 'hits'; got {len(hits)}.")
         with self._busy():
-            hit = self.hit(hits[0], "", readable=True)
+            hit = self.only_hit(search)
             examination = self.index.examine(self._query(search)[0], **search.options)
             return examination.contributions(hit), examination.view.extent
 
@@ -171,6 +168,18 @@ class SearchService:
             confidence=reference.confidence,
         )
 
+    def only_hit(self, search: SearchRequest) -> Hit:
+        """Return the one hit that a request is about, or say why its file cannot be read."""
+        hits = search.hits or []
+        if len(hits) != 1:
+            raise LookalikeError(f"Give one hit, in 'hits'; got {len(hits)}.")
+        return self.hit(hits[0], "", readable=True)
+
+    def example(self, id: str, box: list[float] | None) -> Example:
+        """Return a box in a picture's file. Its held pixels would give other hits than the CLI."""
+        entry = self.entry(id)
+        return Example(self.originals.source(entry), box, entry.page, content=entry.content)
+
     def path_of(self, hit: Hit) -> Path:
         """Return where a hit's file is now."""
         return self.originals.locate(self.collection().entry(key_of(hit.content, hit.page)))
@@ -180,11 +189,8 @@ class SearchService:
         if search.id is None:
             query = Query(text=text)
         else:
-            entry = self.entry(search.id)
-            # From the file, as any other search: decoders reduce in their own ways.
-            source = self.originals.source(entry)
-            first = Example(source, search.box, entry.page, content=entry.content)
-            query = Query([first], name=_query_name(entry), text=text)
+            name = _query_name(self.entry(search.id))
+            query = Query([self.example(search.id, search.box)], name=name, text=text)
 
         right, wrong = list(search.right or ()), list(search.wrong or ())
         if search.label:

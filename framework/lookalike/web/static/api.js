@@ -24,6 +24,11 @@ export const search = async (request, ticket, previews, signal) =>
   (await post(`search?ticket=${ticket}&previews=${previews}`, request, signal)).json();
 export const progress = (ticket) => get(`progress/${ticket}`);
 export const explain = async (request, signal) => (await post("explain", request, signal)).json();
+export async function compare({ id, box, hit }, region, side, signal) {
+  const most = Math.min(Math.ceil(side), choices.limits.side);
+  const path = `compare?${new URLSearchParams({ side: most, ...(region && { box: region }) })}`;
+  return (await post(path, { id, box, hits: [reference(hit)] }, signal)).json();
+}
 export const exported = (request, format) => post(`export/${format}`, request);
 export const labels = (view) => get(`labels?${new URLSearchParams(view)}`);
 export const changeLabels = async (change, view) =>

@@ -18,17 +18,22 @@ export const isOwn = (hit, { id, box }) =>
 export function card(hit, request, shown) {
   const crop = new Crop("button", hit, hit);
   crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)} (${remarksOn(hit, "Alike")})`;
-  crop.frame.onclick = () => openDetail(shown(), hit);
+  crop.frame.onclick = () => openDetail(shown(), hit, "");
   const remark = isOwn(hit, request) ? "Your box" : remarksOn(hit);
   if (remark) crop.frame.append(element("span", { className: "remark" }, remark));
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
   const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));
   const actions = element("div", { className: "actions" }, ...actionsFor(hit));
+  const extras = element("div", { className: "extras" });
+  if (hit.verified && request.id && !isOwn(hit, request)) {
+    const onclick = () => openDetail(shown(), hit, "sides");
+    extras.append(element("button", { onclick, title: "Show it aligned with your box" }, "Compare"));
+  }
   if (hit.duplicates) {
     const title = `Show its ${counted(hit.duplicates.length, "duplicate", "duplicates")}`;
     const properties = { title, ariaLabel: title, onclick: crop.frame.onclick };
     extras.append(element("button", properties, `+${hit.duplicates.length}`));
   }
   const className = hit.weak ? "hit weak" : hit.verified ? "hit same" : "hit";
-  return element("li", { className, hit, crop }, crop.frame, name, score, actions);
+  return element("li", { className, hit, crop }, crop.frame, name, score, actions, extras);
 }

@@ -1,6 +1,7 @@
 // One match: the whole picture with its box, and why it matched.
 
 import * as api from "./api.js";
+import { closeComparison, setMode, showComparison } from "./compare.js";
 import { Crop } from "./crop.js";
 import { $, element } from "./dom.js";
 import { heatMap } from "./heatmap.js";
@@ -10,6 +11,8 @@ import { addressWith, AFRESH, onChange, saved, showDialog, state } from "./state
 import { counted, labelOf, nameOf, remarksOn, scoreOf } from "./messages.js";
 
 const nextHit = successor();
+
+let mode = ""; // how matches that are the same thing are compared, if they are
 
 /** Resolves to the crop once its preview has come. */
 async function showCrop(id, crop, signal) {
@@ -66,12 +69,31 @@ async function showWhy(search, hit, signal) {
   }
 }
 
-/** Show one of `search.hits`. */
-export function openDetail(search, hit) {
+function showView(search, hit) {
+  const isComparable = !!search.id && hit.verified;
+  const isCompared = isComparable && !!mode;
+  $("modes").hidden = !isComparable;
+  $("compare").hidden = !isCompared;
+  $("detail-picture").hidden = isCompared;
+  for (const button of $("modes").children) {
+    button.ariaPressed = String(button.value === mode);
+    button.onclick = () => {
+      mode = button.value;
+      showView(search, hit);
+    };
+  }
+  if (isCompared) showComparison(search, hit);
+  setMode(isCompared ? mode : "");
+}
+
+/** Show one of `search.hits`, in a mode or else as the last was shown. */
+export function openDetail(search, hit, wantedMode = mode) {
+  mode = wantedMode;
   const [signal, at] = [nextHit(), search.hits.indexOf(hit)];
   if (!$("detail").open) showDialog($("detail"));
   $("detail-name").replaceChildren(nameOf(hit));
   showCrop("detail-picture", new Crop("div", hit, hit, { whole: true }), signal);
+  showView(search, hit);
   showFacts(hit, at + 1, search.hits.length);
   showCopies(hit);
   $("why").hidden = !search.id; // words have no template
@@ -95,7 +117,11 @@ $("detail").addEventListener("click", ({ target, clientX: x, clientY: y }) => {
   const { left, top, right, bottom } = $("detail").getBoundingClientRect();
   if (target === $("detail") && (x < left || x > right || y < top || y > bottom)) target.close();
 });
-$("detail").addEventListener("close", () => $("detail").open || nextHit());
+$("detail").addEventListener("close", () => {
+  if ($("detail").open) return;
+  nextHit();
+  closeComparison();
+});
 $("detail-close").onclick = () => $("detail").close();
 
 let before;

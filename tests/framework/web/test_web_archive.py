@@ -1,0 +1,108 @@
+# ruff: noqa: F401, F811
+"""The page in an archive: comparing, duplicates, catalogue data, records, folders and groups."""
+
+import io
+import json
+from base64 import b64decode
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from playwright.sync_api import expect
+
+from browser_support import (
+    PHONE,
+    browsers,
+    card,
+    download,
+    needs_chromium,
+    open_search,
+    page,
+    swipe,
+)
+from support import scene
+from web_support import archive, serving
+
+pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
+
+
+@pytest.fixture(scope="module")
+def site(archive, tmp_path_factory):
+    """A face that is also saved again, and copied larger with a blot in its top left quarter."""
+    folder = tmp_path_factory.mktemp("fonds") / "pictures"
+    (folder / "old scans").mkdir(parents=True)
+    for name in ("face0.jpg", "face2.jpg", "plain0.jpg"):
+        Image.open(archive.folder / name).save(folder / name, quality=95)
+    Image.open(folder / "face2.jpg").resize((300, 225)).save(folder / "old scans/small.png")
+    face = Image.open(folder / "face0.jpg").crop(archive.truth["face0.jpg"].corners)
+    face = face.resize((round(face.width * 1100 / face.height), 1100), Image.Resampling.BICUBIC)
+    x, y = 0.4 * face.width, 0.35 * face.height
+    ImageDraw.Draw(face).ellipse((x - 30, y - 30, x + 30, y + 30), "black")
+    blotted = scene(40, (1800, 1400))
+    blotted.paste(face, (500, 150))
+    blotted.save(folder / "blotted.jpg", quality=90)
+    with serving(folder) as running:
+        yield running
+
+
+def test_a_copy_is_compared_in_three_ways_down_to_its_own_detail(page, site, archive):
+    open_search(page, site, archive)
+    expect(card(page, "face0.jpg").locator(".remark")).to_have_text("Your box")
+    with page.expect_response("**/api/compare?*") as first:
+        card(page, "blotted.jpg").get_by_role("button", name="Compare").click()
+    assert first.value.json()["height"] == pytest.approx(1100, rel=0.02)
+    difference = np.asarray(Image.open(io.BytesIO(b64decode(first.value.json()["difference"]))))
+    is_blue = difference[..., 2] - difference[..., 0].astype(int) > 150
+    assert is_blue[round(0.35 * len(is_blue)), round(0.4 * is_blue.shape[1])]
+    assert is_blue.mean() < 0.05
+
+    panes = page.locator(".pane")
+    shown = page.locator(".pane img.coarse:visible")
+    expect(shown).to_have_class(["coarse of-query", "coarse of-hit"])
+    panes.last.hover()
+    with page.expect_response("**/api/compare?*box=*"):
+        page.mouse.wheel(0, -700)
+    expect(page.locator(".pane img.fine:visible")).to_have_count(2)
+    before = shown.first.bounding_box()
+    page.locator("#panes").press("ArrowRight")
+    left, right = (each.bounding_box() for each in shown.all())
+    assert left["x"] == pytest.approx(before["x"] - 40, abs=1)
+    apart = panes.last.bounding_box()["x"] - panes.first.bounding_box()["x"]
+    assert right == pytest.approx(left | {"x": left["x"] + apart}, abs=1)
+
+    page.get_by_role("button", name="Flip", exact=True).click()
+    expect(page.locator("#compare.flipped")).to_be_attached()
+    page.get_by_role("button", name="Keep flipping").click()
+    top = shown.last.get_attribute("class")
+    page.locator("#panes").press(" ")
+    assert {top, shown.last.get_attribute("class")} == {"coarse of-query", "coarse of-hit"}
+    page.get_by_role("button", name="Difference").click()
+    expect(shown).to_have_class(["coarse of-difference"])
+
+
+@needs_chromium
+@pytest.mark.parametrize("page", [PHONE], indirect=True)
+def test_fingers_zoom_a_comparison(page, site, archive):
+    open_search(page, site, archive)
+    page.get_by_role("button", name="Compare").last.tap()
+    image = page.locator(".pane img.coarse").first
+    expect(image).to_be_visible()
+    before = image.bounding_box()
+    x, y = before["x"] + before["width"] / 2, before["y"] + before["height"] / 2
+    swipe(page, [(x - 20, y), (x + 20, y)], [(x - 35, y), (x + 35, y)])
+    assert image.bounding_box()["width"] == pytest.approx(1.75 * before["width"], rel=0.05)
+    assert page.evaluate("document.querySelector('#detail').scrollWidth") <= 320
+
+
+def test_duplicates_are_folded_into_a_count_that_opens(page, site, archive):
+    open_search(page, site, archive)
+    expect(page.locator(".hit")).to_have_count(len(site.index) - 1)
+    ((name, other),) = ((r["image"], r["duplicates"]) for r in download(page) if r["duplicates"])
+    assert {name, other} == {"face2.jpg", "old scans/small.png"}
+    card(page, name).get_by_role("button", name="Show its 1 duplicate").click()
+    page.locator("#copies").get_by_title(other).click()
+    expect(page.locator("#title")).to_have_text(other)
+    page.go_back()
+    page.locator("#options summary").click()
+    page.get_by_label("Fold duplicates").uncheck()
+    expect(page.locator(".hit")).to_have_count(len(site.index))
