@@ -24,14 +24,21 @@ needs_chromium = pytest.mark.skipif(BROWSER != "chromium", reason="needs Chromiu
 
 
 @pytest.fixture(scope="module")
-def browsers():
+def browsers(tmp_path_factory):
     @cache
     def launch(name):
         path = shutil.which(name) or shutil.which(f"{name}-esr")
         if not path:
             (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no {name} on PATH")
-        channel = "moz-firefox" if name == "firefox" else None  # Mozilla's own build
-        return getattr(playwright, name).launch(executable_path=path, channel=channel)
+        if name == "chromium":
+            return playwright.chromium.launch(executable_path=path)
+        folder = tmp_path_factory.mktemp("downloads")  # of which Firefox tells Playwright nothing
+        choices = {"browser.download.folderList": 2, "browser.download.dir": str(folder)}
+        firefox = playwright.firefox.launch(
+            executable_path=path, channel="moz-firefox", firefox_user_prefs=choices
+        )
+        firefox.downloads = folder
+        return firefox
 
     with sync_playwright() as playwright:
         yield launch
@@ -98,14 +105,28 @@ def name_label(page, name):
     expect(page).to_have_url(re.compile(f"name={name}"))
 
 
+def downloaded(page, name):
+    """Press a button of an open menu, and return the file that the browser saves."""
+    button = page.locator(".menu[open]").get_by_role("button", name=name)
+    if folder := getattr(page.context.browser, "downloads", None):
+        before = set(folder.iterdir())
+        button.click()
+        until(lambda: [f.stat().st_size > 0 for f in set(folder.iterdir()) - before] == [True])
+        return (set(folder.iterdir()) - before).pop()
+    with page.expect_download() as coming:
+        button.click()
+    return coming.value.path().rename(
+        coming.value.path().with_name(coming.value.suggested_filename)
+    )
+
+
 def download(page):
     """Return the rows of the spreadsheet, with any weak matches."""
     page.locator("#download summary").click()
     page.locator("#with-weak").evaluate("(box) => (box.checked = true)")
-    with page.expect_download() as coming:
-        page.get_by_role("button", name="Spreadsheet").click()
-    assert coming.value.suggested_filename == "lookalike.csv"
-    with coming.value.path().open(encoding="utf-8", newline="") as file:
+    path = downloaded(page, "Spreadsheet")
+    assert path.match("lookalike*.csv")
+    with path.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
 

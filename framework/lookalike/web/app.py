@@ -48,6 +48,7 @@ def create_app(service: SearchService, snaps: SnapQueue) -> Starlette:
         Route("/api/pictures/{id}", api.picture),
         Route("/api/pictures", api.pictures),
         Route("/api/collection", api.collection),
+        Route("/api/filters", api.filters),
         Route("/api/choices", api.choices),
         Route("/api/progress/{ticket}", api.progress),
         Route("/api/uploads", api.upload, methods=["POST"]),
@@ -85,6 +86,9 @@ class _Api:
 
     def collection(self, request: Request) -> Response:
         return JSONResponse(responses.collection(self._service.collection()))
+
+    def filters(self, request: Request) -> Response:
+        return JSONResponse(responses.filters(self._service.collection()))
 
     def choices(self, request: Request) -> Response:
         return JSONResponse(responses.choices(self._service) | {"snap": self._snaps.is_available})
@@ -141,9 +145,9 @@ class _Api:
         sent = read_parameters(request.query_params).previews
 
         def find(progress: Progress) -> Response:
-            found, notes = service.search(search, progress)
+            found, notes, token = service.search(search, progress)
             kept = {entry.id: service.previews.kept(entry, "preview") for entry, *_ in found[:sent]}
-            return JSONResponse(responses.results(found, notes, kept))
+            return JSONResponse(responses.results(found, notes, kept) | {"search": token})
 
         return await self._searches.run(request, find)
 

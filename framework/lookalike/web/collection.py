@@ -7,9 +7,13 @@ import threading
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, reduce
+from itertools import accumulate, compress, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from lookalike.api import Index
 from lookalike.core.errors import LookalikeError
@@ -18,6 +22,8 @@ from lookalike.core.hits import Hit
 from lookalike.interfaces.components import Components
 from lookalike.output.names import printable
 from lookalike.pictures.identity import content_id
+from lookalike.store.catalogue import NO_ROW, Catalogue
+from lookalike.store.conditions import Conditions
 from lookalike.store.files import Version
 from lookalike.store.layer import Layer
 from lookalike.store.snapshot import Snapshot
@@ -43,6 +49,8 @@ class Entry(NamedTuple):
     size: tuple[int, int]
     origin: Folders | bytes
     """The indexed folders, or the bytes of a file from elsewhere."""
+    row: int = NO_ROW
+    """In the catalogue."""
 
     @property
     def key(self) -> str:
@@ -79,11 +87,12 @@ def _folded(text: str) -> str:
 def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
     fields = ["digest", "digest_end", "page", "pages", "width", "height"]
     snapshot, pictures = layer.snapshot, layer.segments[segment].pictures[fields].tolist()
-    for file, picture in snapshot.files(segment).versions():
+    rows = snapshot.catalogue.rows(segment).tolist() if snapshot.catalogue else repeat(NO_ROW)
+    for (file, picture), row in zip(snapshot.files(segment).versions(), rows, strict=False):
         first, last, page, pages, width, height = pictures[picture]
         content, text = content_id((first, last), file.size), _folded(file.name)
         id = f"{short_hash(f'{first} {last} {page} {file.name}')}-{key_of(content, page)}"
-        entry = Entry(id, file, content, page, pages, (width, height), snapshot.folders)
+        entry = Entry(id, file, content, page, pages, (width, height), snapshot.folders, row)
         counted = _DIGITS.sub(lambda number: number[0].zfill(12), text)  # 2 comes before 10
         yield _Row(f"{counted}\0{file.name}\0{page:09}", text, entry)
 
@@ -91,15 +100,21 @@ def _rows(layer: Layer, segment: int) -> Iterator[_Row]:
 class Collection:
     """The pictures of one snapshot, in the order of their names."""
 
-    def __init__(self, folders: Folders, version: str, rows: Iterable[_Row]) -> None:
-        self.folders, self.version = folders, version
+    def __init__(
+        self,
+        folders: Folders,
+        version: str,
+        rows: Iterable[_Row],
+        catalogue: Catalogue | None = None,
+    ) -> None:
+        self.folders, self.version, self.catalogue = folders, version, catalogue
         self._rows = sorted(rows, key=attrgetter("order"))
         self.entries = [row.entry for row in self._rows]
         self._by_hash = {
             part: row for row in reversed(self._rows) for part in row.entry.id.split("-")
         }
         self._by_name = {(entry.file.name, entry.page): entry for entry in self.entries}
-        self._latest: tuple[list[str], Sequence[_Row]] = [], self._rows
+        self._latest = "", self._rows
 
     def entry(self, id: str, page: int | None = None) -> Entry:
         """Return the picture that has an id, whatever its name is now, or another of its pages."""
@@ -119,6 +134,17 @@ class Collection:
             return entry
         row = self._by_hash.get(key_of(hit.content, hit.page))
         return row.entry if row else None
+
+    def fields(self, entry: Entry) -> dict[str, str]:
+        """Return a picture's catalogue data."""
+        return self.catalogue.fields(entry.row) if self.catalogue else {}
+
+    @cached_property
+    def subfolders(self) -> list[str]:
+        """The folders that hold pictures, as 'a/' and 'a/b/', the shallowest first."""
+        names = {entry.file.name.rpartition("/")[0] for entry in self.entries} - {""}
+        every = {path for name in names for path in accumulate(f"{p}/" for p in name.split("/"))}
+        return sorted(map(printable, every), key=lambda name: (name.count("/"), name))
 
     def copies(self, hit: Hit) -> list[Entry]:
         """Return the first of a hit's duplicates, which are a name, or `NAME#PAGE`."""
@@ -149,14 +175,25 @@ class Collection:
         )
 
     def _matching(self, filter: str) -> Sequence[_Row]:
-        """Return the rows whose paths hold every word of a filter, in any letter case."""
-        words, (before, rows) = sorted(set(_folded(filter[:500]).split())), self._latest
-        if words != before:  # scrolling asks for the same words again and again
-            rows = self._rows
-            for word in words:
-                rows = [row for row in rows if word in row.text]
-            self._latest = words, rows
+        """Return the rows in the folder that a filter names, or else that have all its words."""
+        text, (before, rows) = _folded(filter[:500]), self._latest
+        if text != before:  # scrolling asks for the same again and again
+            rows = (
+                [row for row in self._rows if row.text.startswith(text)] if text[-1:] == "/" else []
+            )
+            rows = rows or reduce(self._having, set(text.split()), self._rows)
+            self._latest = text, rows
         return rows
+
+    def _having(self, rows: list[_Row], word: str) -> list[_Row]:
+        """Return the rows that have a word in their path or their catalogue data."""
+        if not self.catalogue:
+            return [row for row in rows if word in row.text]
+        has = np.array([word in row.text for row in rows], bool)
+        places = np.array([row.entry.row for row in rows], np.int64)
+        for column in self.catalogue.columns:
+            has |= Conditions(self.catalogue, [f"{column.name}~{word}"]).hold_for(places)
+        return list(compress(rows, has))
 
 
 class LiveCollection:
@@ -165,7 +202,7 @@ class LiveCollection:
     def __init__(self, index: Index) -> None:
         self._index, self._lock = index, threading.Lock()
         self._snapshot: Snapshot | None = None
-        self._segments: dict[tuple[Folders, str], list[_Row]] = {}
+        self._segments: dict[object, list[_Row]] = {}
         self._collection = Collection(Folders(Path()), "", [])
 
     def now(self) -> Collection:
@@ -176,7 +213,8 @@ class LiveCollection:
     def _follow(self, components: Components) -> Collection:
         if (snapshot := components.snapshot) is not self._snapshot:
             layer, entries = components.layer(), snapshot.manifest.segments
-            keys = {n: (snapshot.folders, entries[n].files) for n in layer.segments}
+            shared = snapshot.folders, snapshot.manifest.links
+            keys = {n: (shared, entries[n].files) for n in layer.segments}
             self._segments = {
                 key: self._segments.get(key) or list(_rows(layer, number))
                 for number, key in keys.items()
@@ -184,6 +222,6 @@ class LiveCollection:
             version = short_hash(repr((snapshot.folders, snapshot.version)))
             if version != self._collection.version:
                 rows = (row for segment in self._segments.values() for row in segment)
-                self._collection = Collection(snapshot.folders, version, rows)
+                self._collection = Collection(snapshot.folders, version, rows, snapshot.catalogue)
             self._snapshot = snapshot
         return self._collection

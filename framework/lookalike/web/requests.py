@@ -36,6 +36,8 @@ class HitReference(Struct, forbid_unknown_fields=True):
     duplicates: list[str] | None = None
     # The id decides these.
     copies: list[object] | None = None
+    fields: dict[str, str] | None = None
+    links: dict[str, str] | None = None
     name: str | None = None
     page: int | None = None
     pages: int | None = None
@@ -61,12 +63,16 @@ class SearchRequest(Struct, forbid_unknown_fields=True):
     angles: list[Number] | None = None
     using: str | list[str] | None = None
     include: str | list[str] | None = None
+    where: str | list[str] | None = None
+    sort: str | list[str] | None = None
     weak: bool | None = None
     quick: bool | None = None
     """Whether to give only the likely hits of the matchers, which need no scan."""
     label: str | None = None
     """A saved label to learn from, beside `right` and `wrong`."""
     hits: list[HitReference] | None = None
+    search: str | None = None
+    """From the answer that gave the hits. A download then holds that search's record."""
     name: str | None = None
     """The hits' label in a download. Without one, they go by their query's file."""
 

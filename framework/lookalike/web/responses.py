@@ -7,7 +7,7 @@ from typing import Any
 from lookalike import formats
 from lookalike.core.hits import Hit
 from lookalike.core.marks import SAME_MATCH
-from lookalike.formats.tables import record, whole_box
+from lookalike.formats.tables import link_of, record, whole_box
 from lookalike.output.names import printable
 from lookalike.search.settings import Settings
 from lookalike.web import previews, requests, uploads
@@ -17,6 +17,7 @@ from lookalike.web.service import Found, SearchService
 Json = dict[str, Any]
 
 _MOST_NOTES = 3
+_MOST_SUGGESTED = 300
 QUICK_SCAN = 10_000
 """Pictures, times angles, from which the page shows the matchers' hits before the scan's."""
 
@@ -52,6 +53,9 @@ def hit(entry: Entry, found: Hit) -> Json:
     how = {
         key: row[key] for key in ("score", "mirrored", "angle", "verified", "corners", "confidence")
     }
+    if found.fields:
+        links = {name: text for name, text in found.fields.items() if link_of(text)}
+        how |= {"fields": found.fields, "links": links}
     return picture(entry) | {"box": whole_box(found)} | how
 
 
@@ -64,6 +68,16 @@ def first_notes(notes: list[str]) -> str:
     """Return a JSON list that is short and plain enough for a header."""
     more = [f"And {len(notes) - _MOST_NOTES:,} more."] if len(notes) > _MOST_NOTES else []
     return json.dumps([printable(note)[:400] for note in notes[:_MOST_NOTES]] + more)
+
+
+def filters(now: Collection) -> Json:
+    """List the folders and the catalogue's columns, with texts to suggest."""
+    columns = []
+    if catalogue := now.catalogue:
+        for column in catalogue.columns:
+            values = catalogue.values(column)[1:] if column.texts <= _MOST_SUGGESTED else []
+            columns.append({"name": column.name, "kind": column.kind, "values": values})
+    return {"folders": now.subfolders[:_MOST_SUGGESTED], "columns": columns}
 
 
 def collection(now: Collection) -> Json:

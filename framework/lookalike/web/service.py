@@ -24,6 +24,7 @@ from lookalike.search.hits import whole_pixels
 from lookalike.web import previews, uploads
 from lookalike.web.collection import Entry, LiveCollection, UnknownPictureError, key_of
 from lookalike.web.originals import OriginalReader
+from lookalike.web.provenances import ProvenanceStore
 from lookalike.web.requests import HitReference, SearchRequest
 
 _QUIET = 2.0  # seconds after a search in which another is likely
@@ -48,6 +49,7 @@ class SearchService:
         self.collection = LiveCollection(index).now
         self.labels = Labels(index)
         self.uploads = uploads.UploadStore()
+        self.provenances = ProvenanceStore()
         self.originals = OriginalReader()
         self.previews = previews.PreviewCache(index.path, self.originals, preview_bytes)
         self._jobs: list[None] = []  # a count that threads can change without a lock
@@ -98,8 +100,8 @@ class SearchService:
 
     def search(
         self, search: SearchRequest, progress: Progress = silent
-    ) -> tuple[list[Found], list[str]]:
-        """Return the hits, and notes for the user."""
+    ) -> tuple[list[Found], list[str], str]:
+        """Return the hits, notes for the user, and the token of the search's record."""
         with self._busy():
             query, notes = self._query(search)
             options = search.options
@@ -113,7 +115,7 @@ class SearchService:
             if (entry := collection.entry_of(hit)) and not (search.quick and _is_weak(hit, search))
         ]
         found.sort(key=attrgetter("weak"))
-        return found, [*hits.notes, *notes]
+        return found, [*hits.notes, *notes], self.provenances.add(hits.provenance)
 
     def explain(self, search: SearchRequest) -> tuple[Floats, tuple[float, float]]:
         """Return what each cell adds to one hit's score, and the object's extent in cells."""
@@ -140,13 +142,22 @@ class SearchService:
             with _noting(notes, "The query was left out"):
                 box = None if search.box is None else Box.of(search.box)
                 examples[name] = self.originals.region(self.entry(search.id), box, 480)
-        distinct = dict.fromkeys(hits)  # a deleted file's hits fall to its copy
-        content, more = formats.render_with_notes(Hits(distinct, [name]), format, examples)
+        distinct = Hits(dict.fromkeys(hits), [name])  # a deleted file's hits fall to its copy
+        distinct.provenance = self.provenances.named(search.search or "", name)
+        if not distinct.provenance:
+            lapse = "The server no longer has this search's record. Search again"
+            if format == "record":
+                raise LookalikeError(f"{lapse}.")
+            notes += (
+                [f"{lapse} to have it in the page."] if search.search and format == "html" else []
+            )
+        content, more = formats.render_with_notes(distinct, format, examples)
         return content, notes + more
 
     def hit(self, reference: HitReference, query: str, *, readable: bool = False) -> Hit:
         """Return a hit under the name that its file has now."""
-        entry = self.collection().entry(reference.id)
+        collection = self.collection()
+        entry = collection.entry(reference.id)
         if readable:
             self.originals.source(entry)
         path = self.originals.locate(entry)
@@ -162,6 +173,7 @@ class SearchService:
             angle=reference.angle or 0.0,
             duplicates=tuple(reference.duplicates or ()),
             content=entry.content,
+            fields=collection.fields(entry),
             folders=entry.folders,
             verified=bool(reference.verified),
             corners=reference.corners or (),

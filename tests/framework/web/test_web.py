@@ -229,8 +229,8 @@ def test_neighbours_pass_the_filter_and_pages_are_found_by_number(site):
 @pytest.mark.parametrize("format", formats.FORMATS)
 def test_a_download_is_the_librarys(site, archive, format):
     box = archive.truth["face0.jpg"]
-    hits = site.search("face0.jpg", box).json()["hits"]
-    ask = {"id": site.id("face0.jpg"), "box": box, "hits": hits}
+    found = site.search("face0.jpg", box).json()
+    ask = {"id": site.id("face0.jpg"), "box": box, "hits": found["hits"], "search": found["search"]}
     answer = site.http.post(f"/api/export/{format}", json=ask).raise_for_status()
     assert answer.headers["content-disposition"].startswith("attachment")
     expected = formats.render(site.index.search(archive.folder / "face0.jpg", box), format)

@@ -2,7 +2,8 @@
 """The page in an archive: comparing, duplicates, catalogue data, records, folders and groups."""
 
 import io
-import json
+import re
+import shutil
 from base64 import b64decode
 
 import numpy as np
@@ -15,11 +16,13 @@ from browser_support import (
     browsers,
     card,
     download,
+    downloaded,
     needs_chromium,
     open_search,
     page,
     swipe,
 )
+from lookalike import Index, join_catalogue, repeat
 from support import scene
 from web_support import archive, serving
 
@@ -41,7 +44,15 @@ def site(archive, tmp_path_factory):
     blotted = scene(40, (1800, 1400))
     blotted.paste(face, (500, 150))
     blotted.save(folder / "blotted.jpg", quality=90)
+    catalogue = folder.with_name("catalogue.csv")
+    catalogue.write_text(
+        "file,shelfmark,date,link\n"
+        "face0.jpg,MS 10,1901,https://example.org/10\n"
+        "blotted.jpg,<b>MS 2</b>,1850-03-02,javascript:alert(1)\n"
+        "plain0.jpg,Roll 7,1870,\n"
+    )
     with serving(folder) as running:
+        join_catalogue(running.index, catalogue)
         yield running
 
 
@@ -106,3 +117,60 @@ def test_duplicates_are_folded_into_a_count_that_opens(page, site, archive):
     page.locator("#options summary").click()
     page.get_by_label("Fold duplicates").uncheck()
     expect(page.locator(".hit")).to_have_count(len(site.index))
+
+
+def test_catalogue_data_shows_filters_sorts_and_stays_text(page, site, archive):
+    open_search(page, site, archive)
+    expect(card(page, "face0.jpg").locator(".caption")).to_have_text("MS 10 · 1901")
+    card(page, "face0.jpg").locator(".frame").click()
+    expect(page.locator("#fields a")).to_have_attribute("href", "https://example.org/10")
+    page.keyboard.press("Escape")
+    card(page, "blotted.jpg").locator(".frame").click()
+    fields = page.locator("#fields")
+    expect(fields.locator("dd")).to_have_text(["<b>MS 2</b>", "1850-03-02", "javascript:alert(1)"])
+    expect(fields.locator("a, b")).to_have_count(0)
+    page.keyboard.press("Escape")
+
+    names = page.locator(".hit .name")
+    page.locator("#options summary").click()
+    page.get_by_label("Only where").fill("ms")
+    page.keyboard.press("Enter")
+    expect(names).to_have_text(["face0.jpg", "blotted.jpg"])
+    page.locator("#sort").select_option(label="date, earliest first")
+    expect(names).to_have_text(["blotted.jpg", "face0.jpg"])
+    assert [row["catalogue.date"] for row in download(page)] == ["1850-03-02", "1901"]
+    page.locator("#options summary").click()
+    page.get_by_label("Column of the catalogue").select_option("date")
+    page.get_by_label("Only where").fill("soon")
+    page.keyboard.press("Enter")
+    expect(page.locator("#search-message")).to_contain_text("Write it like 1850")
+    page.get_by_role("button", name="Remove: date=soon").click()
+    expect(names).to_have_count(2)
+
+    page.get_by_role("link", name="Collection").click()
+    page.get_by_label("Filter by name, folder or catalogue").fill("roll jpg")
+    expect(page.locator(".tile")).to_have_text(["plain0.jpg"])
+
+
+@pytest.mark.parametrize("name", ["Record", "Web page"])
+def test_a_download_can_be_repeated(page, site, archive, name):
+    open_search(page, site, archive, "&name=sitter&mirror=false")
+    page.locator("#download summary").click()
+    again = repeat(downloaded(page, re.compile(f"^{name}")), site.index)
+    assert (again.same_collection, again.same_hits, again.hits.queries) == (True, True, ("sitter",))
+
+
+def test_two_folders_are_one_collection(archive, tmp_path):
+    folders = [tmp_path / "scans", tmp_path / "old scans"]
+    for folder, name in zip(folders, ("face0.jpg", "face2.jpg"), strict=True):
+        folder.mkdir()
+        shutil.copy(archive.folder / name, folder)
+    with serving(folders[0]) as site:
+        Index.build(folders, site.index.path)
+        assert site.http.get("/api/filters").json()["folders"] == ["old scans/", "scans/"]
+        listed = site.http.get("/api/pictures?filter=scans/").json()["pictures"]
+        assert [picture["name"] for picture in listed] == ["scans/face0.jpg"]
+        answer = site.search("scans/face0.jpg", archive.truth["face0.jpg"], include="old scans/")
+        (hit,) = answer.json()["hits"]
+        assert hit["name"] == "old scans/face2.jpg"
+        assert site.http.get(f"/api/pictures/{hit['id']}/region").is_success

@@ -18,6 +18,7 @@ from browser_support import (
     card,
     choose,
     download,
+    downloaded,
     drag,
     draw,
     drawn,
@@ -645,7 +646,7 @@ def test_a_turned_copy_is_shown_and_downloaded_as_the_same_thing(page, own_site,
 
     open_search(page, own_site, archive, "&collect=true")
     copy, other = card(page, "aslant.png"), card(page, "plain0.jpg")
-    expect(copy.locator(".remark")).to_have_text("Same, mirrored, turned 37° left")
+    expect(copy.locator(".remark")).to_have_text("Same, mirrored, 37° left")
     expect(other).not_to_contain_text("Same")
     assert other.bounding_box()["y"] > copy.bounding_box()["y"]
     copy.locator(".frame").click()
@@ -663,9 +664,7 @@ def test_a_turned_copy_is_shown_and_downloaded_as_the_same_thing(page, own_site,
     expect(page.locator("#mark-list li")).to_have_count(1)
     page.reload()
     page.locator("#download summary").click()
-    with page.expect_download() as coming:
-        page.get_by_role("button", name="A list of records").click()
-    (row,) = json.loads(coming.value.path().read_text())
+    (row,) = json.loads(downloaded(page, "A list of records").read_text())
     assert (row["verified"], row["mirrored"], round(row["angle"])) == (True, True, 37)
     np.testing.assert_allclose(row["corners"], truth, atol=2)
 
@@ -742,10 +741,9 @@ def test_two_labels_from_one_picture_are_marked_quickly_and_exported(page, site,
     page.keyboard.press("c")
     expect(page.locator("#label-about")).to_have_text("3 boxes in 3 pictures, 1 complete")
     page.locator("#export summary").click()
-    with page.expect_download() as coming:
-        page.get_by_role("button", name="Training set").click()
+    path = downloaded(page, "Training set")
     expect(page.get_by_role("alert")).to_contain_text("Left out 2 of 3 pictures")
-    with zipfile.ZipFile(coming.value.path()) as packed:
+    with zipfile.ZipFile(path) as packed:
         assert packed.read("classes.txt") == b"corner\nface\n"
 
 
@@ -794,9 +792,7 @@ def test_weak_matches_are_apart_and_a_folder_narrows_them(page, own_site, archiv
     assert page.locator("#weaker").bounding_box()["y"] < page.locator(".weak").bounding_box()["y"]
     page.locator("#download summary").click()
     expect(page.get_by_label("And 1 weak match")).not_to_be_checked()
-    with page.expect_download() as coming:
-        page.get_by_role("button", name="Plain text").click()
-    assert set(re.findall(r"both|plain0", coming.value.path().read_text())) == {"both"}
+    assert set(re.findall(r"both|plain0", downloaded(page, "Plain text").read_text())) == {"both"}
     page.locator("#options summary").click()
     page.get_by_label("Only in the folder").fill("twins")
     page.keyboard.press("Enter")
@@ -832,10 +828,10 @@ def test_from_a_box_to_a_labelled_set(page, archive, few_pictures, feature):
         expect(page.locator("#label-about")).to_have_text("1 box in 1 picture, 1 complete")
 
 
-@pytest.mark.parametrize("pointing", [False, True])
-def test_the_matchers_hits_come_first_and_hold_still(page, site, archive, monkeypatch, pointing):
+@pytest.mark.parametrize(("name", "pointing"), [("large.jpg", False), ("face0.jpg", True)])
+def test_early_hits_hold_still_and_end_as_pythons(page, site, archive, monkeypatch, name, pointing):
     monkeypatch.setattr(responses, "QUICK_SCAN", 1)
-    waiting, query = [], (archive.folder / "face0.jpg", archive.truth["face0.jpg"])
+    waiting, query = [], (archive.folder / name, archive.truth[name])
 
     def hold_the_scan(route):
         if route.request.post_data_json.get("quick"):
@@ -845,7 +841,7 @@ def test_the_matchers_hits_come_first_and_hold_still(page, site, archive, monkey
             waiting.append(route)
 
     page.route("**/api/search?*", hold_the_scan)
-    page.goto(f"{site.server.url}#id={site.id('face0.jpg')}&box={query[1]}")
+    page.goto(f"{site.server.url}#id={site.id(name)}&box={query[1]}")
     expect(page.locator("#count")).to_have_text("2 matches so far")
     cards = page.locator(".hit")
     expect(cards).to_have_count(2)
@@ -856,7 +852,7 @@ def test_the_matchers_hits_come_first_and_hold_still(page, site, archive, monkey
     until(lambda: page.wait_for_timeout(10) or waiting)
     waiting[0].continue_()
     settled(page)
-    hits = site.index.search(*query, per_image="all", weak=True)
+    hits = site.index.search(*query, per_image="all", weak=True, fold_duplicates=True)
     if pointing:
         expect(page.locator("#unordered")).to_be_visible()
         assert [(each.text_content(), each.bounding_box()) for each in cards.all()[:2]] == early

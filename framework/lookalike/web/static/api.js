@@ -16,6 +16,7 @@ const at = (id) => `pictures/${encodeURIComponent(id)}`;
 
 export const choices = await get("choices");
 export const collection = () => get("collection");
+export const filters = () => get("filters");
 export const picture = (id, parameters) => get(`${at(id)}?${new URLSearchParams(parameters)}`);
 export const pictures = (filter, start, count) =>
   get(`pictures?${new URLSearchParams({ filter, start, count })}`);

@@ -32,10 +32,19 @@ function showFacts(hit, rank, count) {
     Box: `${width} × ${height} at ${x}, ${y}`,
     Found: remarksOn(hit, "Alike"),
   };
-  const rows = Object.entries(facts).filter(([, value]) => value);
-  $("facts").replaceChildren(
-    ...rows.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]),
-  );
+  showTerms($("facts"), facts);
+  showTerms($("fields"), hit.fields ?? {}, hit.links);
+}
+
+/** Only the server says what is a link. */
+function showTerms(list, terms, links = {}) {
+  const rows = Object.entries(terms).filter(([, text]) => text);
+  const row = ([term, text]) => {
+    const link = { href: links[term], target: "_blank", rel: "noreferrer" };
+    const value = Object.hasOwn(links, term) ? element("a", link, text) : text;
+    return [element("dt", {}, term), element("dd", { dir: "auto" }, value)];
+  };
+  list.replaceChildren(...rows.flatMap(row));
 }
 
 function showCopies({ duplicates = [], copies = [] }) {

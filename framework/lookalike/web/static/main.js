@@ -4,6 +4,7 @@ import "./labels.js"; // first, as the other parts read what it keeps
 import "./editor.js";
 import * as api from "./api.js";
 import { $ } from "./dom.js";
+import { refreshFilters } from "./filters.js";
 import { refresh } from "./gallery.js";
 import { adoptMarks, refreshLabels } from "./labels.js";
 import { refreshNeighbours } from "./query.js";
@@ -34,6 +35,7 @@ async function watch() {
       refreshNeighbours();
       offerAgain("The collection has been updated.");
     }
+    if (version !== now.version) await refreshFilters();
     version = now.version;
     await refreshLabels(isUpdated);
   } catch (error) {

@@ -9,7 +9,8 @@ import { counted, inPageTerms, toast } from "./messages.js";
 
 const FORMATS = {
   csv: ["Spreadsheet", "CSV, a row for each match"],
-  html: ["Web page", "One file with the pictures, to pass on"],
+  html: ["Web page", "One file with the pictures and how they were found"],
+  record: ["Record", "To cite this search, and to run it again with lookalike repeat"],
   sheet: ["Contact sheet", "One PNG picture"],
   crops: ["Cut-outs", "Full-size PNG pictures, zipped"],
   table: ["Plain text", "A table to read"],
@@ -57,6 +58,7 @@ function showDownload() {
   $("chosen").textContent = state.collect
     ? `${counted(sure.length, "box", "boxes")} marked right`
     : matches;
+  $("formats").querySelector("[value=record]").hidden = state.collect; // marks are no search
   $("with-weak").parentNode.hidden = !sure.length || !weak.length;
   $("with-weak").nextSibling.textContent = `And ${weakOnes}`;
 }

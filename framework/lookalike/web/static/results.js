@@ -41,7 +41,8 @@ export function downloadable() {
 /** What a download holds. */
 export function chosen(withWeak) {
   const [{ id, text, box }, { sure, weak }] = [state.collect ? state : shown(), downloadable()];
-  return { id, text, box, hits: [...sure, ...(withWeak ? weak : [])].map(reference) };
+  const search = state.collect ? null : found.answer?.search;
+  return { id, text, box, search, hits: [...sure, ...(withWeak ? weak : [])].map(reference) };
 }
 
 /** Cards in a row. It is kept up to date, since asking would delay a search for a layout. */

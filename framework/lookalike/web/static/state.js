@@ -25,6 +25,8 @@ const FIELDS = {
   searcher: plain(choices.defaults.searcher),
   using: plain(""),
   include: plain(""),
+  where: plain(""),
+  sort: plain(""),
   top: plain(choices.defaults.top, Number),
   per_image: plain("weak"),
   mirror: plain(choices.defaults.mirror, truth),
@@ -118,6 +120,9 @@ export function readAddress(scrolled = 0) {
   announce(scrolled);
 }
 
+/** The address has one on each line. */
+export const conditions = ({ where } = state) => (where ? where.split("\n") : []);
+
 /** The search that the state stands for, as the API takes it. */
 export function searchRequest(changes) {
   const now = { ...state, ...changes };
@@ -134,6 +139,8 @@ export function searchRequest(changes) {
     fold_duplicates: now.fold,
     using: now.using || null,
     include: now.include || null,
+    where: conditions(now),
+    sort: now.sort || null,
   };
   return { id, text, box, label: now.name || null, model, searcher, top, mirror, ...options };
 }
