@@ -43,7 +43,7 @@ class PreviewCache:
         for name, side in SIDES.items():
             image.thumbnail((side, side))
             made[name] = encoded(image, "JPEG", quality=82)
-            if isinstance(entry.origin, Path) and self._limit:
+            if not isinstance(entry.origin, bytes) and self._limit:
                 self._keep(self._path(entry, name), made[name])
         return made[kind]
 

@@ -11,6 +11,7 @@ import zipfile
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection
 
 import httpx
@@ -233,7 +234,11 @@ def test_a_download_is_the_librarys(site, archive, format):
     ask = {"id": site.id("face0.jpg"), "box": box, "hits": found["hits"], "search": found["search"]}
     answer = site.http.post(f"/api/export/{format}", json=ask).raise_for_status()
     assert answer.headers["content-disposition"].startswith("attachment")
-    expected = formats.render(site.index.search(archive.folder / "face0.jpg", box), format)
+    hits = site.index.search(archive.folder / "face0.jpg", box)
+    rounded = (
+        replace(hit, score=row["score"]) for hit, row in zip(hits, hits.records(), strict=True)
+    )
+    expected = formats.render(hits.with_hits(rounded), format)
     if format in ("table", "csv", "json"):
         assert answer.content == expected
     else:  # these hold times, the query's picture, or more digits
