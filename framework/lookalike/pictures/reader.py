@@ -3,6 +3,7 @@
 import io
 import os
 import stat
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -193,6 +194,9 @@ class _Array(Document):
         return render(from_array(self._array), share, region)
 
 
+_LOADING = threading.Lock()
+
+
 @contextmanager
 def open_pages(source: PictureLike, content: str = "") -> Iterator[Pages]:
     """Open a picture or a document without decoding it."""
@@ -200,7 +204,8 @@ def open_pages(source: PictureLike, content: str = "") -> Iterator[Pages]:
     if isinstance(source, np.ndarray | Image.Image):
         with _blaming(name):
             if isinstance(source, Image.Image):
-                source.load()  # which turns a TIFF upright
+                with _LOADING:  # two threads may be given one query
+                    source.load()  # which turns a TIFF upright
             in_memory = _Array(source) if isinstance(source, np.ndarray) else Raster(source)
         yield Pages(in_memory, name)
         return
