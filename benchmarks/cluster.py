@@ -2,6 +2,7 @@
 
 python benchmarks/cluster.py SET [--rounds N]
 
+The indexes hold `hog` alone.
 Two plain processes, each with an index of its own, show what the two cores allow.
 """
 
@@ -27,7 +28,7 @@ def build(folder, path, **where):
     """Return the pictures indexed a second, and this process's CPU seconds for each."""
     with tempfile.TemporaryDirectory(dir=path) as root:
         start, cpu = time.perf_counter(), time.process_time()
-        count = len(lookalike.Index.build(folder, root, **where))
+        count = len(lookalike.Index.build(folder, root, feature="hog", **where))
         return count / (time.perf_counter() - start), (time.process_time() - cpu) / count
 
 
@@ -67,13 +68,13 @@ def main(folder, rounds, work, stack):
         print(f"{two} against one:", *(f"{ratio:.2f}×" for ratio in ratios))
 
     query, found = lookalike.read_queries(folder / "queries.csv").queries()[0], []
-    far = lookalike.Index.build(gallery, work / "far", **places["Two workers"])
+    far = lookalike.Index.build(gallery, work / "far", feature="hog", **places["Two workers"])
     for label, where in places.items():
         index = lookalike.Index(far.path, **where)
         seconds = warm_seconds(lambda index=index: index.search(query, refine=False), 7)
         print(f"{label}: a search in {1e3 * seconds:.0f} ms")
         found.append(index.search(query))
-    local = lookalike.Index.build(gallery, work / "local").search(query)
+    local = lookalike.Index.build(gallery, work / "local", feature="hog").search(query)
     print(f"The hits are all those of a local index: {all(hits == local for hits in found)}")
 
 

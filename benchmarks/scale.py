@@ -2,7 +2,8 @@
 
     python benchmarks/scale.py WORK QUERIES.csv --sources FOLDER... [--only make,index,search,...]
 
-It needs Linux, and 30 GB in WORK, which is left for you to delete.
+The indexes hold `hog` alone; simulation.py measures keypoints. It needs Linux, and 12 GB in WORK,
+which is left for you to delete.
 """
 
 import argparse
@@ -85,7 +86,8 @@ class Bench:
 
     def index(self):
         for count, folder in self.folders.items():
-            _, usage, memory = watch("index", folder, "--index", self.path(count), "--rebuild")
+            words = "--index", self.path(count), "--feature", "hog", "--rebuild"
+            _, usage, memory = watch("index", folder, *words)
             cpu = usage.ru_utime + usage.ru_stime
             size = lookalike.Index(self.path(count)).info().bytes
             print(

@@ -1,4 +1,7 @@
-"""An index that keeps up and survives: kills, idle updates, large JPEGs and small stamps."""
+"""An index that keeps up and survives: kills, idle updates, large JPEGs and small stamps.
+
+The indexes hold `hog` alone.
+"""
 
 import csv
 import io
@@ -10,6 +13,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +27,8 @@ from lookalike.store.manifest import read_manifest
 from measuring import lookalike
 
 app = typer.Typer(help=__doc__)
+HOG = "--feature", "hog"
+build = partial(Index.build, feature="hog")
 
 
 @contextmanager
@@ -58,7 +64,7 @@ def kills(images: Path, count: int = 100) -> None:
         for number in range(8):
             write(folder / f"{number}.tif")
         clean, killed, empty, seconds = root.with_name("clean"), 0, 0, {}
-        results(Index.build(folder, root).path)
+        results(build(folder, root).path)
         while killed < count:
             kind = str(random.choice(["first", "update", "update", "rebuild"]))
             paths = list(random.permutation(np.array(sorted(folder.iterdir()))))
@@ -71,7 +77,7 @@ def kills(images: Path, count: int = 100) -> None:
                 shutil.rmtree(root)
 
             options, start = {"rebuild": kind == "rebuild"}, time.perf_counter()
-            child = fork.Process(target=Index.build, args=(folder, root), kwargs=options)
+            child = fork.Process(target=build, args=(folder, root), kwargs=options)
             child.start()
             child.join(random.uniform(0, seconds[kind]) if kind in seconds else None)
             child.kill()
@@ -86,8 +92,8 @@ def kills(images: Path, count: int = 100) -> None:
                     raise
                 empty += 1
 
-            assert not Index.build(folder, root).changes.repaired
-            assert results(root) == results(Index.build(folder, clean, rebuild=True).path)
+            assert not build(folder, root).changes.repaired
+            assert results(root) == results(build(folder, clean, rebuild=True).path)
             assert len(list(root.iterdir())) == len(read_manifest(root).bundles) + 2
     print(f"{killed} kills all ended as a clean build. {empty} came before the first segment.")
 
@@ -96,7 +102,7 @@ def kills(images: Path, count: int = 100) -> None:
 def idle(folder: Path) -> None:
     """Time the first run of the command on a folder, and a run with nothing changed."""
     with scratch() as (_, root):
-        first, *again = (lookalike("index", folder, "--index", root) for _ in range(4))
+        first, *again = (lookalike("index", folder, *HOG, "--index", root) for _ in range(4))
     seconds = float(np.median([run.seconds for run in again]))
     print(first.output.splitlines()[-1])
     print(f"first {first.seconds:.1f} s, again {seconds:.2f} s: {seconds / first.seconds:.1%}")
@@ -121,7 +127,7 @@ def jpegs(images: Path, count: int = 60) -> None:
         ours, theirs = [], []
         for _ in range(3):
             start = time.perf_counter()
-            Index.build(folder, root, rebuild=True)
+            build(folder, root, rebuild=True)
             middle = time.perf_counter()
             list(pool.map(decode, folder.iterdir()))
             ours.append((middle - start) / count)
@@ -168,7 +174,7 @@ def stamps(count: int = 12) -> None:
         page.save(query := root.with_name("query.jpg"), quality=85)
         table, drawn = root.with_name("hits.csv"), ",".join(map(str, box))
         for size in (0, 100):
-            run = lookalike("index", folder, "--index", root, "--min-size", size)
+            run = lookalike("index", folder, *HOG, "--index", root, "--min-size", size)
             search = lookalike("search", query, "--box", drawn, "--index", root, "--output", table)
             rows = list(csv.DictReader(io.StringIO(table.read_text("utf-8-sig"))))[: len(truth)]
             boxes = [[float(row[key]) for key in ("x", "y", "width", "height")] for row in rows]
