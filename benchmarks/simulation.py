@@ -4,18 +4,21 @@
 
 PLANTED is a set with copies to find, such as `make_sets.py turned` gives, and FILLER is any other.
 Both get a default index. WORK/N.zarr then holds PLANTED's pictures once, and FILLER's again and
-again, with each repeat's keypoints perturbed. Past 100,000 pictures, those repeats are repeated.
-Cells are hard links, and repeats have the same originals, so every kind of search works there. The
-indexes are kept, and take 4.5 GB for 100,000 pictures and 15 GB more for a million.
+again, with each repeat's keypoints perturbed. Cells are hard links, and repeats have the same
+originals, so every kind of search works there. The indexes are kept, and 100,000 pictures take
+4.5 GB. Past that, the whole filler is repeated by hard links, with its inverted files. So a search
+does the work of a larger index, which needs no more memory or disk.
 """
 
 import argparse
 import copy
+import json
 import os
 import secrets
 import shutil
 import time
 import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +27,10 @@ import lookalike
 from lookalike.evaluation import read_set
 from lookalike.indexing.describers import RowDescriber
 from lookalike.indexing.inverter import Inverter
+from lookalike.store.bundles import checksum
 from lookalike.store.files import write_file_list
-from lookalike.store.manifest import WORKSPACE, write_manifest
+from lookalike.store.manifest import FILE, WORKSPACE, FolderEntry, read_manifest, write_manifest
+from lookalike.store.postings import InvertedFile
 from lookalike.store.rows import SHOWN, RowBundle
 
 MATCHER = "keypoints"
@@ -39,6 +44,20 @@ def linked(bundle, root):
     name = f"{bundle.name.partition('-')[0]}-{secrets.token_hex(8)}"
     shutil.copytree(bundle, root / name, copy_function=os.link)
     return name
+
+
+def renamed(file, names):
+    """Return a further link to an inverted file, as if it were made from other bundles of rows."""
+    new = file.with_name(linked(file, file.parent))
+    text = " ".join(names.get(name, "-" + name[1:]) for name in InvertedFile(file).bundles).encode()
+    metadata = json.loads((new / FILE).read_bytes())
+    attributes = metadata["attributes"]
+    attributes["contents"]["bundles"]["crc32"] = zlib.crc32(text)
+    attributes["crc32"] = checksum(attributes["contents"])
+    for path, data in ((new / "bundles/c.0", text), (new / FILE, json.dumps(metadata).encode())):
+        path.unlink()
+        path.write_bytes(data)
+    return new.name
 
 
 def perturbed(bundle, root, random):
@@ -65,7 +84,6 @@ class Simulation:
     def rows(self, repeat, number):
         """Return the filler's rows in one repeat of a segment, which all the indexes share."""
         snapshot = self.filler.snapshot
-        repeat %= -(-DISTINCT // snapshot.pages)
         if not (path := self.work / "rows" / f"rows-{repeat}-{number}").exists():
             random = np.random.default_rng([repeat, number])
             written = perturbed(snapshot.rows_of(MATCHER, number), path.parent, random)
@@ -75,7 +93,7 @@ class Simulation:
     def segment(self, root, snapshot, number, folder, rows=None):
         """Return the entry of a new segment, whose files are in a further link to their folder."""
         if not (link := self.work / "pictures" / folder).exists():
-            link.symlink_to(snapshot.folder)
+            link.symlink_to(snapshot.folders.first)
         entry = copy.deepcopy(snapshot.manifest.segments[number])
         paths = {name: snapshot.root / bundle for name, bundle in entry.bundles.items()}
         paths[MATCHER] = rows or paths[MATCHER]
@@ -88,12 +106,14 @@ class Simulation:
 
     def index(self, pictures):
         root, planted, filler = self.work / f"{pictures}.zarr", self.planted, self.filler.snapshot
-        if (root / "zarr.json").exists():
+        if (root / FILE).exists():
             return lookalike.Index(root)
         shutil.rmtree(root, ignore_errors=True)
+        if pictures > DISTINCT:
+            return self.multiplied(self.index(DISTINCT).path, root, round(pictures / DISTINCT))
         (root / WORKSPACE).mkdir(parents=True)
         manifest = copy.deepcopy(planted.snapshot.manifest)
-        manifest.set_folder(root, self.work / "pictures")
+        manifest.folders = [FolderEntry.of("", self.work / "pictures", root)]
         manifest.skipped, own = None, range(len(manifest.segments))
         for entry in manifest.components:
             entry.postings, entry.background = {}, None
@@ -107,10 +127,31 @@ class Simulation:
             manifest.segments.append(entry)
             pages, made = pages + entry.pages, made + 1
         rows = [RowBundle(root / e.bundles[MATCHER], stay_mapped=False) for e in manifest.segments]
-        describer = RowDescriber(planted.plugin(MATCHER), planted.snapshot.vocabulary(MATCHER), None)
+        describer = RowDescriber(
+            planted.plugin(MATCHER), planted.snapshot.vocabulary(MATCHER), None
+        )
         start = time.process_time()
         Inverter(root, manifest.component(MATCHER), describer).keep_up(rows, pages, finish=True)
         print(f"Inverting took {1e3 * (time.process_time() - start) / pages:.2f} ms a picture.")
+        write_manifest(root, manifest)
+        return lookalike.Index(root)
+
+    def multiplied(self, source, root, times):
+        shutil.copytree(
+            source, root, copy_function=os.link, ignore=lambda at, _: [FILE] * (at == str(source))
+        )
+        manifest, first = read_manifest(source), len(self.planted.snapshot.manifest.segments)
+        entry = manifest.component(MATCHER)
+        filler, files = manifest.segments[first:], list(entry.postings)
+        for _ in range(1, times):
+            names = {}
+            for old in filler:
+                manifest.segments.append(new := copy.deepcopy(old))
+                new.bundles = {
+                    name: linked(root / each, root) for name, each in old.bundles.items()
+                }
+                names[old.bundles[MATCHER]] = new.bundles[MATCHER]
+            entry.postings |= {renamed(root / file, names): [] for file in files}
         write_manifest(root, manifest)
         return lookalike.Index(root)
 
@@ -155,7 +196,7 @@ if __name__ == "__main__":
     simulation = Simulation(arguments.work, arguments.planted, arguments.filler)
     indexes = [*map(simulation.index, arguments.pictures)]
     print("A simulation. The first row is the planted set alone.\n")
-    print("| Pictures | Inverted files | Opening | `--using keypoints` | Its CPU time | Copies found |")
+    print("| Pictures | Inverted files | Opening | `--using keypoints` | CPU time | Copies found |")
     print("|---|---|---|---|---|---|")
     for each in (lookalike.Index(simulation.planted.snapshot.root), *indexes):
         simulation.measure(each)

@@ -5,6 +5,7 @@ swallows the others that are not much larger. So a posting is rewritten only a f
 lookup reads only a few files.
 """
 
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -75,7 +76,8 @@ class Inverter:
                 continue
             if (postings := self._describer.post(rows := bundle.rows())) is None:
                 return
-            source = Source.of(bundle, rows.pictures, postings)
+            ties = bundle.pictures["digest"] + bundle.pictures["page"]
+            source = Source.of(bundle.path.name, rows, postings, ties)
             sizes = [_size(each, each.bundles) for each in (*batch, source)]
             if batch and (len(batch) == BATCH or not _fit(sizes)):
                 yield batch
@@ -87,13 +89,17 @@ class Inverter:
     def _merge(self, sources: list[Source], live: Collection[str]) -> None:
         """Write one file of these, and of the smallest files that there are."""
         sizes = [_size(source, live) for source in sources]
+        merged: list[InvertedFile] = []
         for file in sorted(self._files, key=lambda file: _size(file, live)):
             size = _size(file, live)
             if size.postings > _RATIO * sum(s.postings for s in sizes) or not _fit([size, *sizes]):
                 break
+            merged, sizes = [file, *merged], [size, *sizes]
+        name = InvertedFile.write(self._root, [*(file.source() for file in merged), *sources], live)
+        for file in merged:
             self._files.remove(file)
-            sources, sizes = [file.source(), *sources], [size, *sizes]
-        name = InvertedFile.write(self._root, sources, live)
+            if file.path.name not in self._entry.postings:  # no manifest has named it
+                shutil.rmtree(file.path, ignore_errors=True)
         self._files.append(InvertedFile(self._root / name, stay_mapped=False))
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lookalike.core.arrays import Arrays, Flags, Ints, Words
 from lookalike.store.mapped import Checked
-from lookalike.store.rows import RowBundle
+from lookalike.store.rows import Rows
 
 PREFIX_BITS = 6
 """A word's postings are sorted by so many of their codes' highest bits."""
@@ -67,17 +67,17 @@ class Source(NamedTuple):
     """By picture, some bits of its content, which decide between equal votes."""
 
     @classmethod
-    def of(cls, bundle: RowBundle, pictures: NDArray[np.int32], postings: Postings) -> "Source":
-        """Return the postings of a segment's rows, which are of these pictures."""
-        table, (words, codes, tags) = bundle.pictures, postings
+    def of(cls, bundle: str, rows: Rows, postings: Postings, ties: Ints) -> "Source":
+        """Return the postings of a bundle's rows."""
+        words, codes, tags = postings
         return cls(
             words,
             np.arange(len(words) + 1, dtype=np.uint32),
             codes,
-            (pictures.astype(np.uint32) << 16 | tags).astype(np.uint32),
-            {bundle.path.name: len(table)},
-            np.bincount(pictures, minlength=len(table)).astype(np.uint32),
-            (table["digest"] + table["page"]).astype(np.uint32),
+            (rows.pictures.astype(np.uint32) << 16 | tags).astype(np.uint32),
+            {bundle: len(ties)},
+            np.diff(rows.starts).astype(np.uint32),
+            ties.astype(np.uint32),
         )
 
 

@@ -1,17 +1,23 @@
 """What a Matcher promises."""
 
+import tempfile
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 
 from lookalike.core.arrays import Arrays, Doubles, Ints
 from lookalike.core.candidates import CANDIDATE, poses_of
+from lookalike.core.errors import LookalikeError
 from lookalike.core.queries import PictureLike
-from lookalike.indexing.describers import are_rows
+from lookalike.indexing.describers import RowDescriber, are_rows
 from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.plugin import shown
 from lookalike.interfaces.registry import Registry
 from lookalike.interfaces.searcher import Quota
 from lookalike.pictures.reader import read_picture
 from lookalike.search.originals import cutout_of
+from lookalike.store.postings import InvertedFile, Source
 from lookalike.store.rows import Rows
 from lookalike.testing.pictures import QUERY, scene
 from lookalike.testing.promises import (
@@ -79,8 +85,31 @@ def check_matcher(matcher: Matcher | str) -> None:
     with promise(plugin, "a picture's candidates do not depend on the other pictures"):
         require_same(together, propose(plugin, [1, 0], np.array([1])))
     check_steady(plugin, "propose", lambda copy, _: propose(copy, every, np.array(every)), 1)
+    if plugin.shortlist:
+        with promise(plugin, "a picture's vote does not depend on the other pictures"):
+            first, second = (
+                votes_in(
+                    plugin, plan, Rows.of([described[at] for at in held], sizes[held]), vocabulary
+                )
+                for held in (every, [1, 0])
+            )
+            require(first[0] > 0, "got no vote for the query's own picture")
+            require_same(first[:2], second[::-1])
     with promise(plugin, "a search with it alone finds at least half of some planted objects"):
         Testbed(add=[plugin]).require_finds(0.5, using=plugin.name)
+
+
+def votes_in(
+    matcher: Matcher, plan: Any, rows: Rows, vocabulary: Arrays, postings: int = 1
+) -> Doubles:
+    """Return each picture's vote, as if they were in an index with so many postings."""
+    posted = RowDescriber(matcher, vocabulary, None).post(rows)
+    if posted is None:
+        raise LookalikeError(f"The matcher {matcher.name!r} has a `shortlist`, and posts nothing.")
+    source, visit = Source.of("rows", rows, posted, rows.starts[1:]), matcher.visit(plan, postings)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+        file = InvertedFile(Path(name, InvertedFile.write(Path(name), [source], ["rows"])))
+        return np.array(matcher.vote(visit, file.lists(visit)), np.float64)
 
 
 def _layout(columns: Arrays) -> dict[str, object]:

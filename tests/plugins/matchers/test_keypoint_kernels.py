@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from skimage import data
 
-from lookalike import Box, Cutout, Picture, Rows
-from lookalike_plugins.matchers.keypoints import matching, vocabulary
+from lookalike import Box, Cutout, Lists, Picture, Rows
+from lookalike_plugins.matchers.keypoints import matching, screening, vocabulary
 from lookalike_plugins.matchers.keypoints.descriptors import MIRROR, POOLING, SPACING, describe
 from lookalike_plugins.matchers.keypoints.detection import detect
 from lookalike_plugins.matchers.keypoints.extraction import best, extract, find_peaks
@@ -181,3 +181,28 @@ def test_matches_are_those_of_an_exhaustive_search(length):
         zip(keypoints[near], at[near], strict=True)
     )
     assert np.bincount(found.keypoints, found.shares).max() < 1
+
+
+def test_postings_match_as_their_signs_say():
+    random, lookups = (
+        np.random.default_rng(0),
+        Keypoints().plan([Cutout(PIXELS, Box(0, 0, 233, 201))], VOCABULARY),
+    )
+    reading = screening.visit_of(lookups, 1).notes[0][1]
+    owners = np.sort(random.integers(0, len(reading.signs), 40_000))
+    codes = reading.signs[owners] ^ np.bitwise_and(*random.integers(0, 2**64, (2, 40_000), "u8"))
+    codes, edges = (
+        np.append(codes, codes[:8]),
+        np.searchsorted(owners, range(len(reading.signs) + 1)),
+    )
+    labels = np.arange(40_000, dtype=np.uint16).repeat(2)
+    codes.flags.writeable = labels.flags.writeable = False
+    lists = Lists(edges[:-1], edges[1:], codes[:-8], labels[::2], labels[1::2], 40_000)
+    found, likelihoods = screening._scan(reading, lists)
+
+    differing = np.bitwise_count(codes[:-8] ^ reading.signs[owners])
+    near = np.flatnonzero(differing <= reading.limits[owners])
+    shares = reading.squares[owners] - reading.products[owners] * np.cos(differing / 64 * np.pi)
+    assert shares[near].max() < 1.0001
+    np.testing.assert_array_equal(found.T, [near, reading.keypoints[owners[near]], near])
+    np.testing.assert_allclose(likelihoods, shares[near].clip(0.25) ** -6, 1e-4)

@@ -18,6 +18,7 @@ from scipy.spatial import KDTree
 from skimage import data
 
 from lookalike import Box, Cutout, Picture, Quota, Rows, poses_of
+from lookalike.testing.matchers import votes_in
 from lookalike_plugins.matchers.keypoints.budget import magnification
 from lookalike_plugins.matchers.keypoints.extraction import extract, find_peaks
 from lookalike_plugins.matchers.keypoints.matcher import Keypoints
@@ -246,6 +247,18 @@ def test_any_small_picture_is_a_picture_and_a_query(rows, columns, noisy):
     if plan is not None:
         found = MATCHER.propose(plan, rows_of(image), np.arange(1), Quota(10**9, 10**9))
         assert np.isfinite(poses_of(found)).all()
+
+
+@pytest.mark.parametrize("pictures", [1000, 30_000, 1_000_000])
+def test_a_copy_gets_most_votes_from_a_bounded_number_of_postings(pictures):
+    host, other, postings = *map(Image.fromarray, (data.coffee(), data.chelsea())), 1180 * pictures
+    copy = pasted(host, THING, pose_of((250, 180), (150, 125), 130, mirrored=True))
+    plan = MATCHER.plan([cutout(THING)], VOCABULARY)
+    votes = votes_in(MATCHER, plan, rows_of(host, copy, other), VOCABULARY, postings)
+    assert votes[1] > 2 * max(votes[0], votes[2], 1)
+    visit = MATCHER.visit(plan, postings)
+    read = len(visit.words) * postings / (16_384 << visit.bits)
+    assert read <= 3030 * sum(len(lookup.words) for lookup in plan)
 
 
 def test_a_photograph_takes_at_most_32_kilobytes():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from lookalike import Box, Example, Index, LookalikeError, Query, Quota, Rows, overlaps
+from lookalike.testing.matchers import votes_in
 from lookalike_plugins.matchers.owlvit.matcher import OwlVit
 from lookalike_plugins.matchers.owlvit.query import Plan
 from lookalike_plugins.matchers.owlvit.regions import (
@@ -20,6 +21,7 @@ from lookalike_plugins.matchers.owlvit.regions import (
     products,
     unit,
 )
+from lookalike_plugins.matchers.owlvit.screening import with_words
 from plugin_support import needs_deep
 from support import QUERY, photo, scene
 
@@ -116,6 +118,27 @@ def test_proposals_are_the_best_regions_of_the_best_pictures_asked_for():
     less = Plan(space.gains, wanted[7:9], wanted[8:9], None).log_odds(described[4])
     assert less[8] < both[8] - 1
     assert less[7] == both[7]
+
+
+@pytest.mark.parametrize("channels", [32, 256])
+def test_votes_follow_the_scores(channels):
+    pictures = [random_regions(seed, 3, channels) for seed in range(200)]
+    space = Space(fitted := fit_vocabulary(pictures))
+    described = list(map(space.columns, pictures))
+    vocabulary, rows = with_words(fitted, described), Rows.of(described, np.ones((200, 2)))
+    wanted, words = (
+        directions(described[4], space.gains),
+        space.weights_for(pictures[9].embeddings[0]),
+    )
+    for own, positives, read in ((4, wanted[:1], None), (9, wanted[:0], (words, 0))):
+        plan = Plan(space.gains, positives, wanted[:0], read, vocabulary)
+        votes = votes_in(OwlVit(), plan, rows, vocabulary)
+        scores = [plan.log_odds(each).max() for each in described]
+        assert np.corrcoef(votes, scores)[0, 1] > 0.5
+        few = votes_in(OwlVit(), plan, rows, vocabulary, 10**9)
+        assert votes.argmax() == few.argmax() == own
+        assert np.count_nonzero(few) < 150
+    assert OwlVit().post(rows, fitted) is None
 
 
 def test_indexed_examples_need_no_network(tiny_index):

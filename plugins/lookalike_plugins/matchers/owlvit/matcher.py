@@ -15,14 +15,18 @@ from lookalike import (
     Bytes,
     Cutout,
     Doubles,
+    Floats,
     Ints,
+    Lists,
     Matcher,
     Picture,
+    Postings,
     Quota,
     Rows,
     Specimen,
     Stored,
     Table,
+    Visit,
     option,
 )
 from lookalike_plugins.hub import anchored
@@ -43,6 +47,7 @@ class OwlVit(Matcher):
 
     name = "owlvit"
     finds_kinds = reads_words = True
+    shortlist = 2048
 
     model: str = option(DEFAULT, "NAME or NAME@REVISION on huggingface.co, or a folder")
     tokens: int = option(576, "patches in a picture", low=64, high=3600)
@@ -71,7 +76,8 @@ class OwlVit(Matcher):
         return eye(pixels, self.tokens)
 
     def fit(self, pictures: Iterator[Picture]) -> Arrays:
-        from lookalike_plugins.matchers.owlvit.regions import fit_vocabulary
+        from lookalike_plugins.matchers.owlvit.regions import Space, fit_vocabulary
+        from lookalike_plugins.matchers.owlvit.screening import with_words
 
         locate(self.model)
         if self.identity == fingerprint(DEFAULT):
@@ -79,7 +85,10 @@ class OwlVit(Matcher):
                 return dict(shipped)
         # With nothing readable, the update goes on to name the causes, and then refuses.
         sample = [self.regions(picture.pixels) for picture in pictures]
-        return fit_vocabulary(sample or [self.regions(np.zeros((1, 1, 3), np.uint8))])
+        sample = sample or [self.regions(np.zeros((1, 1, 3), np.uint8))]
+        space = Space(vocabulary := fit_vocabulary(sample))
+        described = [space.columns(each.chosen(space.background)) for each in sample]
+        return with_words(vocabulary, described)
 
     def describe(self, picture: Picture, vocabulary: Arrays, min_size: int | None) -> Arrays:
         from lookalike_plugins.matchers.owlvit.regions import Space
@@ -108,6 +117,21 @@ class OwlVit(Matcher):
     def propose(self, plan: Any, rows: Rows, pictures: Ints, quota: Quota) -> Table:
         proposals: Table = plan.propose(rows, pictures, quota)
         return proposals
+
+    def post(self, rows: Rows, vocabulary: Arrays) -> Postings | None:
+        from lookalike_plugins.matchers.owlvit.screening import postings_of
+
+        return postings_of(dict(rows.columns), vocabulary) if "centres" in vocabulary else None
+
+    def visit(self, plan: Any, postings: int) -> Visit:
+        from lookalike_plugins.matchers.owlvit.screening import visit_of
+
+        return visit_of(plan, postings)
+
+    def vote(self, visit: Visit, lists: Lists) -> Floats:
+        from lookalike_plugins.matchers.owlvit.screening import votes_of
+
+        return votes_of(visit.notes, lists)
 
 
 @cache

@@ -1,7 +1,7 @@
 """From examples and words to the log-odds that each stored region is what they ask for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class Plan:
     negatives: Floats
     words: tuple[Floats, float] | None
     """Weights and a bias, which give their cosine with a region from its standard vector."""
+    vocabulary: Arrays = field(default_factory=dict)
+    """What `screening` needs of it."""
 
     def expanded(self, hits: Sequence[Stored], weights: Doubles) -> "Plan | None":
         """Query expansion: add the hits to the examples. Words gain nothing by it."""
@@ -85,6 +87,21 @@ class Plan:
             excess = np.maximum(wrong - np.maximum(cosines[at], _EVEN_COSINE), 0)
             scores[at] = np.maximum(scores[at] - 2 * _COSINE_SLOPE * excess, _HOPELESS)
         return scores
+
+    def linear(self, length: float, objectness: Floats, shifts: Floats) -> tuple[Floats, Floats]:
+        """Return `log_odds`, but for a constant and a factor, as weights and offsets.
+
+        They are for standard vectors of this whitened length, the usual scale, and no negatives.
+        """
+        weights, offsets = np.zeros_like(self.gains), np.zeros_like(objectness + shifts)
+        if len(self.positives):
+            weights += _COSINE_SLOPE * unit(self.positives.sum(axis=0)) * self.gains / length
+            offsets += _COSINE_SLOPE * _OBJECTNESS * np.minimum(objectness - _AN_OBJECT, 0)
+        if self.words is not None:
+            slope = _LOGIT_SLOPE * self.vocabulary["usual_scale"]
+            weights += slope * self.words[0]
+            offsets += slope * shifts
+        return weights, offsets
 
     def _cosines(self, columns: Arrays, wanted: Floats) -> Floats:
         return np.asarray(products(columns, wanted * self.gains) / (columns["length"] + 1e-12))
@@ -139,4 +156,4 @@ def plan_for(
     if words is None and not len(positives):
         return None
     read = None if words is None else (space.weights_for(words), float(words @ space.mean))
-    return Plan(space.gains, positives, examples(brief.negatives, needed=False), read)
+    return Plan(space.gains, positives, examples(brief.negatives, needed=False), read, vocabulary)

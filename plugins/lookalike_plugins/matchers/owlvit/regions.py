@@ -97,6 +97,11 @@ class Space:
         }
 
 
+def standard_vectors(columns: Arrays) -> Floats:
+    """Return rows' standard vectors. The channels of most variance come last."""
+    return np.asarray(_unpacked(columns["codes"]) * columns["step"][:, np.newaxis])
+
+
 def directions(columns: Arrays, gains: Floats) -> Floats:
     """Return rows' whitened vectors, at length 1."""
     return unit(_unpacked(columns["codes"]) * gains)
