@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -33,6 +34,8 @@ from lookalike.store.scope import Exactly
 FORMAT = 1
 MARKER = "lookalike-record"
 _MOST_EMBEDDED = 32 << 20
+_FOLDERS = re.compile(r"=(?:[A-Za-z]:|~)?[/\\](?:[^,]*[/\\])?")
+"""Those of a model that an index was given by its absolute path."""
 
 Page = Annotated[int, Meta(ge=1)]
 Content = Annotated[str, Meta(pattern=r"\A([0-9a-f]{32}-\d{1,18})?\Z")]
@@ -95,7 +98,7 @@ class Collection(Struct):
 
 
 class SearchRecord(Struct):
-    """One search. It holds no absolute path."""
+    """One search. It does not say where any picture is."""
 
     format: int = msgspec.field(name=MARKER)
     version: str
@@ -125,7 +128,8 @@ class SearchRecord(Struct):
 def collection_of(root: Path, manifest: Manifest, catalogue: str | None) -> Collection:
     """Return what a record says of an index."""
     components = [
-        f"{each.spec} {each.identity}{' (own statistics)' if each.background else ''}".strip()
+        f"{_FOLDERS.sub('=', each.spec)} (version {each.identity}"
+        f"{', own statistics' if each.background else ''})"
         for each in manifest.components
         if each.spec
     ]
