@@ -7,6 +7,7 @@ From VOC 2007's folder and that of its `trainval` IMAGES, without those of `--av
     draw      1,400 photographs, and queries of every class
     crowds    300 photographs in which three or more of a class touch a neighbour
     distant   300 photographs in which no object is a third of the picture's length
+    heads     200 photographs in which people's heads are boxed: a query for a part of a thing
     cars      side views of cars in a sixth of 600 photographs; bicycles, likewise
 
 From the folder of a public set:
@@ -76,19 +77,22 @@ def from_corners(left, top, right, bottom):
     return left - 1, top - 1, right - left + 1, bottom - top + 1
 
 
-def annotated(path):
+def annotated(path, tags="object"):
     """Return the things in a file of VOC's kind."""
     return [
         Thing(
             from_corners(
-                *(int(tag.findtext(f"bndbox/{k}")) for k in ("xmin", "ymin", "xmax", "ymax"))
+                *(
+                    round(float(tag.findtext(f"bndbox/{k}")))
+                    for k in ("xmin", "ymin", "xmax", "ymax")
+                )
             ),
             tag.findtext("name"),
-            int(tag.findtext("difficult")),
-            int(tag.findtext("truncated")),
+            int(tag.findtext("difficult", 0)),
+            int(tag.findtext("truncated", 0)),
             tag.findtext("pose"),
         )
-        for tag in ElementTree.parse(path).findall("object")
+        for tag in ElementTree.parse(path).findall(tags)
     ]
 
 
@@ -137,6 +141,13 @@ def is_crowd(path, things):
 
 def is_distant(path, things):
     return 3 * max(max(each.box[2:]) for each in things) < max(Image.open(path).size)
+
+
+def heads(arguments, random):
+    files = {path: f"Annotations/{path.stem}.xml" for path in voc(arguments, random)}
+    parts = {p: annotated(arguments.source / f, "*/part[name='head']") for p, f in files.items()}
+    things = {path: some for path, some in parts.items() if some}
+    assemble(arguments.out, things, list(things)[: arguments.pictures or 200], 30)
 
 
 def side_views(arguments, random, label, least_aspect):
@@ -253,6 +264,7 @@ KINDS = {
     "draw": draw,
     "crowds": lambda *given: draw(*given, 300, is_crowd),
     "distant": lambda *given: draw(*given, 300, is_distant),
+    "heads": heads,
     "cars": lambda *given: side_views(*given, "car", 2),
     "bicycles": lambda *given: side_views(*given, "bicycle", 1.2),
     "pedestrians": pedestrians,

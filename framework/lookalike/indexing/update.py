@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lookalike.compute.execution import Execution
 from lookalike.compute.runners import Inline, Runner
+from lookalike.compute.threads import parallel
 from lookalike.core.errors import DamageError
 from lookalike.core.folders import Folders
 from lookalike.indexing.background import keep_background
@@ -129,7 +130,11 @@ class _Update:
         writer.publish()
         snapshot = Snapshot(root)
         for feature in features:
-            keep_background(Layer(snapshot, feature), changes, self.execution)
+            keep_background(layer := Layer(snapshot, feature), changes, self.execution)
+            if feature.traits.finds_kinds:
+                from lookalike.store.summaries import summaries_of
+
+                list(parallel(summaries_of, layer.segments.values(), self.execution.threads))
         bundles.sweep(root, snapshot.manifest.bundles)
         changes.notes += [*layout.notes, *_notes(shown, manifest, features, sizes)]
         if (asked := request.feature) and asked not in features:

@@ -158,8 +158,10 @@ class DenseRoute:
         while len(pictures) and keep <= _MOST_WINDOWS:
             quota, unfinished = Quota(keep, keep * len(pictures)), []
             windows = self.scanner.within(pictures).best(fitted.context.probes, quota)[0]
+            every = self.judge(fitted, windows, apart=True)
+            places = dict(groups(picture_keys(every)))
             for key, at in groups(picture_keys(windows)):
-                judged = self.judge(fitted, windows[at], apart=True)
+                judged = every.take(places.get(key, at[:0]))
                 if len(good := judged.compress(judged["score"] >= least)):
                     both = joined([found.get(key, good[:0]), best_first(good)], CANDIDATE)
                     found[key] = both[suppress(both["box"], -np.arange(len(both)), OVERLAP, limit)]

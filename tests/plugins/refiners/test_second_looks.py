@@ -5,12 +5,13 @@ import itertools
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.ndimage
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lookalike import make_candidates, overlaps, pool
 from lookalike_plugins.refiners import texture
-from lookalike_plugins.refiners.outline import layouts
+from lookalike_plugins.refiners.outline import evidence, head, layouts
 
 seeds = st.integers(0, 9999)
 
@@ -92,6 +93,66 @@ def test_climbing_finds_an_object_of_another_shape(seed):
     start = np.array([[8.0, 4, 18, 15]])
     found, _ = layouts.climb(picture((6, 5, 20, 14)), start, pattern, 1.0, 0.02)
     assert overlaps([*found[:2], *(found[2:] - found[:2])], (6, 5, 14, 9)) > 0.8
+
+
+@given(seed=seeds, rows=st.integers(1, 6), columns=st.integers(1, 6))
+def test_evidence_is_made_of_cosines(seed, rows, columns):
+    cells, directions = random_grid(seed, rows, columns), random_grid(seed + 1, 1, 5)[0]
+    unit = cells / np.linalg.norm(cells, axis=2, keepdims=True)
+    expected = np.zeros((rows, columns, evidence.MAPS))
+    expected[..., 0], expected[..., 1:6], expected[..., 6] = cells[..., 0], unit @ directions.T, 1
+    expected[:, 1:, 7] = 1 - np.sum(unit[:, 1:] * unit[:, :-1], axis=2)
+    expected[1:, :, 8] = 1 - np.sum(unit[1:] * unit[:-1], axis=2)
+    maps = evidence.maps_of(cells, cells[..., 0].copy(), directions)
+    np.testing.assert_allclose(maps, expected, atol=1e-5)
+
+
+@given(seed=seeds, left=st.floats(0, 6), top=st.floats(0, 4), side=st.floats(0.5, 7))
+def test_evidence_is_sampled_as_scipy_would(seed, left, top, side):
+    maps, shares = random_grid(seed, 5, 7, evidence.MAPS), (np.arange(12) - 1.5) / 8
+    y, x = np.meshgrid(top + shares * side, left + shares * 2 * side, indexing="ij")
+    samples = evidence.sample(maps, np.array([left, top, left + 2 * side, top + side]))
+    for number, (up, back) in {0: (0.5, 0.5), 7: (0.5, 0), 8: (0, 0.5)}.items():
+        expected = scipy.ndimage.map_coordinates(
+            maps[..., number], [y - up, x - back], order=1, mode="grid-constant"
+        )
+        np.testing.assert_allclose(samples[..., number], expected, atol=1e-5)
+
+
+def blobs(*boxes):
+    """The evidence for things of the query's kind, each in a box, on a plain ground."""
+    cells = np.tile(np.eye(16, dtype=np.float32)[0], (20, 24, 1)) + 0.1 * random_grid(0, 20, 24)
+    for left, top, right, bottom in boxes:
+        cells[top:bottom, left:right, :2] += [-1, 1]
+    directions = np.eye(16, dtype=np.float32)[[1, 1, 0, 2, 3]]
+    return evidence.maps_of(cells, cells[..., 1].clip(0, 1), 0.8 * directions)
+
+
+def test_the_head_moves_a_box_to_its_thing_and_doubts_one_round_two():
+    def fit(corners):
+        return overlaps([*corners[:2], *(corners[2:] - corners[:2])], (6, 5, 10, 10))[0, 0]
+
+    one = head.Case(blobs((6, 5, 16, 15)), np.array([8.0, 6, 18, 14]), 1.0)
+    two = head.Case(blobs((2, 5, 9, 15), (14, 5, 21, 15)), np.array([2.0, 5, 21, 15]), 0.7)
+    (corners, whole), (_, pair) = head.corrected([one, two])
+    assert fit(corners) > fit(one.corners) + 0.1
+    assert whole > 0.9
+    assert pair < 0.7
+
+
+def test_the_head_runs_what_is_trained_and_training_fits_the_boxes():
+    torch = pytest.importorskip("torch")
+    from lookalike_plugins.refiners.outline import train
+
+    case = head.Case(blobs((6, 5, 16, 15)), np.array([8.0, 6, 18, 14]), 1.0)
+    lessons = [train.Lesson(case, np.array([[6.0, 5, 16, 15]]))]
+    weights = train.train(lessons, np.random.default_rng(0), steps=20)
+    inputs = [each[np.newaxis] for each in case.inputs()]
+    network = train.Network(torch.zeros(2, 1, 1, evidence.MAPS))
+    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    ours = head.forward({name: each.astype("f4") for name, each in weights.items()}, *inputs)
+    np.testing.assert_allclose(ours, network(*map(torch.tensor, inputs)).detach(), atol=1e-4)
+    assert np.sign(ours[0, :4]).tolist() == [-1, -1, -1, 1]
 
 
 def test_neighbours_pool_their_boxes_and_scores_within_a_picture():

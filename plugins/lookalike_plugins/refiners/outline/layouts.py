@@ -212,10 +212,17 @@ def cover(responses: Floats, box: Doubles, reach: float, low: float, share: floa
 
 
 @kernel
+def peak(responses: Floats, box: Doubles) -> float:
+    """Return the highest response in a box."""
+    left, top, right, bottom = _cells_near(responses, box, 0.0)
+    return float(responses[top:bottom, left:right].max())
+
+
+@kernel
 def foreground(cells: Floats, responses: Floats, box: Doubles) -> Floats:
     """Return the sum of a box's cells, each weighted by its response above a third of the best."""
     left, top, right, bottom = _cells_near(responses, box, 0.0)
-    least = responses[top:bottom, left:right].max() / 3
+    least = peak(responses, box) / 3
     total = np.zeros(cells.shape[2], np.float32)
     for y in range(top, bottom):
         for x in range(left, right):

@@ -20,8 +20,7 @@ class OutlineOptions:
         0.3, "weight of a layout's mean, beside its arrangement", low=0, high=1
     )
     stiffness: float = option(0.06, "penalty on ln² of the change in aspect ratio", low=0)
-    disagreement: float = option(0.3, "penalty on 1 − IoU of the layout's box and the cover", low=0)
-    blending: float = option(0.3, "penalty on the cosine between a box and its ring", low=0)
+    fit: float = option(0.6, "weight of the chance that a box is round one whole thing", low=0)
     small: float = option(
         0.4, "the size at which a query is described for small copies", low=0.1, high=1
     )

@@ -7,14 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike import COLUMNS, ROWS, Context, Doubles, Floats, Framed, Shape, Table, View, overlaps
-from lookalike_plugins.refiners.outline import layouts
+from lookalike import (
+    COLUMNS,
+    ROWS,
+    Box,
+    Context,
+    Doubles,
+    Floats,
+    Framed,
+    Shape,
+    Table,
+    View,
+)
+from lookalike_plugins.refiners.outline import evidence, head, layouts
 from lookalike_plugins.refiners.outline.options import OutlineOptions
 from lookalike_plugins.refiners.second_look import Study
 
 _REGION = 32  # cells along the side of the most that is looked at in one picture
 _LOOKED_AT = 4  # candidates for each teacher that is chosen
-_GAIN = 1.2  # offsets the penalties, so that a likely match scores as it does in the scan
+_AT_ONCE = 20
+_OFFSET, _GAIN = 0.17, 1.2  # so that a likely match scores as it does in the scan
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +40,7 @@ class _Grid:
         return layouts.integrate(self.cells)
 
 
-class _Region(NamedTuple):
+class Region(NamedTuple):
     """The cells round a window, facing like the query."""
 
     grid: _Grid
@@ -40,16 +52,21 @@ class _Region(NamedTuple):
 
     def in_pixels(self, corners: Doubles) -> Doubles:
         """Return the picture's x, y, width and height for corners in these cells."""
-        return _sized((corners.reshape(2, 2) * self.cell + self.origin).ravel())
+        return sized((corners.reshape(2, 2) * self.cell + self.origin).ravel())
+
+    def in_cells(self, box: Box) -> Doubles:
+        """Return the corners of a box in the picture."""
+        points = (np.reshape(box.corners, (2, 2)) - self.origin) / self.cell
+        return np.concatenate([points.min(axis=0), points.max(axis=0)])
 
 
 class _Fit(NamedTuple):
-    box: Doubles
-    """In the picture's pixels."""
-    score: float
+    corners: Doubles
     layout: Floats
     content: Floats
     """The direction of its object's cells."""
+    responses: Floats
+    """By cell: 0 is usual, and 1 the highest in the box."""
 
 
 def _unit(values: Floats) -> Floats:
@@ -65,7 +82,8 @@ def _ring(layout: Floats) -> Floats:
     return np.asarray(total / (layouts.SIDE**2 - layouts.PARTS**2))
 
 
-def _sized(corners: Doubles) -> Doubles:
+def sized(corners: Doubles) -> Doubles:
+    """Return x, y, width and height for two opposite corners."""
     return np.concatenate([np.minimum(corners[:2], corners[2:]), np.abs(corners[2:] - corners[:2])])
 
 
@@ -103,9 +121,9 @@ class OutlineStudy(Study):
             return
 
         # Query expansion: add the best hits, each weighted by its cosine cubed.
-        regions = [self._region(row) for row in first[: _LOOKED_AT * options.teachers]]
+        regions = [self.region(row) for row in first[: _LOOKED_AT * options.teachers]]
         regions.sort(key=lambda at: -self._foreground(at.grid.cells, at.window) @ self._kind)
-        teachers = [self._as_kind(region) for region in regions[: options.teachers]]
+        teachers = self.context.map(self._as_kind, regions[: options.teachers])
         contents = np.array([fit.content for fit in teachers])
         beliefs = np.maximum(contents @ self._kind, 0) ** 3
         self._aim(own + np.tensordot(beliefs, [_unit(fit.layout) for fit in teachers], 1))
@@ -144,6 +162,9 @@ class OutlineStudy(Study):
         ringed[1:-1, 1:-1] = layout[1:-1, 1:-1]
         even, share = np.ones(layout.shape[2], np.float32), self._options.mean_share
         self._pattern = layouts.pattern_of(ringed, even, ring=True, mean_share=share)
+        parts, inside = layout[1:-1, 1:-1], _inside(layout)
+        upper, middle = parts[:2].mean(axis=(0, 1)), parts[:, 1:3].mean(axis=(0, 1))
+        self._bearings = [_unit(each) for each in (_ring(layout), upper - inside, middle - inside)]
 
     def _scaled(self, grid: Floats) -> Floats:
         channels = len(self._scale)
@@ -157,7 +178,8 @@ class OutlineStudy(Study):
         cells = self.context.segments[segment].block(level, y, x, shape)
         return _Grid(self._scaled(self.flipped(cells) if flip else cells))
 
-    def _region(self, window: Table) -> _Region:
+    def region(self, window: Table) -> Region:
+        """Return the cells round a candidate."""
         number, picture, box = int(window["segment"]), int(window["picture"]), window["box"]
         segment = self.context.segments[number]
         size = np.array(segment.size_of(picture))
@@ -173,12 +195,12 @@ class OutlineStudy(Study):
         flip = bool(self.flips(window))
         grid = self._grid(number, level, int(start[0]), int(start[1]), (sides[1], sides[0]), flip)
         if not flip:
-            return _Region(grid, corners, start * cell, cell)
+            return Region(grid, corners, start * cell, cell)
         corners[[0, 2]] = sides[0] - corners[[2, 0]]
         origin = (start + sides * np.array([1, 0])) * cell
-        return _Region(grid, corners, origin, cell * [-1, 1])
+        return Region(grid, corners, origin, cell * [-1, 1])
 
-    def _as_kind(self, region: _Region) -> _Fit:
+    def _as_kind(self, region: Region) -> _Fit:
         options, cells, sums = self._options, region.grid.cells, region.grid.sums
         responses = cells @ self._finder
         low = float(np.partition(responses, responses.size // 10, axis=None)[responses.size // 10])
@@ -190,39 +212,47 @@ class OutlineStudy(Study):
         starts = starts[(starts[:, 2:] > starts[:, :2]).all(axis=1)]
         laid_out, _ = layouts.climb(sums, starts, self._pattern, self._aspect, options.stiffness)
         corners = laid_out + options.cover_say * (cover(laid_out, float(options.reach)) - laid_out)
-        layout = layouts.describe(sums, laid_out)
         content = _unit(layouts.foreground(cells, responses, corners))
-        agreement = overlaps(_sized(cover(laid_out)), _sized(laid_out))[0, 0]
-        score = (
-            float(content @ self._kind)
-            - self._unwanted(content)
-            - options.disagreement * (1 - agreement)
-            - options.blending * float(_unit(_inside(layout)) @ _unit(_ring(layout)))
-        )
-        return _Fit(region.in_pixels(corners), score, layout, content)
+        highest = max(layouts.peak(responses, corners) - low, 1e-6)
+        relative = np.asarray((responses - low) / highest, np.float32)
+        return _Fit(corners, layouts.describe(sums, laid_out), content, relative)
 
-    def _as_small_copy(self, region: _Region) -> _Fit:
+    def case(self, region: Region) -> head.Case:
+        """Return a first box for the thing in a region, with the evidence for correcting it."""
+        fit = self._as_kind(region)
+        directions = np.array([self._kind, fit.content, *self._bearings], np.float32)
+        maps = evidence.maps_of(region.grid.cells, fit.responses, directions)
+        return head.Case(maps, fit.corners, self._aspect)
+
+    def _as_small_copy(self, region: Region) -> tuple[Doubles, float]:
         options, sums = self._options, region.grid.sums
         centre = np.tile((region.window[:2] + region.window[2:]) / 2, 2)
         starts = np.array([region.window, centre + 0.75 * (region.window - centre)])
         corners, merit = layouts.climb(
             sums, starts, self._arrangement, self._aspect, options.stiffness
         )
-        layout = layouts.describe(sums, corners)
-        content = _unit(_inside(layout))
-        score = options.copy * (merit - options.chance) - self._unwanted(content)
-        return _Fit(region.in_pixels(corners), score, layout, content)
+        content = _unit(_inside(layouts.describe(sums, corners)))
+        return corners, options.copy * (merit - options.chance) - self._unwanted(content)
 
-    def judge(self, candidates: Table) -> tuple[Doubles, Doubles]:
-        def one(window: Table) -> tuple[Doubles, float]:
-            region, segment = self._region(window), self.context.segments[int(window["segment"])]
-            fits = [self._as_kind(region)]
+    def _judged(self, candidates: Table) -> list[tuple[Doubles, float]]:
+        regions, judged = [*map(self.region, candidates)], []
+        fitted = head.corrected([*map(self.case, regions)])
+        for window, region, (corners, chance) in zip(candidates, regions, fitted, strict=True):
+            content = self._foreground(region.grid.cells, corners)
+            doubt = self._unwanted(content) + self._options.fit * (1 - chance) + _OFFSET
+            fits = [(corners, float(content @ self._kind) - doubt)]
+            segment = self.context.segments[int(window["segment"])]
             finest = window["level"] == segment.levels_of(int(window["picture"]))[0]
             if finest and self._options.copy:
                 fits.append(self._as_small_copy(region))
-            return max(fits, key=lambda fit: fit.score)[:2]
+            corners, score = max(fits, key=lambda fit: fit[1])
+            judged.append((region.in_pixels(corners), score))
+        return judged
 
-        boxes, scores = zip(*self.context.map(one, candidates), strict=True)
+    def judge(self, candidates: Table) -> tuple[Doubles, Doubles]:
+        parts = np.array_split(candidates, -(-len(candidates) // _AT_ONCE))
+        judged = (each for part in self.context.map(self._judged, parts) for each in part)
+        boxes, scores = zip(*judged, strict=True)
         self._grid.cache_clear()
         variances = self.variances * self._scale**2
         deviation = np.sqrt(
