@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from lookalike import Box, Example, Index, LookalikeError, Query, Quota, Rows, overlaps
+from lookalike import Box, Example, Index, LookalikeError, Query, Quota, Rows, overlaps, repeat
 from lookalike.testing.matchers import votes_in
 from lookalike_plugins.matchers.owlvit.matcher import OwlVit
 from lookalike_plugins.matchers.owlvit.query import Plan
@@ -165,6 +165,14 @@ def test_words_and_boxes_share_a_pass_and_words_learn_from_marks(tiny_index):
     taught = tiny_index.search(queries[2].with_feedback([last]), per_image=2)
     assert [hit.box for hit in taught].index(last.box) < len(taught) - 1
     assert tiny_index.search(text="dog", per_image=2, refine=False) == together["dog"]
+
+
+def test_words_are_cited_and_repeated(tiny, tiny_index, tmp_path):
+    hits = tiny_index.search(Query(text="dog").with_feedback(tiny_index.search(text="dog")[-1:]))
+    hits.save(report := tmp_path / "report.html")
+    assert str(tiny.parent) not in report.read_text("utf-8")
+    again = repeat(report, tiny_index)
+    assert (again.same_hits, again.hits) == (True, hits)
 
 
 def test_what_cannot_be_searched_by_words_is_named(tiny_index, index):
