@@ -18,6 +18,7 @@ from lookalike.output.names import printable
 from lookalike.web import previews, responses, uploads
 from lookalike.web.collection import Entry, UnknownPictureError
 from lookalike.web.comparisons import compared
+from lookalike.web.discovery import DiscoveryService
 from lookalike.web.labelling import LabelService
 from lookalike.web.requests import (
     HitReference,
@@ -56,6 +57,9 @@ def create_app(service: SearchService, snaps: SnapQueue) -> Starlette:
         Route("/api/compare", api.compare, methods=["POST"]),
         Route("/api/export/{format}", api.export, methods=["POST"]),
         Route("/api/snap", api.snap, methods=["POST"]),
+        Route("/api/groups", api.groups, methods=["GET", "POST", "DELETE"]),
+        Route("/api/groups/{name}", api.group),
+        Route("/api/groups/export/{format}", api.export_groups, methods=["POST"]),
         Route("/api/labels", api.labels),
         Route("/api/labels", api.change_labels, methods=["POST"]),
         Route("/api/labels/revision", api.revision),
@@ -81,6 +85,7 @@ class _Api:
 
     def __init__(self, service: SearchService, snaps: SnapQueue) -> None:
         self._service, self._snaps, self._labels = service, snaps, LabelService(service, snaps)
+        self._discovery = DiscoveryService(service)
         # Apart, so that a search never queues behind pictures, nor either behind a long export.
         self._searches, self._decoders, self._exports = WorkerPool(3), WorkerPool(3), WorkerPool(2)
 
@@ -153,7 +158,7 @@ class _Api:
 
     async def progress(self, request: Request) -> Response:
         report = self._searches.progress.get(request.path_params["ticket"], (None, 0, 0))
-        return JSONResponse(dict(zip(("stage", "done", "total"), report, strict=True)))
+        return JSONResponse(responses.progress(report))
 
     async def explain(self, request: Request) -> Response:
         search = await _search(request)
@@ -173,9 +178,24 @@ class _Api:
         data, notes = await self._exports.run(
             request, lambda _: self._service.export(search, format)
         )
-        suffix = formats.suffix_for(format)
-        stem = "lookalike" if suffix == f".{format}" else f"lookalike-{format}"
-        return _attachment(stem + suffix, data, notes)
+        return _attachment(_file_name("lookalike", format), data, notes)
+
+    def groups(self, request: Request) -> Response:
+        if request.method == "POST":
+            self._discovery.start()
+        elif request.method == "DELETE":
+            self._discovery.stop()
+        return JSONResponse(self._discovery.listing(read_parameters(request.query_params)))
+
+    def group(self, request: Request) -> Response:
+        return JSONResponse(self._discovery.group(request.path_params["name"]))
+
+    async def export_groups(self, request: Request) -> Response:
+        format = formats.format_for(None, request.path_params["format"])
+        data, notes = await self._exports.run(
+            request, lambda _: formats.render_with_notes(self._discovery.found(), format)
+        )
+        return _attachment(_file_name("groups", format), data, notes)
 
     async def snap(self, request: Request) -> Response:
         reference = read_body(await _body(request, _MOST_JSON), HitReference)
@@ -213,6 +233,11 @@ async def _search(request: Request) -> SearchRequest:
     return read_body(await _body(request, _MOST_JSON), SearchRequest)
 
 
+def _file_name(stem: str, format: str) -> str:
+    suffix = formats.suffix_for(format)
+    return stem + suffix if suffix == f".{format}" else f"{stem}-{format}{suffix}"
+
+
 def _attachment(name: str, data: bytes, notes: list[str]) -> Response:
     headers = {
         "content-disposition": f'attachment; filename="{name}"',
@@ -246,5 +271,4 @@ async def _failure(request: Request, error: Exception) -> Response:
     if isinstance(error, LookalikeError):
         status = 404 if isinstance(error, UnknownPictureError) else 400
         return JSONResponse({"error": printable(str(error))}, status)
-    message = "Something went wrong. The terminal that runs `lookalike serve` has the details."
-    return JSONResponse({"error": message}, 500)
+    return JSONResponse({"error": responses.BUG}, 500)

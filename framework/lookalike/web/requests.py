@@ -136,6 +136,7 @@ class UrlParameters(Struct):
     picture: str = ""
     author: str = ""
     incomplete: bool = False
+    duplicates: bool = False
 
 
 def read_body(body: bytes, kind: type[Body]) -> Body:

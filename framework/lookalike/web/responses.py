@@ -16,6 +16,7 @@ from lookalike.web.service import Found, SearchService
 
 Json = dict[str, Any]
 
+BUG = "Something went wrong. The terminal that runs `lookalike serve` has the details."
 _MOST_NOTES = 3
 _MOST_SUGGESTED = 300
 QUICK_SCAN = 10_000
@@ -62,6 +63,11 @@ def hit(entry: Entry, found: Hit) -> Json:
 def outline(found: Hit) -> Json:
     """Describe where a hit's object is."""
     return {"box": whole_box(found), "mask": found.mask and found.mask.pieces}
+
+
+def progress(report: tuple[str | None, int, int]) -> Json:
+    """Describe how far a job has got."""
+    return dict(zip(("stage", "done", "total"), report, strict=True))
 
 
 def first_notes(notes: list[str]) -> str:

@@ -4,6 +4,7 @@
 import io
 import re
 import shutil
+import threading
 from base64 import b64decode
 
 import numpy as np
@@ -174,3 +175,43 @@ def test_two_folders_are_one_collection(archive, tmp_path):
         (hit,) = answer.json()["hits"]
         assert hit["name"] == "old scans/face2.jpg"
         assert site.http.get(f"/api/pictures/{hit['id']}/region").is_success
+
+
+def test_groups_are_discovered_and_become_a_search_or_a_label(page, site, archive, monkeypatch):
+    gate, discover = threading.Event(), site.index.discover
+
+    def held(progress, **options):
+        while not gate.wait(0.01):
+            progress("Pairing pictures", 1, 4)
+        return discover(progress=progress, **options)
+
+    monkeypatch.setattr(site.index, "discover", held)
+    page.goto(site.server.url)
+    page.get_by_role("link", name="Discover").click()
+    page.get_by_role("button", name="Discover").click()
+    expect(page.locator("#discovering")).to_contain_text("Pairing pictures…")
+    page.get_by_role("button", name="Stop").click()
+    page.get_by_role("button", name="Discover").click()
+    page.reload()
+    expect(page.locator("#discovering progress")).to_have_js_property("value", 0.25)
+    gate.set()
+    group = page.locator("#group-list li").first
+    expect(group).to_be_visible()
+    motif = site.index.discovered(fold_duplicates=True).motifs[0]
+    expect(group.locator(".name")).to_have_text([hit.image for hit in motif])
+    page.locator("#export-groups summary").click()
+    assert downloaded(page, "Spreadsheet").read_text().count("motif-1,") == len(motif) > 1
+
+    page.get_by_role("link", name="Duplicates").click()
+    expect(group.locator(".name")).to_have_text(["face2.jpg", "old scans/small.png"])
+    page.go_back()
+    group.get_by_role("button", name="Search").click()
+    expect(page.locator("#title")).to_have_text(motif[0].image)
+    expect(page.locator(".hit.same")).to_have_count(len(motif))
+    page.go_back()
+    group.get_by_role("button", name="Label").click()
+    expect(page.locator("#rename")).to_be_focused()
+    page.keyboard.type("sitter\n")
+    expect(page).to_have_url(re.compile("name=sitter"))
+    assert [hit.box for hit in site.labels.boxes("sitter")] == [hit.box for hit in motif]
+    site.labels.path.unlink()

@@ -31,6 +31,10 @@ export async function compare({ id, box, hit }, region, side, signal) {
   return (await post(path, { id, box, hits: [reference(hit)] }, signal)).json();
 }
 export const exported = (request, format) => post(`export/${format}`, request);
+export const groups = async (parameters, method = "GET") =>
+  (await call(`groups?${new URLSearchParams(parameters)}`, { method })).json();
+export const group = (name) => get(`groups/${encodeURIComponent(name)}`);
+export const exportedGroups = (format) => post(`groups/export/${format}`);
 export const labels = (view) => get(`labels?${new URLSearchParams(view)}`);
 export const changeLabels = async (change, view) =>
   (await post(`labels?${new URLSearchParams(view)}`, change)).json();

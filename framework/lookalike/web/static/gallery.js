@@ -138,10 +138,12 @@ addEventListener("scroll", draw, { passive: true });
 addEventListener("resize", draw);
 
 onChange(() => {
-  const [browsing, was] = [!(state.id || state.text || state.review || state.edit), !$("browse").hidden];
+  const searching = state.id || state.text || state.review || state.edit;
+  const [browsing, was] = [!searching && !state.groups, !$("browse").hidden];
   if (was && !browsing) scrolled = scrollY;
   $("browse").hidden = !browsing;
-  $("search").hidden = $("home").hidden = browsing;
+  $("search").hidden = !searching;
+  $("home").hidden = browsing;
   if (browsing !== was) {
     clear();
     scrollTo(0, browsing ? scrolled : 0);

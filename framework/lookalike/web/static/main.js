@@ -6,6 +6,7 @@ import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { refreshFilters } from "./filters.js";
 import { refresh } from "./gallery.js";
+import { refreshGroups } from "./groups.js";
 import { adoptMarks, refreshLabels } from "./labels.js";
 import { refreshNeighbours } from "./query.js";
 import { offerAgain } from "./search.js";
@@ -33,6 +34,7 @@ async function watch() {
     if (isUpdated) {
       refresh();
       refreshNeighbours();
+      refreshGroups();
       offerAgain("The collection has been updated.");
     }
     if (version !== now.version) await refreshFilters();

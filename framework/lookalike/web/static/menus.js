@@ -24,7 +24,7 @@ const PLUGINS = { model: api.choices.models, searcher: api.choices.searchers };
 
 /** Save the file that a request gives, once all marks are in. */
 export async function download(request) {
-  $("download").open = $("export").open = false;
+  for (const menu of document.querySelectorAll(".menu")) menu.open = false;
   toast("Preparing the download…", 600);
   try {
     await allSaved();
@@ -41,14 +41,18 @@ export async function download(request) {
 
 const withWeak = () => $("with-weak").checked || !downloadable().sure.length;
 
-for (const [format, [name, about]] of Object.entries(FORMATS)) {
-  const request = () =>
-    api.exported({ ...chosen(withWeak()), name: saved.unnamed ? "" : state.name }, format);
-  const properties = { className: "quiet", value: format, onclick: () => download(request) };
-  $("formats").append(
-    element("button", properties, name, element("small", { className: "faint" }, about)),
-  );
+/** Add to a panel a button for each format. `request` asks for one. */
+export function offerFormats(panel, formats, request) {
+  for (const format of formats) {
+    const [[name, about], onclick] = [FORMATS[format], () => download(() => request(format))];
+    const small = element("small", { className: "faint" }, about);
+    panel.append(element("button", { className: "quiet", value: format, onclick }, name, small));
+  }
 }
+
+offerFormats($("formats"), Object.keys(FORMATS), (format) =>
+  api.exported({ ...chosen(withWeak()), name: saved.unnamed ? "" : state.name }, format),
+);
 
 function showDownload() {
   if (!$("download").open) return;

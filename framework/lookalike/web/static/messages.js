@@ -52,6 +52,14 @@ export function say(node, { title, advice, button, failed = false } = {}) {
   if (button) node.append(element("button", { onclick: button[1] }, button[0]));
 }
 
+/** Fill a note that has a span and a progress bar. */
+export function showProgress(note, { stage, done, total }) {
+  const bar = note.querySelector("progress");
+  note.firstElementChild.textContent = `${stage ?? "Searching"}…`;
+  if (total > 1) bar.value = done / total;
+  else bar.removeAttribute("value");
+}
+
 let timer;
 
 /** Show a line for some seconds or until a signal aborts, or remove it if there is none. */

@@ -67,7 +67,7 @@ function tab({ name, boxes }) {
 }
 
 onChange(() => {
-  $("to-labels").href = addressWith({ review: true, edit: null });
+  $("to-labels").href = addressWith({ review: true, edit: null, groups: "" });
   $("label-count").textContent = saved.labels.length || "";
   document.body.classList.toggle("reviewing", state.review);
   if (!state.review || saved.label !== state.name) return;

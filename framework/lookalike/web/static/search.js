@@ -3,6 +3,7 @@
 import * as api from "./api.js";
 import { $ } from "./dom.js";
 import { allSaved } from "./labels.js";
+import { showProgress } from "./messages.js";
 import { pause, successor } from "./tasks.js";
 import { reopen } from "./query.js";
 import * as results from "./results.js";
@@ -72,15 +73,13 @@ function begin() {
   return nextSearch();
 }
 
-async function showProgress(request, ticket, isRunning) {
+async function watch(request, ticket, isRunning) {
   let report = {};
   for (await pause(PATIENCE); isRunning(); await pause(PATIENCE)) {
     if (!isRunning()) return;
     results.fade(request);
     $("working").hidden = false;
-    $("stage-name").textContent = `${report.stage ?? "Searching"}…`;
-    if (report.total > 1) $("progress").value = report.done / report.total;
-    else $("progress").removeAttribute("value");
+    showProgress($("working"), report);
     report = await api.progress(ticket).catch(() => ({}));
   }
 }
@@ -96,7 +95,7 @@ async function run(scroll) {
   let running = true;
   results.retire(request);
   $("results").ariaBusy = "true";
-  showProgress(request, ticket, () => running && !signal.aborted);
+  watch(request, ticket, () => running && !signal.aborted);
   try {
     const first = quick && !scroll && (await quick);
     if (first && (await results.showEarly(request, first, signal, scroll))) {

@@ -18,6 +18,7 @@ const FIELDS = {
   box: plain(null, numbers),
   edit: plain(null),
   review: plain(false, truth),
+  groups: plain(""),
   collect: plain(false, truth),
   snap: plain(true, truth),
   name: plain(""),
@@ -38,7 +39,7 @@ const FIELDS = {
 
 /** The changes that drop all that belongs to one query, and keep the options and the label. */
 export const AFRESH = Object.fromEntries(
-  "text box edit review top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
+  "text box edit review groups top lowest".split(" ").map((key) => [key, FIELDS[key].empty]),
 );
 
 export const state = {};
