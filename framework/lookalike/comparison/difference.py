@@ -12,6 +12,8 @@ _PAPER = 1 / 5
 """Of the mean side: how far to look for bare paper."""
 _INKING = 1 / 30
 """And over how far the strength of the ink is taken to be even."""
+_FAINTEST = 0.1
+"""The least share of the paper's light that full ink takes, or grain would count as ink."""
 _BLURS = (0.6, 0.9, 1.3, 1.8, 2.5, 3.5, 5)
 _NOISE, _PLAIN = 0.12, 0.5
 """Shares of full ink at which a change begins to show, and shows fully."""
@@ -30,7 +32,8 @@ def tones(query: Floats, hit: Floats) -> Floats:
     inks = np.maximum(1 - np.array([query, hit]) / papers, 0)
     both = np.sqrt(inks[0] * inks[1])
     fulls = [
-        max(float(np.quantile(ink[both >= np.quantile(both, 0.97)], 0.5)), 0.02) for ink in inks
+        max(float(np.quantile(ink[both >= np.quantile(both, 0.97)], 0.5)), _FAINTEST)
+        for ink in inks
     ]
     inks /= np.reshape(fulls, (2, 1, 1))
     # Only ink that both have tells how strong each is. Where there is little, they count as even.

@@ -15,7 +15,8 @@ from lookalike.core.hits import Hit, Hits
 from lookalike.core.queries import Example, Query
 from lookalike.formats.originals import located
 from lookalike.pictures.geometry import stretch_of
-from lookalike.pictures.reader import Picture, open_pages, read_picture
+from lookalike.pictures.reader import Picture, open_pages
+from lookalike.search.hits import whole_pixels
 
 MOST_PIXELS = 4_000_000
 _FITTED_PIXELS = 64**2, 640**2
@@ -64,6 +65,8 @@ class Comparison:
         corners = np.column_stack([_corners(example, self.box), np.ones(4)])
         pose = np.linalg.lstsq(corners, np.array(hit.corners, np.float64))[0]
         ratio = math.sqrt(abs(np.linalg.det(pose[:2])) / math.prod(self._stretch))
+        if not ratio > 1e-6:
+            raise LookalikeError(f"The hit in {hit.image} has corners that enclose nothing.")
         self.zoom = max(round(ratio, 1), 1)
         """Pixels of the finer original to one of the query's."""
         self._warps = Warp.affine(self.box, np.eye(3, 2)), Warp.affine(self.box, pose)
@@ -127,9 +130,9 @@ class Comparison:
             share = max(
                 n / max(math.dist(points[0, 0], end), 1) for n, end in zip(size, ends, strict=True)
             )
-            return read_picture(
-                source.image, source.page, lambda *_: share, region=around, content=source.content
-            )
+            with open_pages(source.image, source.content) as pages:
+                inside = whole_pixels(around, pages.size(source.page))  # it may lie off the edge
+                return pages.read(source.page, lambda *_: share, inside)
 
         return list(map(read, self._sources, self._warps))
 
@@ -143,13 +146,14 @@ class Comparison:
     def _field(self, field: Floats, region: Box, size: Size) -> Floats:
         """Return a smooth field over the box at a region's pixels. Its edge carries on outside."""
         rows, columns = field.shape
-        room = math.ceil(_MARGIN * max(rows, columns) * max(self._stretch)) + 2
-        x, y, width, height = _within(region, self.box).scaled(
-            columns / self.box.width, rows / self.box.height
+        part = _within(region, self.box).scaled(columns / self.box.width, rows / self.box.height)
+        xs, ys = (
+            np.arange(math.floor(start) - 1, math.ceil(start + length) + 2)
+            for start, length in (part[::2], part[1::2])
         )
-        image = Image.fromarray(np.pad(field, room, "edge"))
-        part = Box(x + room, y + room, width, height).corners
-        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, part))
+        image = Image.fromarray(field.take(ys, 0, mode="clip").take(xs, 1, mode="clip"))
+        corners = _within(part, Box(xs[0], ys[0], 0, 0)).corners
+        return np.asarray(image.resize(size, Image.Resampling.BILINEAR, corners))
 
 
 def _within(box: Box, outer: Box) -> Box:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from lookalike import Box, Comparison, Example, LookalikeError, Query
+from lookalike import Box, Comparison, Example, Hit, LookalikeError, Query
 from print_support import BLOCK, CRACK, LETTER, impressions
 from support import FACE, QUERY
 
@@ -54,6 +54,22 @@ def test_a_region_is_that_part_of_the_whole(flawed):
     assert flawed.render((0, 0, 5000, 5000), side=50).region == BLOCK.grown(60)
     with pytest.raises(LookalikeError, match="no pixel"):
         flawed.render((900, 900, 10, 10))
+
+
+@pytest.mark.parametrize("box", [Box(0, 50, 500, 3), Box(50, 50, 8, 8), Box(0, 0, 512, 512)])
+def test_a_box_of_any_shape_equals_itself(box):
+    comparison = Comparison(
+        Example(QUERY, box), Hit("", "", box, 1, QUERY, (512, 512), verified=True)
+    )
+    assert not comparison.render((0, 0, 512, 512)).change.any()
+
+
+def test_what_lies_off_the_hits_picture_is_no_change(tmp_path):
+    Image.open(QUERY).crop((220, 0, 512, 512)).save(path := tmp_path / "cut.png")
+    hit = Hit("", path.name, FACE._replace(x=FACE.x - 220), 1, path, (292, 512))
+    comparison = Comparison(Example(QUERY, FACE), hit)
+    assert not comparison.render().change.any()
+    assert comparison.render((*FACE[:2], 10, 10)).hit.min() == 255
 
 
 def test_a_negative_is_compared_as_its_positive(flawed, tmp_path):

@@ -30,10 +30,11 @@ def check(kind, plugin):
 
 @pytest.mark.parametrize(("kind", "spec"), OURS + VARIANTS)
 def test_ours_conform(kind, spec):
-    needs_torch = spec in ("dinov2", "owlvit", "torch") and os.environ.get("CI") != "true"
+    needs_torch = spec in ("dinov2", "owlvit", "sam", "torch") and os.environ.get("CI") != "true"
     if needs_torch and not importlib.util.find_spec("torch"):
         pytest.skip("needs the extra `deep`")
-    check(kind, "owlvit:tokens=256" if spec == "owlvit" else spec)  # twice as quick
+    quicker = {"owlvit": "owlvit:tokens=256", "sam": "sam:side=128"}
+    check(kind, quicker.get(spec, spec))
 
 
 def test_the_kit_needs_no_pytest():
