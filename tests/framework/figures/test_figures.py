@@ -69,7 +69,7 @@ def test_whitening_twice_gives_the_models_weights(colours):
 
 def test_the_estimated_spectrum_is_near_the_exact_one(explanation):
     gaussian = explanation.examination.background.gaussian
-    small = Toeplitz(gaussian.mean[0, 0], middle(gaussian._table, 11))
+    small = Toeplitz(gaussian.mean[0, 0], middle(gaussian._table, 17))
     exact, estimate = Spectrum.of(small), Spectrum.estimated(small)
     assert estimate.ranks is not None
     assert np.allclose(estimate.values[:20], exact.values[:20], rtol=1e-3)
