@@ -30,6 +30,7 @@ within so much of its length from them."""
 _LINE, _LEAST_INK, _MOST_INK = 0.04, 0.2, 0.35
 """A line of print is under so much of its page's mean side. Round it lies so much of its own share
 of ink, and ink covers no more than so much."""
+_PIECE = 0.15  # of the area that agrees at the seed. A separate region of so much belongs to it.
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(180) / 180)
 _UPRIGHT = 1.08  # an upright box is taken unless it is so much larger than a turned one
 
@@ -65,14 +66,12 @@ def view(
         return None
     if (read := collection.originals.read(*collection.keys[picture], region, share)) is None:
         return None
-    left, top, right, bottom = (max(round(edge), 0) for edge in read.in_pixels(region).corners)
-    pixels = read.pixels[top : max(bottom, top + 1), left : max(right, left + 1)]
-    rows, columns, _ = pixels.shape
-    to_crop = np.linalg.inv(box_pose(Box(left, top, columns, rows))) @ box_pose(
-        read.in_pixels(Box(0, 0, 1, 1))
-    )
+    down, across = _slices(read.in_pixels(region))
+    rows, columns, _ = (pixels := read.pixels[down, across]).shape
     if not pixels.size:
         return None
+    from_crop = box_pose(Box(across.start, down.start, columns, rows))
+    to_crop = np.linalg.inv(from_crop) @ box_pose(read.in_pixels(Box(0, 0, 1, 1)))
     if (shrink := share * region.width / columns) < 0.7:
         pixels = resize(pixels, math.ceil(rows * shrink), math.ceil(columns * shrink))
     image = Image.fromarray(pixels).convert("RGBX")
@@ -88,9 +87,9 @@ def extent_of(
 
     maps : (n, 3, 3), from the box's coordinates to each picture. The first is the reference.
     """
-    window = box
-    for _ in range(_WIDENINGS):
-        wider = window.grown(_MARGIN * math.sqrt(window.width * window.height))
+    wider = box
+    for widening in range(_WIDENINGS):
+        wider = wider.grown(_MARGIN * math.sqrt(wider.width * wider.height))
         scale = _SIDE / math.sqrt(wider.width * wider.height)
         size = math.ceil(wider.width * scale), math.ceil(wider.height * scale)
         to_window = box_pose(wider) / [*size, 1]
@@ -103,12 +102,13 @@ def extent_of(
             return None
         details = np.stack([_detail(each) for each in shown if each is not None])
         seed = enclosing(mapped((np.linalg.inv(to_window) @ box_pose(box))[:2]))
-        if not (thing := _agreed(details, seed)).any():
+        thing, goes_on = _agreed(details, seed)
+        if not thing.any():
             return None
         y, x = np.nonzero(thing & ~ndimage.binary_erosion(thing))
-        if min(x.min(), y.min(), size[0] - 1 - x.max(), size[1] - 1 - y.max()) > _BLUR:
+        gap = min(x.min(), y.min(), size[0] - 1 - x.max(), size[1] - 1 - y.max())
+        if gap > _BLUR and (widening or not goes_on):
             break
-        window = enclosing(mapped(np.stack([box_pose(box), box_pose(wider)])[:, :2]).reshape(-1, 2))
     inside = details[:, :, thing].reshape(len(details), -1)
     clarity = inside @ inside.sum(axis=0) - np.square(inside).sum(axis=1)
     resolved = np.minimum(np.abs(np.linalg.det(maps[read])) / scale**2, 1) ** 0.25
@@ -141,32 +141,39 @@ def _detail(pixels: Bytes) -> Floats:
     return np.asarray(bands / np.sqrt(_mean(np.square(bands).sum(axis=0)) + _NOISE))
 
 
-def _agreed(details: Floats, seed: Box) -> Flags:
-    """Return the regions that reach into a box, in which the first copy agrees with the others."""
+def _agreed(details: Floats, seed: Box) -> tuple[Flags, bool]:
+    """Return the thing at a box, where the first copy agrees with the others.
+
+    Also return whether much that agrees runs out of the window, so that the thing may go on.
+    """
     own, others = details[0], details[1:].mean(axis=0)
-    agreement = _mean((own * others).sum(axis=0))
-    agreed = agreement > _AGREED + _CHANCE / math.sqrt(len(details) - 1)
-    left, top, right, bottom = (max(round(edge), 0) for edge in seed.corners)
-    if agreed[top:bottom, left:right].sum() < _LEAST_SHARE * seed.width * seed.height:
-        return np.zeros_like(agreed)
-    labels, count = ndimage.label(ndimage.maximum_filter(agreed, 3))
-    labels *= agreed
-    within = np.bincount(labels[top:bottom, left:right].ravel(), minlength=count + 1)
-    within[0] = 0
-    thing = (within > within.sum() / 10)[labels] | (labels == within.argmax())
-    # Rules and edges agree all along their length, so the thing ends near its last corners
-    # or keypoints.
-    corners = ndimage.minimum_filter(thing & (_in_all_directions(own, others) > _CORNER), 3)
-    y, x = np.nonzero(corners)
-    if len(x) < _CORNERS * thing.sum() + 1:
-        return np.zeros_like(agreed)
-    reach = enclosing(np.column_stack([[*x, left, right], [*y, top, bottom]]))
-    left, top, right, bottom = (
-        max(round(edge), 0) for edge in reach.grown(_FRAME * max(reach[2:]) + _WINDOW / 2).corners
+    agreed = _mean((own * others).sum(axis=0)) > _AGREED + _CHANCE / math.sqrt(len(details) - 1)
+    nothing = np.zeros_like(agreed)
+    if agreed[_slices(seed)].sum() < _LEAST_SHARE * seed.width * seed.height:
+        return nothing, False
+    spread, count = ndimage.label(ndimage.maximum_filter(agreed, 3))
+    labels = spread * agreed
+    areas, within = (
+        np.bincount(some[some > 0], minlength=count + 1) for some in (labels, labels[_slices(seed)])
     )
-    near = np.zeros_like(thing)
-    near[top:bottom, left:right] = True
-    return np.asarray(thing & near)
+    is_core = within >= min(within.sum() / 10, within.max())
+    corners = is_core[labels] & (_in_all_directions(own, others) > _CORNER)
+    y, x = np.nonzero(ndimage.minimum_filter(corners, 3))
+    if len(x) < _CORNERS * areas[is_core].sum() + 1:
+        return nothing, False
+    # A frame is closed. Rules and page edges run on, so they count only near the last corner.
+    is_open = np.isin(np.arange(count + 1), np.concatenate([*spread[[0, -1]], *spread.T[[0, -1]]]))
+    is_large = is_core | (areas > _PIECE * areas[is_core].sum())
+    reach = enclosing(np.vstack([np.column_stack([x, y]), np.reshape(seed.corners, (2, 2))]))
+    near, thing = _slices(reach.grown(_FRAME * max(reach[2:]) + _WINDOW / 2)), is_large & ~is_open
+    thing = thing[labels]
+    thing[near] |= is_core[labels[near]]
+    return thing, bool((is_large & is_open).any())
+
+
+def _slices(box: Box) -> tuple[slice, slice]:
+    left, top, right, bottom = (max(round(edge), 0) for edge in box.corners)
+    return slice(top, bottom), slice(left, right)
 
 
 def _in_all_directions(first: Floats, second: Floats) -> Floats:

@@ -11,9 +11,10 @@ from lookalike.core.candidates import CANDIDATE, mapped, picture_keys, poses_of,
 from lookalike.core.queries import Example, Query
 from lookalike.discovery.collection import Collection
 from lookalike.discovery.extent import box_pose, enclosing, extent_of, view
+from lookalike.discovery.motifs import FIRM
 from lookalike.discovery.seeds import Seed
 from lookalike.interfaces.searcher import Quota
-from lookalike.search.candidates import best_first, separate
+from lookalike.search.candidates import best_first, in_pictures, separate
 from lookalike.search.lookup import POSES, LookupRoute
 from lookalike.search.refinement import Chain
 from lookalike.search.settings import MOST_PER_IMAGE
@@ -34,6 +35,8 @@ _ROUNDS, _WITNESSES, _SETTLED = 2, 7, 0.7
 _FITS = 10.0  # the score of a pose that is surely no accident
 _THUMBNAIL, _TINT, _TINTED = 32, 6, 0.25
 """In a photograph, so much of a thumbnail lies so many levels off its principal line of colours."""
+_FEW, _PROMISING = 3, 2.0
+"""For a thing that is linked in so few pictures, only those with such a proposal are examined."""
 _QUERY_SIDE, _SURROUNDINGS = 400, 0.2
 _SMALLEST = 16  # pixels along a motif's shorter side
 _LETTER = 0.03  # of its picture's mean side. What is shorter needs a sure seed.
@@ -50,7 +53,10 @@ def grow(collection: Collection, seed: Seed) -> Table:
         if extent is None:
             return copies[:0]
         picture = seed.pictures[extent.copy]
-        found = _search(collection, seed, picture, extent.pose)
+        found = _search(collection, seed, picture, extent.pose, _SURROUNDINGS)
+        if len(found) and found["support"][0] < FIRM * found["support"].max():
+            # Print all round it has let something plainer pass for a cleaner copy of the query.
+            found = _search(collection, seed, picture, extent.pose, 0)
         copies, searched = _as_copies(collection, found, extent.outline), extent
         sure = copies[copies["verified"]]
         sure = sure[ranks_within(sure["picture"]) == 0][:_WITNESSES]
@@ -101,14 +107,16 @@ def _as_copies(collection: Collection, found: Table, outline: Doubles) -> Table:
     return copies
 
 
-def _search(collection: Collection, seed: Seed, picture: int, pose: Doubles) -> Table:
+def _search(
+    collection: Collection, seed: Seed, picture: int, pose: Doubles, surroundings: float
+) -> Table:
     """Return the copies of what a pose shows of a picture."""
     sides, nothing = np.hypot(*pose[:2, :2]), np.zeros(0, CANDIDATE)
     is_letter = sides.max() < _LETTER * math.sqrt(collection.sizes[picture].prod())
     if sides.min() < _SMALLEST or (is_letter and seed.support < _SURE):
         return nothing
     sides *= min(_QUERY_SIDE / math.sqrt(sides.prod()), 1)
-    margin = round(_SURROUNDINGS * math.sqrt(sides.prod()))
+    margin = round(surroundings * math.sqrt(sides.prod()))
     box = Box(margin, margin, *sides.round().clip(1))
     around = box.grown(margin)
     to_picture = pose @ np.linalg.inv(box_pose(box)) @ box_pose(around)
@@ -122,6 +130,8 @@ def _search(collection: Collection, seed: Seed, picture: int, pose: Doubles) -> 
 
     def copies(route: LookupRoute, quota: Quota) -> Table:
         (proposals,) = route.propose(prepared.plans, [set()], quota)
+        if seed.reach <= _FEW:  # most are a pair of pictures, and aligning is most of the work
+            proposals = in_pictures(proposals, proposals[proposals["score"] > _PROMISING])
         return _believed(collection, chain(proposals, apart=True))
 
     others = collection.pictures[[each for each in seed.pictures if each != picture]]

@@ -14,9 +14,9 @@ _FORM, _STAMP = 1 / 3, 1 / 16
 """A copy that is so much of its picture may be a form, and what is so little of it, a stamp."""
 _LARGEST_PART = 2.5  # times a copy's box, as links have rough boxes
 _MOSTLY = 0.7
-_FIRM = 0.2
-"""A firm copy is verified, and has so much of the best one's support. Two woodcuts may share a
-border and hatching, but few keypoints."""
+FIRM = 0.2
+"""A firm copy has so much of the best one's support. Two woodcuts may share a border and hatching,
+but few keypoints."""
 
 
 def within(copy: np.void, boxes: Doubles, size: Doubles) -> tuple[Doubles, Flags, Flags]:
@@ -53,7 +53,7 @@ class Motifs:
         Where two pictures have firm copies, the others wait, as they may be firmly something else.
         """
         usual = np.sort(found["support"])[-2:].min(initial=np.inf)  # the best is the query itself
-        is_firm = found["verified"] & (found["support"] >= _FIRM * usual)
+        is_firm = found["verified"] & (found["support"] >= FIRM * usual)
         waits = ~is_firm & (len(set(found["picture"][is_firm])) > 1)
         copies = found.compress(~waits)
         if len(set(copies["picture"])) < 2:
