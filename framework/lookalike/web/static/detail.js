@@ -103,7 +103,7 @@ export function openDetail(search, hit, wantedMode = mode) {
   $("detail-name").replaceChildren(nameOf(hit));
   showCrop("detail-picture", new Crop("div", hit, hit, { whole: true }), signal);
   showView(search, hit);
-  showFacts(hit, at + 1, search.hits.length);
+  showFacts(hit, search.hits.filter(({ score }) => score > hit.score).length + 1, search.hits.length);
   showCopies(hit);
   $("why").hidden = !search.id; // words have no template
   if (search.id) showWhy(search, hit, signal);

@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { $, element, icon } from "./dom.js";
 import { conditions, go, onChange, state } from "./state.js";
 
-const HINTS = { text: "Contains…", date: "1850..1870, or <1900", number: "12, or 5..20" };
+const HINTS = { text: "Contains…", date: "1850..1870", number: "5..20" };
 const ORDERS = {
   text: ["A to Z", "Z to A"],
   date: ["earliest first", "latest first"],
