@@ -51,6 +51,13 @@ class Scale(NamedTuple):
         return np.asarray(self.even + self.unit * np.log(confidences / (1 - confidences)))
 
 
+def is_weak(score: float, confidence: float | None, min_score: float | None) -> bool:
+    """Return whether a match falls short of the user's cut or, without one, is not likely."""
+    if min_score is not None:
+        return score < min_score
+    return confidence is not None and confidence < LIKELY
+
+
 def leaders_of(ranked: Table) -> Table:
     """Return the best candidate of each of the few best pictures."""
     return best_of_each_picture(ranked, 1)[:LEADERS]

@@ -25,6 +25,7 @@ from lookalike.interfaces.segmenter import Segmenter
 from lookalike.pictures.identity import Digest
 from lookalike.search.advice import advice_on, advice_on_gaps, index_command
 from lookalike.search.background import ScannedBackground
+from lookalike.search.confidence import is_weak
 from lookalike.search.dense import DenseRoute, Fitted
 from lookalike.search.examination import Examination
 from lookalike.search.hits import hits_of
@@ -142,6 +143,9 @@ class Search:
             return hits_of(query.name, matches, scope, top)
         depth, folded = top, self._duplicates.fold(matches, top)
         while len(folded) < top and len(set(picture_keys(matches))) == depth < len(scope):
+            score, confidence = matches[["score", "confidence"]][-1].tolist()
+            if self.settings.weak and is_weak(score, confidence, self.settings.min_score):
+                break  # all that lies deeper is weak too, and not worth another scan
             depth += 2 * sum(map(len, folded.values()))
             settings = replace(self.settings, top=depth)
             deeper = Search(self._components, settings, self._execution, self._negatives)

@@ -19,7 +19,7 @@ from lookalike.core.queries import Example, Query
 from lookalike.interfaces.matcher import Matcher
 from lookalike.labels.annotations import label_name
 from lookalike.labels.store import Labels
-from lookalike.search.confidence import LIKELY
+from lookalike.search.confidence import is_weak
 from lookalike.search.hits import whole_pixels
 from lookalike.web import previews, uploads
 from lookalike.web.collection import Entry, LiveCollection, UnknownPictureError, key_of
@@ -106,13 +106,14 @@ class SearchService:
             query, notes = self._query(search)
             options = search.options
             if search.quick:
-                options |= {"using": self.matchers(), "per_image": 1, "weak": False}
+                options |= {"using": self.matchers(), "per_image": "all", "weak": False}
             hits = self.index.search(query, progress=progress, **options)
         collection = self.collection()
         found = [
-            Found(entry, hit, bool(search.weak) and _is_weak(hit, search), collection.copies(hit))
+            Found(entry, hit, weak, collection.copies(hit))
             for hit in hits
-            if (entry := collection.entry_of(hit)) and not (search.quick and _is_weak(hit, search))
+            for weak in [bool(search.weak) and is_weak(hit.score, hit.confidence, search.min_score)]
+            if (entry := collection.entry_of(hit))
         ]
         found.sort(key=attrgetter("weak"))
         return found, [*hits.notes, *notes], self.provenances.add(hits.provenance)
@@ -226,12 +227,6 @@ class SearchService:
         finally:
             self._last_job = time.monotonic()
             self._jobs.pop()
-
-
-def _is_weak(hit: Hit, search: SearchRequest) -> bool:
-    if search.min_score is not None:
-        return hit.score < search.min_score
-    return hit.confidence is not None and hit.confidence < LIKELY
 
 
 def _reference(hit: Hit) -> HitReference:

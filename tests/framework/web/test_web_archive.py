@@ -207,7 +207,8 @@ def test_groups_are_discovered_and_become_a_search_or_a_label(page, site, archiv
     page.go_back()
     group.get_by_role("button", name="Search").click()
     expect(page.locator("#title")).to_have_text(motif[0].image)
-    expect(page.locator(".hit.same")).to_have_count(len(motif))
+    expect(card(page, motif[0].image).locator(".remark")).to_have_text("Your box")
+    expect(page).to_have_url(re.compile(f"box={motif[0].box}"))
     page.go_back()
     group.get_by_role("button", name="Label").click()
     expect(page.locator("#rename")).to_be_focused()
@@ -215,3 +216,15 @@ def test_groups_are_discovered_and_become_a_search_or_a_label(page, site, archiv
     expect(page).to_have_url(re.compile("name=sitter"))
     assert [hit.box for hit in site.labels.boxes("sitter")] == [hit.box for hit in motif]
     site.labels.path.unlink()
+
+
+def test_a_folded_list_that_ends_in_weak_hits_takes_one_scan(site, archive):
+    def scans(**options):
+        reports = []
+        query = archive.folder / "face0.jpg", archive.truth["face0.jpg"]
+        site.index.search(*query, progress=lambda *report: reports.append(report), **options)
+        return [stage for stage, done, total in reports if done == total].count("Reading queries")
+
+    cut = site.index.search(archive.folder / "face0.jpg", archive.truth["face0.jpg"])[1].score
+    assert scans(top=4, fold_duplicates=True) == 2
+    assert scans(top=4, fold_duplicates=True, weak=True, min_score=cut) == 1

@@ -114,7 +114,8 @@ export async function show(request, answer, signal, scroll) {
   const isCopy = (hit, at) => hit.verified && !isOwn(hit, request) && !isLate(at);
   cards.forEach((node, at) => node.classList.toggle("late", isLate(at)));
   cards.forEach((node, at) => (hits[at] = node.hit));
-  const full = new Set(answer.hits.map((hit) => hit.id)).size >= request.top;
+  const files = answer.hits.flatMap((hit) => [hit.id, ...(hit.duplicates ?? [])]);
+  const full = new Set(files).size >= request.top;
   const more = full && request.top < choices.limits.top && !answer.isEarly;
   found = { request, answer, signal, hits, listed, cards, more, isHeld: held.length > 0 };
   $("hits").className = !request.sort && hits.some(isCopy) ? "sectioned" : "";
