@@ -24,7 +24,7 @@ from lookalike.store.scope import Scope
 
 _CUTOUT_PIXELS = 400_000
 _SURROUNDINGS = 0.2  # of a box's mean side
-_DECODED = 16
+_DECODED_BYTES = 256_000_000  # the queries of a batch often look at the same pictures
 _CUTOUTS_KEPT = 32
 
 
@@ -79,7 +79,7 @@ class Originals:
     def __init__(self, scope: Scope) -> None:
         self._scope, self._snapshot = scope, scope.layer.snapshot
         self._locator, self._lock = Locator(self._snapshot.folders), threading.Lock()
-        self._decoded = LRUCache[tuple[int, int], Picture](_DECODED)
+        self._decoded = LRUCache[tuple[int, int], Picture](_DECODED_BYTES, lambda p: p.pixels.nbytes)
         self._unread: set[tuple[int, int]] = set()
 
     def read(self, segment: int, picture: int, region: Box, scale: float) -> Picture | None:
