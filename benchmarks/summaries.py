@@ -38,7 +38,7 @@ class Share(Cascade):
 
 
 def agreement(index, queries, share):
-    """Return the shares of a whole scan's top ten that are shortlisted, and that stay in the ten."""
+    """Return the shares of a whole scan's top ten that are shortlisted, and that stay there."""
 
     def found(scanned, **options):
         hits = index.search(queries, using=FEATURE, searcher=Share(scanned=scanned), **options)
