@@ -7,6 +7,7 @@ disk, and misses edits to what a kernel calls. Here a file is named by its key, 
 
 import contextlib
 import hashlib
+import importlib
 import inspect
 import pickle
 import secrets
@@ -18,6 +19,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 from lookalike import simd
@@ -72,7 +74,9 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: object, context: Any) -> Any:
         """Return what was compiled for these types, or None."""
-        context.refresh()
+        # numba's own cache readies its whole compiler. Loaded code needs only these symbols.
+        rtsys.initialize(context)
+        importlib.import_module("numba.cpython.hashing")
         try:
             version, _, pickled = zlib.decompress(self._file(signature).read_bytes()).partition(
                 b" "

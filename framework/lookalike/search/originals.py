@@ -79,7 +79,9 @@ class Originals:
     def __init__(self, scope: Scope) -> None:
         self._scope, self._snapshot = scope, scope.layer.snapshot
         self._locator, self._lock = Locator(self._snapshot.folders), threading.Lock()
-        self._decoded = LRUCache[tuple[int, int], Picture](_DECODED_BYTES, lambda p: p.pixels.nbytes)
+        self._decoded = LRUCache[tuple[int, int], Picture](
+            _DECODED_BYTES, lambda p: p.pixels.nbytes
+        )
         self._unread: set[tuple[int, int]] = set()
 
     def read(self, segment: int, picture: int, region: Box, scale: float) -> Picture | None:

@@ -4,6 +4,7 @@ import errno
 import importlib
 import runpy
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -42,6 +43,16 @@ def called(function, value=3):
 
 def stored(function):
     return list(Path(function.stats.cache_path).iterdir())
+
+
+def test_a_new_process_runs_stored_code_without_readying_the_compiler(tmp_path):
+    (script := tmp_path / "varied.py").write_text(
+        "import sys, numpy as np\nfrom lookalike import kernel\n"
+        "@kernel\ndef run(text):\n    return np.ones(2).sum() + (hash(text) == hash('a'))\n"
+        "print(run('a'), 'numba.np.polynomial' in sys.modules)\n"
+    )
+    printed = [subprocess.check_output([sys.executable, script], text=True) for _ in range(2)]
+    assert [each.split() for each in printed] == [["3.0", "True"], ["3.0", "False"]]
 
 
 def test_each_signature_is_compiled_once(fresh):
