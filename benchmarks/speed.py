@@ -222,6 +222,14 @@ class Bench:
         theirs = warm_seconds(lambda: run(sys.executable, "-c", "import numpy, numba, zarr"), 5)
         row("`lookalike search` from cold", ours, "`import numpy, numba, zarr`", theirs)
 
+    def batch(self):
+        file = self.gallery.with_name("queries.csv")
+        command = *LOOKALIKE, "search", "--queries", file, "--index", self.opened.path
+        ours = warm_seconds(lambda: run(*command, "--threads", self.threads), 1)
+        alone = warm_seconds(lambda: [self.opened.search(query) for query in self.queries], 1)
+        count = len(self.queries)
+        row(f"{count} queries in one command, a query", ours / count, "One, warm", alone / count)
+
     def ranking(self, queries, **options):
         found = self.opened.search(queries, **options).by_query()
         return [[hit.image for hit in hits] for hits in found.values()]
