@@ -1,6 +1,6 @@
 """Time lookalike against its peers, on the same pyramids with the same threads.
 
-    python benchmarks/speed.py SET [--threads N] [--only hog,index,weights,search,cold,agreement]
+    python benchmarks/speed.py SET [--threads N] [--only hog,index,weights,search,cold,batch,agreement]
 
 SET holds gallery/ and queries.csv. It needs the `bench` extra.
 """
@@ -252,7 +252,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("set", type=Path)
     parser.add_argument("--threads", type=int, default=usable_cpus())
-    parser.add_argument("--only", default="index,hog,weights,search,cold,agreement")
+    parser.add_argument("--only", default="index,hog,weights,search,cold,batch,agreement")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", lookalike.LookalikeWarning)
     # The peers get the same threads as we do, one picture to each, which is their quickest way.
