@@ -1,9 +1,7 @@
 """An index's pictures, numbered in a seeded order, as each task of a discovery sees them."""
 
 import os
-from collections.abc import Callable
-from functools import cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from lookalike.compute.execution import Execution
 from lookalike.core.arrays import Ints, Table
 from lookalike.core.candidates import picture_keys
-from lookalike.core.errors import DamageError, LookalikeError
+from lookalike.core.errors import LookalikeError
 from lookalike.interfaces.components import Component, Components
 from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.registry import Registry
@@ -20,6 +18,7 @@ from lookalike.search.hits import Key, Place, places_of
 from lookalike.search.originals import Originals
 from lookalike.search.pipeline import Search
 from lookalike.search.settings import Settings
+from lookalike.store.layer import sent
 from lookalike.store.scope import Scope
 from lookalike.store.snapshot import Snapshot
 
@@ -37,10 +36,13 @@ class Collection:
         self._keys = picture_keys(self.pictures)
         self._order = np.argsort(self._keys)
 
-    def __reduce__(self) -> tuple[Callable[..., object], tuple[Any, ...]]:
-        snapshot = self.components.snapshot
-        plugins = tuple(filter(None, [self.components.feature(), self.matcher]))
-        return _Sent, (snapshot.root, snapshot.version, plugins, self.seed)
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return sent(_opened, self.components.snapshot, self.plugins, self.seed)
+
+    @property
+    def plugins(self) -> list[Component]:
+        """Those of the index that a discovery uses."""
+        return [self.components.feature(), *filter(None, [self.matcher])]
 
     def numbers(self, rows: Table) -> Ints:
         """Return the numbers of the pictures that some rows name."""
@@ -60,9 +62,7 @@ class Collection:
     def matcher(self) -> Matcher | None:
         """The index's first that finds correspondences."""
         held = (cast(Matcher, self.components.plugin(n)) for n in self.components.names(Matcher))
-        return next(
-            (each for each in held if type(each).correspond is not Matcher.correspond), None
-        )
+        return next((each for each in held if each.corresponds), None)
 
     @cached_property
     def search(self) -> Search:
@@ -76,24 +76,5 @@ class Collection:
         return Duplicates(self.scope, self.originals)
 
 
-class _Sent:
-    """A collection on a worker, which is opened if it is ever used."""
-
-    def __init__(self, *name: Any) -> None:
-        self._name = name
-
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return _Sent, self._name
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # dask probes whatever it holds
-            raise AttributeError(name)
-        return getattr(_reopened(*self._name), name)
-
-
-@lru_cache(1)
-def _reopened(root: Path, version: int, plugins: tuple[Component, ...], seed: int) -> Collection:
-    snapshot = Snapshot(root)
-    if snapshot.version != version:
-        raise DamageError(f"A worker sees another version of the index {root}. Try again.")
+def _opened(snapshot: Snapshot, plugins: list[Component], seed: int) -> Collection:
     return Collection(Components(snapshot, Registry(), plugins), seed)

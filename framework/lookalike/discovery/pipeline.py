@@ -1,6 +1,7 @@
 """One discovery: duplicates, correspondences, links, and then motifs grown from seeds in waves."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, cast
@@ -34,7 +35,8 @@ class Discovery:
     def __init__(self, collection: Collection, journal: Journal, execution: Execution) -> None:
         self._collection, self._journal, self._progress = collection, journal, execution.progress
         self._runner = execution.runner(collection.scope.layer.codec_path)
-        self._runner.require([*filter(None, [collection.components.feature(), collection.matcher])])
+        paths = (collection.files(each)[0].path for each in range(len(collection.keys)))
+        self._runner.require(collection.plugins, file=next(filter(os.path.isfile, paths), None))
 
     def run(self) -> Arrays:
         """Return each picture's family's `heads`, and the bytes of all motifs' `copies`."""

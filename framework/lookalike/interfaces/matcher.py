@@ -127,6 +127,11 @@ class Matcher(Plugin, ABC):
         """
         raise NotImplementedError(f"The matcher {self.name!r} finds no correspondences.")
 
+    @property
+    def corresponds(self) -> bool:
+        """Whether it overrides `correspond`."""
+        return type(self).correspond is not Matcher.correspond
+
     def fit(self, pictures: Iterator[Picture]) -> Arrays:
         """Return the vocabulary, which an index then keeps for good. It may read the sample."""
         return {}

@@ -16,6 +16,8 @@ from lookalike.store.codec import Codec
 from lookalike.store.segment import Segment
 from lookalike.store.snapshot import Snapshot
 
+Opener = Callable[..., object]
+
 
 class StoredFeature(Protocol):
     """What is needed of a feature in order to read its cells."""
@@ -41,11 +43,8 @@ class Layer:
         self.codec = Codec(**snapshot.vocabulary(feature.name))
         self.codec_path = snapshot.root / str(self.entry.vocabulary)
 
-    def __reduce__(self) -> tuple[Callable[..., object], tuple[Path, int, bytes]]:
-        import cloudpickle  # type: ignore[import-untyped]
-
-        # The feature stays in bytes until it is used, so that the scheduler needs no plugins.
-        return _Sent, (self.snapshot.root, self.snapshot.version, cloudpickle.dumps(self.feature))
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return sent(Layer, self.snapshot, self.feature)
 
     @property
     def opened(self) -> "Layer":
@@ -71,14 +70,18 @@ class Layer:
         return sizes
 
 
-class _Sent:
-    """A layer on a worker. Only its name travels, and it is opened if it is ever used."""
+class Sent:
+    """Stands for something of an index on a worker, where it is opened if it is ever used.
 
-    def __init__(self, root: Path, version: int, feature: bytes) -> None:
-        self._name = root, version, feature
+    opener : makes it from the snapshot and the arguments
+    arguments : pickled, so that the scheduler needs no plugins
+    """
 
-    def __reduce__(self) -> tuple[type, tuple[Path, int, bytes]]:
-        return _Sent, self._name
+    def __init__(self, opener: Opener, root: Path, version: int, arguments: bytes) -> None:
+        self._name = opener, root, version, arguments
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Sent, self._name
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # dask probes whatever it holds
@@ -86,9 +89,16 @@ class _Sent:
         return getattr(_reopened(*self._name), name)
 
 
+def sent(opener: Opener, snapshot: Snapshot, *arguments: object) -> tuple[type, tuple[Any, ...]]:
+    """Return what `__reduce__` does for something that travels as a `Sent`."""
+    import cloudpickle  # type: ignore[import-untyped]
+
+    return Sent, (opener, snapshot.root, snapshot.version, cloudpickle.dumps(arguments))
+
+
 @lru_cache(4)
-def _reopened(root: Path, version: int, feature: bytes) -> Layer:
+def _reopened(opener: Opener, root: Path, version: int, arguments: bytes) -> object:
     snapshot = Snapshot(root)
     if snapshot.version != version:
         raise DamageError(f"A worker sees another version of the index {root}. Try again.")
-    return Layer(snapshot, pickle.loads(feature))
+    return opener(snapshot, *pickle.loads(arguments))

@@ -95,6 +95,13 @@ def check_matcher(matcher: Matcher | str) -> None:
             )
             require(first[0] > 0, "got no vote for the query's own picture")
             require_same(first[:2], second[::-1])
+    if plugin.corresponds:
+        with promise(plugin, "`correspond` pairs a picture with its copy, in any number of parts"):
+            thrice = [(Rows.of([described[0]] * 3, sizes[[0, 0, 0]]), np.array([5, -1, 2]))]
+            whole = plugin.correspond(thrice, 0, 1)
+            require(len(whole) > 0 and (whole["pictures"] == (2, 5)).all(), "got other pictures")
+            parts = [plugin.correspond(thrice, part, 3) for part in range(3)]
+            require(np.array_equal(whole, np.concatenate(parts)), "the parts differ from the whole")
     with promise(plugin, "a search with it alone finds at least half of some planted objects"):
         Testbed(add=[plugin]).require_finds(0.5, using=plugin.name)
 
