@@ -105,15 +105,15 @@ class SearchService:
         with self._busy():
             query, notes = self._query(search)
             options = search.options
-            if search.quick:
-                options |= {"using": self.matchers(), "per_image": "all", "weak": False}
+            if search.quick:  # further matches and folding would take longer than the lookup
+                options |= {"using": self.matchers(), "per_image": 1, "fold_duplicates": False}
             hits = self.index.search(query, progress=progress, **options)
         collection = self.collection()
         found = [
-            Found(entry, hit, weak, collection.copies(hit))
+            Found(entry, hit, weak and bool(search.weak), collection.copies(hit))
             for hit in hits
-            for weak in [bool(search.weak) and is_weak(hit.score, hit.confidence, search.min_score)]
-            if (entry := collection.entry_of(hit))
+            for weak in [is_weak(hit.score, hit.confidence, search.min_score)]
+            if (entry := collection.entry_of(hit)) and not (weak and search.quick)
         ]
         found.sort(key=attrgetter("weak"))
         return found, [*hits.notes, *notes], self.provenances.add(hits.provenance)

@@ -91,8 +91,8 @@ def test_weak_hits_are_the_best_of_the_pictures_that_have_no_likely_one(site, ar
 def test_a_quick_search_has_the_matchers_likely_hits_and_scans_nothing(site, archive, gated):
     box = archive.truth["face0.jpg"]
     answer = site.search("face0.jpg", box, quick=True, weak=True, per_image="all", searcher="gated")
-    hits = site.index.search(archive.folder / "face0.jpg", box, using="keypoints", per_image="all")
-    assert_same(answer, hits)
+    hits = site.index.search(archive.folder / "face0.jpg", box, using="keypoints")
+    assert_same(answer, Hits(hit for hit in hits if hit.confidence >= 0.5))
     assert len(answer.json()["hits"]) > 2 > len(gated.parts)
 
 

@@ -61,6 +61,10 @@ def test_matches_are_snapped_ahead_and_drawn_boxes_only_on_request(
     expect(page.locator("#numbers")).to_have_text("{}, {} · {} × {}".format(*shrunk(box)))
     page.keyboard.press("ControlOrMeta+z")
     holding(page, own_site, [("face", box)], 0)
+    page.get_by_label("Masks").uncheck()
+    page.locator("#stage").press("]")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".mask")).to_have_count(0)
 
     network.error = "The model is away."
     page.goto(f"{own_site.server.url}#id={own_site.id('face3.jpg')}&box=9,9,99,99&collect=true")

@@ -28,7 +28,8 @@ export function card(hit, request, shown) {
   const crop = new Crop("button", hit, hit);
   crop.frame.ariaLabel = `Show the whole of ${labelOf(hit)} (${remarksOn(hit, "Alike")})`;
   crop.frame.onclick = () => openDetail(shown(), hit, "");
-  const remark = isOwn(hit, request) ? "Your box" : remarksOn(hit).replace("turned ", "");
+  const brief = remarksOn(hit).replace(", turned", ","); // so as to fit one line
+  const remark = isOwn(hit, request) ? "Your box" : brief;
   if (remark) crop.frame.append(element("span", { className: "remark" }, remark));
   const name = element("span", { className: "name", title: labelOf(hit) }, nameOf(hit));
   const score = element("span", { className: "score", title: "Score" }, scoreOf(hit.score));

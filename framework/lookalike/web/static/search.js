@@ -37,7 +37,7 @@ const wanted = () => ({
 function isSlowAndNew(request) {
   const { pictures, matchers, limits } = api.choices;
   const isSlow = pictures * (request.angles?.length ?? 1) >= limits.quick_scan;
-  const isUsual = request.id && request.per_image === "all" && !request.using && !request.sort;
+  const isUsual = request.id && !request.using && !request.sort;
   return isSlow && isUsual && matchers.length > 0 && subjectOf(request) !== subject;
 }
 

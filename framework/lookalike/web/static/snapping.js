@@ -8,6 +8,7 @@ import { go, isSnapping, onChange, saved, state } from "./state.js";
 import { inTurn, successor } from "./tasks.js";
 
 const nextList = successor();
+const switches = [$("snap"), $("masks")];
 
 let cards = [];
 let wasOn = false;
@@ -38,9 +39,12 @@ onCards((shown) => {
 
 onChange(() => {
   if (wasOn !== (isSnapping() && !state.review)) workAhead();
-  $("snap").checked = state.snap;
+  for (const box of switches) box.checked = state.snap;
   $("snapping").textContent = saved.snapping ? `${saved.snapping} to go` : "";
 });
 
-$("snap").parentNode.hidden = $("tighten").hidden = !api.choices.snap;
-$("snap").onchange = () => go({ snap: $("snap").checked }, { replace: true });
+$("tighten").hidden = !api.choices.snap;
+for (const box of switches) {
+  box.parentNode.hidden = !api.choices.snap;
+  box.onchange = () => go({ snap: box.checked }, { replace: true });
+}
