@@ -7,6 +7,7 @@ SET holds gallery/ and queries.csv. It needs the `bench` extra.
 
 import argparse
 import itertools
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,12 +27,14 @@ import lookalike
 from lookalike import simd
 from lookalike.compute.resizing import resize
 from lookalike.compute.threads import usable_cpus
-from lookalike.statistics.stationary import Stationary
+from lookalike.statistics.stationary import Stationary, load_generic
 from peers import PEERS
 from stages import search_of
 from timing import warm_seconds
 
 LOOKALIKE = [sys.executable, "-m", "lookalike"]
+PLAIN = "hog:compact=no,picture_cells=2930"
+SAMPLE = 64
 
 
 def run(*words):
@@ -140,7 +143,7 @@ class Bench:
         row(f"`lookalike index`, {size:.0f} KB a picture", ours, "Pillow, decoding only", theirs)
 
     def weights(self):
-        statistics = self.scanner.statistics
+        statistics = load_generic(self.scanner.layer.feature.generic_statistics)[1]
         ridge = self.scanner.layer.feature.traits.ridge
         windows = [self.fitter.context(query).view.positives()[0] for query in self.some[:4]]
 
@@ -166,16 +169,18 @@ class Bench:
             theirs / len(windows),
         )
 
-    def search(self):
-        segment = self.scanner.layer.segments[0]
+    def peers(self, index):
+        """Return each library routine's rough time on an index's pyramids, and the best's time."""
+        fitter = search_of(index)
+        segment = fitter.dense[0].scanner.layer.segments[0]
         pyramids = [
             [
                 np.ascontiguousarray(segment.grid(level, 1).transpose(2, 0, 1))
                 for level in segment.levels_of(picture)
             ]
-            for picture in range(min(64, len(segment.pictures)))
+            for picture in range(min(SAMPLE, len(segment.pictures)))
         ]
-        templates = [list(pairs_of(self.fitter.context(query).probes)) for query in self.some]
+        templates = [list(pairs_of(fitter.context(query).probes)) for query in self.some]
 
         def peer_time(peer, sample, repeats):
             def scan():
@@ -186,7 +191,15 @@ class Bench:
 
         rough = {name: peer_time(peer, pyramids[: self.threads], 1) for name, peer in PEERS.items()}
         fastest = min(rough, key=rough.get)
-        theirs = peer_time(PEERS[fastest], pyramids, 3)
+        return rough, fastest, peer_time(PEERS[fastest], pyramids, 3)
+
+    def search(self):
+        """The compact layout lightens the peer's work too, so it is also timed on plain HOG."""
+        (sample := self.path.with_name("sample")).mkdir()
+        for path in self.files[:SAMPLE]:
+            shutil.copy(path, sample)
+        rough, fastest, theirs = self.peers(self.opened)
+        _, name, plain = self.peers(lookalike.Index.build(sample, f"{sample}.zarr", feature=PLAIN))
         for what, options in {
             "`exact`": {"searcher": "exact", "refine": False},
             "`cascade`": {"refine": False},
@@ -199,6 +212,9 @@ class Bench:
                 ]
             )
             row(f"One query, {what}", ours / len(self.some), fastest, theirs)
+            row(
+                "The same", ours / len(self.some), f"{name}, on all 31 channels at full size", plain
+            )
         probes = [self.fitter.context(query).probes for query in self.some]
         scanner = self.scanner
         ours = warm_seconds(lambda: [scanner.best(each, scanner.quota(20), 1) for each in probes])

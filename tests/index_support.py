@@ -5,7 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from lookalike import Feature, Index, Registry, Traits, option
+from lookalike import (
+    Feature,
+    Index,
+    Matcher,
+    Postings,
+    Registry,
+    Traits,
+    Visit,
+    make_candidates,
+    option,
+)
 from lookalike.store.layer import Layer
 from lookalike.store.manifest import read_manifest
 
@@ -31,6 +41,44 @@ class Shades(Feature):
         blocks = pixels.reshape(len(pixels) // 4, 4, -1, 4, 3) / 255
         cells = np.dstack([blocks.mean(axis=(1, 3)), blocks.std(axis=(1, 3, 4))])
         return (cells + self.offset).astype(np.float32)
+
+
+ASKED = []
+"""The pictures that `Patches` has been asked about."""
+
+
+def patch_words(pixels):
+    """Each of the 48 patches' places, and a quarter of its range of red."""
+    return (4 * np.arange(48) + pixels[::8, ::8, 0].ravel() // 64).astype(np.uint16)
+
+
+@dataclass(frozen=True)
+class Patches(Matcher):
+    """A matcher with inverted files."""
+
+    name = "patches"
+    shortlist = 3
+
+    def scale(self, width, height, min_size=None):
+        return 1
+
+    def describe(self, picture, vocabulary, min_size):
+        return {"word": patch_words(picture.pixels)}
+
+    def plan(self, examples, vocabulary):
+        return patch_words(examples[0].pixels)
+
+    def post(self, rows, vocabulary):
+        words = rows.columns["word"]
+        return Postings(words, np.zeros(len(words), np.uint64), words)
+
+    def visit(self, plan, postings):
+        return Visit(plan, np.zeros_like(plan))
+
+    def propose(self, plan, rows, pictures, quota):
+        ASKED.extend(pictures)
+        votes = np.bincount(rows.pictures, np.isin(rows.columns["word"], plan))[pictures]
+        return make_candidates(pictures, np.eye(2, 3) * rows.sizes[pictures, :, None], votes)
 
 
 REGISTRY = Registry([Shades])

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster_support import Farm, FatalExact, FatalShades, GatedShades, farm, on, until
-from index_support import Shades, build, cells, fill, layer_of, pattern, put, stop_after
+from index_support import Patches, Shades, build, cells, fill, layer_of, pattern, put, stop_after
 from lookalike import Index, LookalikeError, Quota, Registry, join_catalogue, make_windows
 from lookalike.compute.cluster import connect, connection, requirements, tasks
 from lookalike.compute.cluster.placement import Slot, place
@@ -59,6 +59,16 @@ def test_indexing_equals_local(farm, shades, tmp_path):
     (folder / "4.ppm").rename(folder / "moved.ppm")
     changes = build(folder, scheduler=farm.client).changes
     assert (changes.added, changes.reused) == (0, 1)
+
+
+def test_workers_vote_in_the_inverted_files(farm, shades, tmp_path):
+    local = build(shades.folder, tmp_path / "index", feature=Shades(), add=Patches())
+    far = build(
+        shades.folder, tmp_path / "far", feature=Shades(), add=Patches(), scheduler=farm.client
+    )
+    assert read_manifest(far.path).component("patches").postings
+    options = {"top": 3, "using": "patches", "refine": False, "exclude": "2*"}
+    assert far.search(pattern(1), **options) == local.search(pattern(1), **options)
 
 
 def test_several_folders_and_a_catalogue(farm, tmp_path):

@@ -2,52 +2,15 @@
 
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from index_support import Shades, fill, pattern, stop_after
-from lookalike import Index, LookalikeError, Matcher, Registry, make_candidates
+from index_support import ASKED, Patches, Shades, fill, patch_words, pattern, stop_after
+from lookalike import Index, LookalikeError, Postings, Registry
 from lookalike.core.errors import DamageError
 from lookalike.indexing import inverter, writer
 from lookalike.store.manifest import read_manifest
-from lookalike.store.postings import Postings, Visit
-
-ASKED = []
-
-
-def shades(pixels):
-    """Each of the 48 patches' places, and a quarter of its range of red."""
-    return (4 * np.arange(48) + pixels[::8, ::8, 0].ravel() // 64).astype(np.uint16)
-
-
-@dataclass(frozen=True)
-class Patches(Matcher):
-    name = "patches"
-    shortlist = 3
-
-    def scale(self, width, height, min_size=None):
-        return 1
-
-    def describe(self, picture, vocabulary, min_size):
-        return {"word": shades(picture.pixels)}
-
-    def plan(self, examples, vocabulary):
-        return shades(examples[0].pixels)
-
-    def post(self, rows, vocabulary):
-        words = rows.columns["word"]
-        return Postings(words, np.zeros(len(words), np.uint64), words)
-
-    def visit(self, plan, postings):
-        return Visit(plan, np.zeros_like(plan))
-
-    def propose(self, plan, rows, pictures, quota):
-        ASKED.extend(pictures)
-        votes = np.bincount(rows.pictures, np.isin(rows.columns["word"], plan))[pictures]
-        return make_candidates(pictures, np.eye(2, 3) * rows.sizes[pictures, :, None], votes)
-
 
 REGISTRY = Registry([Shades, Patches])
 
@@ -69,8 +32,8 @@ def files(index):
 def assert_best(index, seeds, seed=1, **options):
     """The hits score as the best of these pictures do, and few others were asked about."""
     ASKED.clear()
-    hits, wanted = found(index, seed, **options), shades(np.asarray(pattern(seed)))
-    votes = {f"{n}.ppm": np.sum(shades(np.asarray(pattern(n))) == wanted) for n in seeds}
+    hits, wanted = found(index, seed, **options), patch_words(np.asarray(pattern(seed)))
+    votes = {f"{n}.ppm": np.sum(patch_words(np.asarray(pattern(n))) == wanted) for n in seeds}
     assert [votes[image] for image, _ in hits] == sorted(votes.values())[:-3:-1]
     assert len(ASKED) == 6
     return hits
