@@ -233,8 +233,9 @@ def test_a_marked_negative_loses_ground(index, model):
 
 @pytest.fixture(scope="module")
 def common(tmp_path_factory):
-    """Different people's faces in half of a collection."""
-    return varied(tmp_path_factory.mktemp("common"), faces()[:30], (90, 180), 30, "hog")
+    """Different people's faces in half of a collection, in all the channels, as the papers have."""
+    plain = "hog:compact=no,picture_cells=2930"
+    return varied(tmp_path_factory.mktemp("common"), faces()[:30], (90, 180), 30, plain)
 
 
 @pytest.mark.parametrize("model", ["esvm", "efm", "balanced"])
