@@ -1,6 +1,7 @@
 """Time lookalike against its peers, on the same pyramids with the same threads.
 
-    python benchmarks/speed.py SET [--threads N] [--only hog,index,weights,search,cold,batch,agreement]
+    python benchmarks/speed.py SET [--threads N]
+        [--only hog,index,weights,search,cold,batch,agreement]
 
 SET holds gallery/ and queries.csv. It needs the `bench` extra.
 """
