@@ -32,6 +32,7 @@ _LINE, _LEAST_INK, _MOST_INK = 0.04, 0.2, 0.35
 of ink, and ink covers no more than so much."""
 _PIECE = 0.15  # of the area that agrees at the seed. A separate region of so much belongs to it.
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(180) / 180)
+OUTLINE_POINTS = len(_DIRECTIONS[::5])
 _UPRIGHT = 1.08  # an upright box is taken unless it is so much larger than a turned one
 
 

@@ -10,7 +10,7 @@ from lookalike.core.boxes import Box, overlaps
 from lookalike.core.candidates import CANDIDATE, mapped, picture_keys, poses_of, set_poses
 from lookalike.core.queries import Example, Query
 from lookalike.discovery.collection import Collection
-from lookalike.discovery.extent import box_pose, enclosing, extent_of, view
+from lookalike.discovery.extent import OUTLINE_POINTS, box_pose, enclosing, extent_of, view
 from lookalike.discovery.motifs import FIRM
 from lookalike.discovery.seeds import Seed
 from lookalike.interfaces.searcher import Quota
@@ -25,6 +25,7 @@ COPY = np.dtype(
         ("picture", np.int64),
         ("box", np.float64, (4,)),
         ("pose", np.float64, (3, 3)),  # from shares of the motif's own rectangle
+        ("outline", np.float32, (OUTLINE_POINTS, 2)),  # in those shares
         ("score", np.float64),
         ("support", np.float64),
         ("verified", np.bool_),
@@ -102,6 +103,7 @@ def _as_copies(collection: Collection, found: Table, outline: Doubles) -> Table:
         poses_of(found),
         1,
     )
+    copies["outline"] = outline
     for name in ("box", "score", "support", "verified"):
         copies[name] = found[name]
     return copies

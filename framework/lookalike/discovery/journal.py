@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from lookalike.core.arrays import Arrays, Table
 from lookalike.core.errors import LookalikeError
 from lookalike.discovery.collection import Collection
+from lookalike.discovery.growth import COPY
 from lookalike.store.bundles import keep_bundle, place_bundle, read_bundle
 
 
@@ -27,7 +28,7 @@ class Journal:
         manifest, pictures = layer.snapshot.manifest, collection.pictures
         entry = manifest.component(matcher.name) if matcher else layer.entry
         contents = np.unique(np.column_stack([pictures["digest"], pictures["page"]]), axis=0)
-        made = version("lookalike"), manifest.min_size, entry.vocabulary, entry.lacking
+        made = version("lookalike"), COPY, manifest.min_size, entry.vocabulary, entry.lacking
         self._state = f"discovery-{_digest(repr(made).encode() + contents.tobytes())}"
         self._result = layer.codec_path / f"{self._state}-{collection.seed}"
         self._run = f"{self._result.name}-{_digest(np.array(away, np.int64).tobytes())}"

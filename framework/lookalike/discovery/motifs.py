@@ -59,8 +59,7 @@ class Motifs:
         if len(set(copies["picture"])) < 2:
             return found[:0]
         known = [self._at(copy) for copy in copies]
-        is_new = np.array([each is None for each in known])
-        new = copies[is_new]
+        new = copies[[each is None for each in known]]
         motifs = Counter(int(each["motif"]) for each in known if each is not None)
         motif, shared = motifs.most_common(1)[0] if motifs else (0, 0)
         if shared >= max(min(2, len(new)), 1) and 4 * shared >= 3 * motifs.total():
@@ -70,6 +69,11 @@ class Motifs:
                 if other is not None and other["motif"] == motif
             )
             found["pose"] = found["pose"] @ np.linalg.inv(own["pose"]) @ other["pose"]
+            found["outline"], points = (
+                other["outline"],
+                mapped(found["pose"][:, :2], other["outline"]),
+            )
+            found["box"] = np.hstack([points.min(axis=1), np.ptp(points, axis=1)])
         elif len(set(new["picture"])) > 1 and len(new) > motifs.total():
             motif = len(self._motifs)
             self._motifs.append([])
@@ -77,13 +81,14 @@ class Motifs:
             return copies
         found["motif"] = motif
         self._waiting += list(found[waits])
-        for copy in found[~waits][is_new]:
+        for copy in found[~waits]:
             self._enter(copy)
         return copies
 
     def _enter(self, copy: np.void) -> None:
-        self._motifs[copy["motif"]].append(copy)
-        self._places[int(copy["picture"])].append(copy)
+        if self._at(copy) is None:
+            self._motifs[copy["motif"]].append(copy)
+            self._places[int(copy["picture"])].append(copy)
 
     def _at(self, copy: np.void) -> np.void | None:
         there = self._places[int(copy["picture"])]
@@ -96,8 +101,7 @@ class Motifs:
         One that is mostly a part of motifs with more detail is left out.
         """
         for copy in sorted(self._waiting, key=lambda copy: -copy["score"]):
-            if self._at(copy) is None:
-                self._enter(copy)
+            self._enter(copy)
         kept, better = [], defaultdict[int, list[np.void]](list)
         for copies in sorted(map(np.array, self._motifs), key=_detail, reverse=True):
             parts = sum(self._is_part(copy, better[int(copy["picture"])]) for copy in copies)

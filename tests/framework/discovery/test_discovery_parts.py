@@ -49,6 +49,7 @@ def copies(pictures, box=(10, 10, 100, 100), support=50, verified=True):
     table, (x, y, width, height) = np.zeros(len(pictures), COPY), box
     table["picture"], table["box"], table["support"], table["score"] = pictures, box, support, 30
     table["pose"], table["verified"] = [[width, 0, x], [0, height, y], [0, 0, 1]], verified
+    table["outline"] = np.resize([[0, 0], [1, 1]], table["outline"].shape[1:])
     return table
 
 
@@ -61,6 +62,13 @@ def motifs_of(*found):
 
 def test_one_thing_from_two_seeds_is_one_motif():
     assert motifs_of(copies([0, 1, 2]), copies([3, 1, 2])) == [[0, 1, 2, 3]]
+
+
+def test_a_copy_that_joins_a_motif_takes_its_extent():
+    motifs = Motifs(np.full((9, 2), 500.0))
+    motifs.add(copies([0, 1]))
+    motifs.add(copies([2, 0, 1], (30, 10, 70, 100)))
+    assert np.allclose(motifs.ranked()[0]["box"], [(10, 10, 100, 100)] * 3)
 
 
 def test_a_doubtful_copy_goes_to_the_motif_that_is_sure_of_it():
