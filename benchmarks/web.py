@@ -6,6 +6,7 @@ on it. They need Chromium on the PATH.
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -241,7 +242,7 @@ def early(index: Path, queries: Path, count: int = 5) -> None:
     INDEX is a large one, and QUERIES a queries file of things that have copies in it.
     """
     with queries.open(newline="") as file:
-        rows = list(csv.DictReader(file))[:count]
+        rows = list(csv.DictReader(file))[: count + 1]
     library, times, same = Index(index), [], 0
     with (
         TemporaryDirectory() as cache,
@@ -250,16 +251,15 @@ def early(index: Path, queries: Path, count: int = 5) -> None:
     ):
         page.evaluate(WATCH_PAINTS)
         page.evaluate(WATCH_LIST)
-        for row in [rows[-1], *rows]:  # the first only warms up
+        for row in rows:  # the first only warms up
             path, box = queries.parent / row["image"], Box.of([row[key] for key in Box._fields])
-            with page.expect_request("**/api/search?*") as sent:
-                page.goto(f"{url}#")
-                draw(page, path, box)
+            page.goto(f"{url}#")
+            draw(page, path, box)
             expect(page.locator("#results")).to_have_attribute(
                 "aria-busy", "false", timeout=120_000
             )
             times.append(page.evaluate("[firstAt - letGo, wholeAt - letGo]"))
-            drawn = (sent.value.post_data_json or {})["box"]
+            drawn = Box.of(re.findall(r"\d+", page.locator("#numbers").inner_text()))
             hits = library.search(path, drawn, **AS_THE_PAGE)
             listed = page.locator(".hit").evaluate_all("all => all.map(({ hit }) => hit)")
             same += sorted((hit["name"], Box(*hit["box"])) for hit in listed) == sorted(
