@@ -3,13 +3,12 @@
 python benchmarks/discovery.py groups SET INDEX       against a set's truth.csv
 python benchmarks/discovery.py resave FOLDER OUT      pictures, each saved again in two ways
 python benchmarks/discovery.py folding INDEX          of such a folder, or of one without copies
-python benchmarks/discovery.py enlarge OUT FOLDER...  more pictures than the folders have
+python benchmarks/discovery.py search SET INDEX       what folding adds to a search
 python benchmarks/discovery.py time INDEX...          from a cold start, with nothing kept
 """
 
 import argparse
 import csv
-import itertools
 import os
 import shutil
 import subprocess
@@ -19,9 +18,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from lookalike import Index, overlaps
+from lookalike import Index, overlaps, read_queries
 
 FILTERS = [Image.Resampling[name] for name in ("LANCZOS", "BICUBIC", "BILINEAR", "BOX")]
 
@@ -90,22 +89,6 @@ def folding(arguments):
     print(f"{folded} of {copies} copies are with their originals; {false} groups mix names")
 
 
-def enlarge(arguments):
-    """The pictures, then their mirror images, then their negatives.
-
-    Neither has its original's keypoints, so each set recurs within itself as the first does.
-    """
-    paths = sorted(path for folder in arguments.folders for path in folder.glob("*.jpg"))
-    changes = {"": None, "mirror-": ImageOps.mirror, "negative-": ImageOps.invert}
-    arguments.out.mkdir(parents=True)
-    for prefix, path in itertools.islice(itertools.product(changes, paths), arguments.pictures):
-        target = arguments.out / f"{prefix}{path.name}"
-        if change := changes[prefix]:
-            change(Image.open(path).convert("RGB")).save(target, quality=90)
-        else:
-            shutil.copyfile(path, target)
-
-
 def timed(arguments):
     for path in arguments.indexes:
         for kept in path.glob("*/discovery-*"):
@@ -120,11 +103,24 @@ def timed(arguments):
         )
 
 
+def search(arguments):
+    """Each query is timed once each way, so that no pair of pictures has been compared before."""
+    index, seconds = Index(arguments.index), defaultdict(list)
+    for query in read_queries(arguments.set / "queries.csv").queries()[:21]:
+        index.search(query)
+        for fold in (False, True):
+            started = time.perf_counter()
+            index.search(query, fold_duplicates=fold)
+            seconds[fold].append(time.perf_counter() - started)
+    for fold, (first, *others) in seconds.items():
+        print(f"{fold=}: {1000 * np.median(others):.0f} ms, and {1000 * first:.0f} ms at first")
+
+
 COMMANDS = {
     "groups": (groups, "set", "index"),
     "resave": (resave, "folder", "out"),
     "folding": (folding, "index"),
-    "enlarge": (enlarge, "out", "folders"),
+    "search": (search, "set", "index"),
     "time": (timed, "indexes"),
 }
 

@@ -28,7 +28,7 @@ SHORTLIST = 64
 """So many pictures with the nearest coarse signatures are ranked again by fine ones."""
 _COARSE, _FINE, _CHANNELS = 6, 32, 4
 """A signature is the first channels of so many cells by so many, over the whole picture."""
-_ALIKE = 0.7  # the least cosine between the coarse signatures of duplicates
+_ALIKE = 0.78  # the least cosine between the coarse signatures of duplicates
 _ROUNDING = 2  # pixels by which a resized side may miss its proportion
 _PATIENCE = 3  # pictures in a row that prove different, before the rest are taken to be
 _LOOKS = (240**2, 1200**2)
