@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lookalike.compute.compiler import inner_kernel, kernel
 from lookalike.core.arrays import Ints, Words
-from lookalike.store.postings import PREFIX_BITS
+from lookalike.store.rows import PREFIX_BITS
 
 Codes = NDArray[np.uint64]
 

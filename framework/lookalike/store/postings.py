@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from lookalike.core.arrays import Arrays, Flags, Ints, Words
 from lookalike.store.mapped import Checked
-from lookalike.store.rows import Rows
+from lookalike.store.rows import PREFIX_BITS, Rows
 
-PREFIX_BITS = 6
-"""A word's postings are sorted by so many of their codes' highest bits."""
 MOST_PICTURES = 1 << 16
 """In one file, whose postings name them in 16 bits."""
 _POSTINGS_A_START = 16  # so the directory takes a fiftieth of the file

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from lookalike.core.arrays import Arrays, Bytes, Ints
 from lookalike.store.mapped import Header, Mapped
 
+PREFIX_BITS = 6
+"""In an inverted file, a word's postings are sorted by so many of their codes' highest bits."""
 SHOWN = "(shown)"
 """Among a picture's own arrays, its width and height in the square pixels that the matcher saw."""
 _PICTURES = "(pictures)"  # a further column, in a bundle that is sorted by word
