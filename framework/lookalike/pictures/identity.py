@@ -36,6 +36,11 @@ def content_id(digest: Digest, size: int) -> str:
     return f"{struct.pack('<qq', *digest).hex()}-{size}"
 
 
+def digest_in(content: str) -> Digest:
+    """Return the digest that a `content_id` holds."""
+    return struct.unpack("<qq", bytes.fromhex(content[:32]))
+
+
 def _version(file: BinaryIO) -> tuple[object, ...]:
     now = os.fstat(file.fileno())
     return file.name, now.st_dev, now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns

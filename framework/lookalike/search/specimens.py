@@ -14,7 +14,7 @@ from lookalike.core.errors import PictureError
 from lookalike.core.queries import Example, Query
 from lookalike.interfaces.matcher import Brief, Cutout, Specimen, Stored
 from lookalike.interfaces.view import Patch, StoredCells
-from lookalike.pictures.identity import Digest, digest_of
+from lookalike.pictures.identity import Digest, content_of, digest_in, digest_of
 from lookalike.pictures.listing import plain_cause
 from lookalike.search.candidates import OVERLAP
 from lookalike.search.originals import cutout_of
@@ -65,9 +65,12 @@ def _cells_at(layer: Layer, spot: Spot) -> StoredCells | None:
 
 
 def file_digest(source: str | os.PathLike[str] | bytes) -> Digest:
-    """Return the digest of an example's file."""
+    """Return the digest of an example's file, which is read once for all its examples."""
+    if isinstance(source, bytes):
+        return digest_of(source)
     try:
-        return digest_of(source if isinstance(source, bytes) else Path(source))
+        with Path(source).open("rb") as file:
+            return digest_in(content_of(file))
     except OSError as error:
         raise PictureError(str(source), plain_cause(error)) from error
 
@@ -124,9 +127,7 @@ class Specimens:
         if not isinstance(example.image, str | os.PathLike | bytes):
             return None
         digest = file_digest(example.image)
-        if example.content and not example.content.startswith(
-            np.array(digest, "<i8").tobytes().hex()
-        ):
+        if example.content and digest_in(example.content) != digest:
             return None  # the file has changed, and reading its pixels will say so
         for number, segment in self._layer.segments.items():
             pictures = segment.pictures

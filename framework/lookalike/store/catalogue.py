@@ -20,6 +20,7 @@ from lookalike.core.arrays import Arrays, Bytes, Doubles, Ints
 from lookalike.core.errors import DamageError, LookalikeError
 from lookalike.core.hits import Hit, Hits
 from lookalike.output.names import FIELD_PREFIX
+from lookalike.pictures.identity import digest_in
 from lookalike.store.bundles import read_bundle, write_bundle
 from lookalike.store.contents import Page, contents_of, pages_of
 from lookalike.store.files import FileList
@@ -105,9 +106,7 @@ class Catalogue:
 
     def described(self, hits: Hits) -> Hits:
         """Return hits from anywhere, such as labels, with the fields that their files have now."""
-        digests = [
-            int.from_bytes(bytes.fromhex(h.content[:16]), "little", signed=True) for h in hits
-        ]
+        digests = [digest_in(hit.content)[0] if hit.content else 0 for hit in hits]
         rows = defaultdict[tuple[int, int], dict[str, int]](dict)
         for number, entry in enumerate(self._manifest.segments):
             files = FileList(self._root / entry.files)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.core.arrays import Ints
+from lookalike.pictures.identity import digest_in
 from lookalike.store import bundles
 from lookalike.store.files import FileList
 from lookalike.store.manifest import Manifest, SegmentEntry
@@ -53,7 +54,7 @@ class Holdings:
 
     def names(self, content: str) -> Iterator[str]:
         """Yield the names of the files that have this `Hit.content`."""
-        first, last = np.frombuffer(bytes.fromhex(content[:_DIGITS]), "<i8")
+        first, last = digest_in(content)
         for files, digests in self._digests.items():
             for picture in np.flatnonzero(digests[:, 0] == first).tolist():
                 if digests[picture, 1] == last:

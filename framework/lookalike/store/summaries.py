@@ -1,9 +1,11 @@
 """A few directions for each picture, which tell what kinds of thing its cells show."""
 
+import threading
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import cached
 from numpy.typing import NDArray
 
 from lookalike.compute.compiler import inner_kernel, kernel
@@ -16,14 +18,13 @@ _FEWEST, _MOST, _CELLS_EACH = 8, 256, 50
 _ROUNDS = 3
 _UNIT = 250  # a direction's length in int8; one channel seldom has half of it
 _POINTS_EACH = 16
-_READ = WeakKeyDictionary[Segment, Arrays]()
 
 
+# The queries of a batch ask at once, and one would delete the bundle that another had just stored.
+@cached(WeakKeyDictionary(), key=lambda segment: segment, condition=threading.Condition())
 def summaries_of(segment: Segment) -> Arrays:
     """Return a segment's `centres`, and each picture's first in `starts`. They are made once."""
-    if segment not in _READ:
-        _READ[segment] = keep_bundle(segment.path / "summaries", partial(_compute, segment))
-    return _READ[segment]
+    return keep_bundle(segment.path / "summaries", partial(_compute, segment))
 
 
 def _compute(segment: Segment) -> Arrays:

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from lookalike import Box, Example, Feature, Index, Query, Traits, overlaps
+from lookalike import Box, Example, Feature, Index, Query, Registry, Traits, overlaps
 from lookalike.search.scanner import Scanner
+from lookalike.store import summaries
 from lookalike.store.summaries import best_cosines, summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::lookalike.LookalikeWarning")
@@ -110,3 +111,17 @@ def test_an_example_that_the_stored_cells_are_too_coarse_for_is_described(tinted
     DESCRIBED.clear()
     tinted.search(tinted.folder / "00.png", (40, 20, 16, 16), top=1)
     assert DESCRIBED
+
+
+@pytest.mark.parametrize("options", [{}, {"exclude_own": True, "per_image": 2, "exclude": "1*"}])
+def test_a_batch_gives_what_its_queries_give_alone(tinted, tmp_path, monkeypatch, options):
+    root = shutil.copytree(tinted.path, tmp_path / "index")
+    shutil.rmtree(next(root.glob("cells-*/summaries")))
+    made, compute = [], summaries._compute
+    monkeypatch.setattr(summaries, "_compute", lambda each: made.append(each) or compute(each))
+    index = Index(root, registry=Registry([Tints]), threads=4)
+    queries = [Query([Example(tinted.folder / f"{n:02}.png", THING)]) for n in (0, 3, 20, 41)]
+    options = {"top": 3, "searcher": NARROW, **options}
+    batch = index.search(queries, **options)
+    assert list(batch) == [hit for query in queries for hit in index.search(query, **options)]
+    assert len(made) == 1
