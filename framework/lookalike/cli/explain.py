@@ -35,7 +35,8 @@ def explain(
     against: Annotated[
         str | None,
         typer.Option(
-            metavar="FILE", help="The indexed file for comparison.  [default: the best copy's]"
+            metavar="FILE[#PAGE]",
+            help="The indexed file for comparison.  [default: the best copy's]",
         ),
     ] = None,
     output: Annotated[

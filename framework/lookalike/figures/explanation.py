@@ -25,6 +25,7 @@ from lookalike.figures.cells import draw_cells
 from lookalike.figures.covariance import Spectrum, uniqueness, whitened
 from lookalike.figures.impressions import side_by_side
 from lookalike.formats.originals import crop_of, located
+from lookalike.pictures.identity import holds
 from lookalike.pictures.reader import read_picture
 from lookalike.search.settings import Options
 
@@ -82,10 +83,7 @@ class Explanation:
     @cached_property
     def hits(self) -> Hits:
         """The best 100, outside the query's own picture if that was given as a file."""
-        examples = (*self.query.positives, *self.query.negatives)
-        files = all(isinstance(each.image, str | os.PathLike | bytes) for each in examples)
-        options: Options = {"top": 100, "exclude_own": files, **self._options}
-        if hits := self._index.search(self.query, **options):
+        if hits := self._others({"top": 100, **self._options}):
             return hits
         raise LookalikeError("The query has no hits to draw. Index other pictures than its own.")
 
@@ -176,21 +174,39 @@ class Explanation:
     def comparison(self, hit: Hit | str | os.PathLike[str] | None = None) -> Figure:
         """Return the query, a hit laid on it, and their difference, at the originals' detail.
 
-        hit : or an indexed file, for its best match; by default the best that is verified
+        hit : or an indexed 'FILE' or 'FILE#PAGE', for its best match; by default the best that
+            is verified, and whose file is there
         """
         if isinstance(hit, str | os.PathLike):
-            hit = self._best_in(Path(hit))
-        if not (hit := hit or next((each for each in self.hits if each.verified), None)):
-            raise LookalikeError("No hit is the same thing as the query.")
+            hit = self._best_in(os.fspath(hit))
+        if hit is None:
+            if not (copies := located(Hits(each for each in self.hits if each.verified))):
+                raise LookalikeError("No hit is the same thing as the query.")
+            hit = next((each for each in copies if holds(each.path, each.content)), copies[0])
         return side_by_side(self.query, hit)
 
-    def _best_in(self, file: Path) -> Hit:
-        """Return the best match in a file that is named as a hit's `image` or `path` is."""
-        options: Options = {**self._options, "top": _NAMESAKES, "include": [file.name]}
-        for hit in self._index.search(self.query, **options):
-            if Path(hit.image) == file or hit.path.resolve() == file.expanduser().resolve():
+    def _others(self, options: Options) -> Hits:
+        examples = (*self.query.positives, *self.query.negatives)
+        files = all(isinstance(each.image, str | os.PathLike | bytes) for each in examples)
+        options = {"exclude_own": files, **options}
+        return self._index.search(self.query, **options)
+
+    def _best_in(self, named: str) -> Hit:
+        """Return the best match in 'FILE' or 'FILE#PAGE': by its path, or its name's end."""
+        name, mark, page = named.rpartition("#")
+        file, page = (Path(name), page) if mark and page.isdecimal() else (Path(named), "")
+        hits = self._others({**self._options, "top": _NAMESAKES, "include": [file.name]})
+        place = file.expanduser().resolve()
+        found = [hit for hit in hits if Path(hit.image) == file or hit.path.resolve() == place]
+        found = found or [hit for hit in hits if hit.image.endswith(f"/{file.as_posix()}")]
+        if len(names := sorted({hit.image for hit in found})) > 1:
+            raise LookalikeError(f"{file} could be {names[0]} or {names[1]}. Give its folder too.")
+        for hit in found:
+            if hit.page == int(page or hit.page):
                 return hit
-        raise LookalikeError(f"The query has no match in an indexed file {file}. Check its name.")
+        raise LookalikeError(
+            f"The query has no match in {named}. Name an indexed picture other than its own."
+        )
 
     def spectrum(self) -> Figure:
         """Return the covariance's eigenvalues, and their cumulative energy."""

@@ -1,13 +1,13 @@
 """What the figures show, and where they may be written."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from lookalike import Feature, Gaussian, Index, LookalikeError, Traits
+from lookalike import Feature, Gaussian, Hits, Index, LookalikeError, Traits
 from lookalike.cli.explain import _OF_A_QUERY
 from lookalike.figures import Explanation, clouds, glyphs, mean_window, save_figure, uniqueness
 from lookalike.figures.covariance import Spectrum, mahalanobis, whitened
@@ -93,8 +93,19 @@ def test_a_comparison_shows_each_pixel_of_a_hit(explanation):
         assert np.array_equal(drawn[::-1], image.get_array())
     chosen = explanation.hits[2]
     assert chosen.image in explanation.comparison(chosen.path).texts[2].get_text()
+    assert chosen.image in explanation.comparison(f"{chosen.image}#1").texts[2].get_text()
+    with pytest.raises(LookalikeError, match="no match in"):
+        explanation.comparison(f"{chosen.image}#2")
     with pytest.raises(LookalikeError, match="cannot be laid"):
         explanation.comparison(explanation.hits[-1].image)
+
+
+def test_a_comparison_passes_over_a_copy_that_is_away(explanation, monkeypatch, tmp_path):
+    best = next(hit for hit in explanation.hits if hit.verified)
+    away = replace(best, image="away.jpg", path=tmp_path / "away.jpg", content="0" * 32 + "-1")
+    monkeypatch.setattr(explanation, "hits", Hits([away, best]))
+    monkeypatch.setattr("lookalike.figures.explanation.side_by_side", lambda _, hit: hit)
+    assert explanation.comparison() == best
 
 
 def test_mahalanobis_is_scipys(colours):
