@@ -38,11 +38,18 @@ _OPTIONAL = (
 )
 
 
-def read_marks(path: Path, queries: Mapping[str, str], folders: Folders) -> list[Mark]:
+class _AbsentError(LookalikeError):
+    """No file has the content that a row names."""
+
+
+def read_marks(
+    path: Path, queries: Mapping[str, str], folders: Folders, absent: set[str] | None = None
+) -> list[Mark]:
     """Return the marks in a results CSV that has a further column, `mark`.
 
     queries : each query's name, by any name that the file may know it by
     folders : the collection's, whose names the `image` column has
+    absent : if given, gains the name of each file that has gone or changed, whose marks are skipped
     """
     reader, marks = _MarkReader(queries, folders), []
     for row in read_table(path, ("query", "image", *Box._fields, "mark"), _OPTIONAL):
@@ -52,10 +59,13 @@ def read_marks(path: Path, queries: Mapping[str, str], folders: Folders) -> list
             if row.cells["mark"]:
                 marks.append(reader.mark(row))
         except LookalikeError as error:
+            if isinstance(error, _AbsentError) and absent is not None:
+                absent.add(row.cells["image"])
+                continue
             raise LookalikeError(
                 f"{path.name}, line {row.line}: {str(error).rstrip('.')}."
             ) from None
-    if not marks:
+    if not (marks or absent):
         raise LookalikeError(f"{path} has no marks. Write right or wrong in its `mark` column.")
     return marks
 
@@ -111,11 +121,11 @@ class _MarkReader:
         name = tail if tail.strip() == name else name
         try:
             path = find_file(name, self._folders)
-        except LookalikeError:
+        except LookalikeError as error:
             if not holds(path := self._locator.find(self._folders / name, content), content):
-                raise
+                raise (_AbsentError if content else LookalikeError)(str(error)) from None
         if content and not holds(path := self._locator.find(path, content), content):
-            raise LookalikeError(
+            raise _AbsentError(
                 f"{name} has changed since it was searched, and no other file is as it was. To"
                 " mark it as it is now, empty its `content` cell"
             )

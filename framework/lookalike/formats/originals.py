@@ -93,7 +93,8 @@ def each_original(
             try:
                 yield found, future.result()
             except PictureError as error:
-                notes.append(printable(str(error)))
+                if (note := printable(str(error))) not in notes[-1:]:  # once for all its pages
+                    notes.append(note)
 
     with ThreadPoolExecutor(threads) as pool:
         for found in pictures:

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -13,8 +13,8 @@ from lookalike.core.marks import picture_of
 from lookalike.core.masks import Mask
 from lookalike.formats import datasets
 from lookalike.formats.copies import copy_of
-from lookalike.formats.originals import each_original, located
-from lookalike.formats.tables import COLUMNS, csv_rows, record
+from lookalike.formats.originals import each_original
+from lookalike.formats.tables import COLUMNS, csv_rows, field_columns, record
 from lookalike.labels.annotations import Annotations, PictureKey
 from lookalike.output.names import unescaped
 from lookalike.output.writer import Files
@@ -25,9 +25,15 @@ _EMPTY_PER_VAL = 5
 
 
 class Export:
-    """The labels at one moment, under the names that their files have now."""
+    """The labels at one moment, under the names that their files have now.
 
-    def __init__(self, annotations: Annotations, labels: Sequence[str] = ()) -> None:
+    current : gives hits those names, and any catalogue data
+    """
+
+    def __init__(
+        self, annotations: Annotations, labels: Sequence[str], current: Callable[[Hits], Hits]
+    ) -> None:
+        self._current, self.folders = current, annotations.folders
         wanted = dict.fromkeys(map(annotations.known, labels)) or annotations.tallies()
         self._classes = [label for label in annotations.classes() if label in wanted]
         self._checked = annotations.checked()
@@ -40,6 +46,7 @@ class Export:
     def table(self) -> bytes:
         """Return a results CSV with further columns, from which all can be imported again."""
         marks = sorted(self._marks, key=lambda mark: not mark.right)
+        hits = self._current(Hits([*(mark.hit for mark in marks), *self._wholes]))
         rows = [
             record(hit)
             | {
@@ -47,11 +54,11 @@ class Export:
                 "by_hand": mark.by_hand or "",
                 "mask": hit.mask and json.dumps(hit.mask.pieces, separators=(",", ":")),
             }
-            for mark, hit in zip(marks, located(Hits(mark.hit for mark in marks)), strict=True)
+            for mark, hit in zip(marks, hits, strict=False)
         ]
-        rows += (record(hit) | {"complete": True} for hit in located(Hits(self._wholes)))
+        rows += (record(hit) | {"complete": True} for hit in hits[len(marks) :])
         blank = dict.fromkeys(("mark", "complete", "by_hand", "mask"))
-        return csv_rows((*COLUMNS, *blank), (blank | row for row in rows))
+        return csv_rows((*COLUMNS, *blank, *field_columns(hits)), (blank | row for row in rows))
 
     def dataset(self, incomplete: bool = False) -> Files:
         """Return the set's files, or say at once why there are none."""
@@ -74,7 +81,7 @@ class Export:
             for first in [firsts[picture_of(hit)]]
         ]
         empty = [wholes[key] for key in sorted(done - boxed)]
-        return self._files(located(Hits(kept, self._classes)), located(Hits(empty)))
+        return self._files(self._current(Hits(kept, self._classes)), self._current(Hits(empty)))
 
     def _why(self, left_out: set[PictureKey], boxed: set[PictureKey]) -> str:
         checked = [self._checked[key] for key in left_out if key in self._checked]
@@ -96,6 +103,14 @@ class Export:
                 for row in csv.DictReader(io.StringIO(data.decode())):
                     copy = PurePosixPath(copies[unescaped(row["file"])])
                     places[row["content"], int(row["page"])] = copy
+        unread = {picture_of(hit) for hit in boxes} - places.keys()
+        if not places:  # and no earlier export is replaced
+            raise LookalikeError(
+                f"No labelled picture can be read, so nothing was written. {self.notes[-1]}"
+                " If they are on a drive, check that it is mounted."
+            )
+        if unread:
+            self.notes.append(f"Left out {len(unread):,} of the pictures, which cannot be read.")
         backgrounds = []
         for (hit,), made in each_original(([hit] for hit in empty), copy_of, self.notes):
             backgrounds.append(hit)
@@ -126,5 +141,6 @@ def _coco(boxes: Hits, backgrounds: list[Hit], names: dict[PictureKey, str]) -> 
     for hit in backgrounds:
         if name := names.get(picture_of(hit)):
             size = {"width": hit.size[0], "height": hit.size[1]}
-            dataset["images"].append({"id": len(dataset["images"]) + 1, "file_name": name, **size})
+            entry = {"id": len(dataset["images"]) + 1, "file_name": name, **size}
+            dataset["images"].append(entry | ({"catalogue": hit.fields} if hit.fields else {}))
     return f"{json.dumps(dataset)}\n".encode()

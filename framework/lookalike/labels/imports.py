@@ -1,8 +1,10 @@
 """Read labels from a marked results table, or from another tool's set."""
 
 from collections import defaultdict
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from lookalike.core.boxes import Box
@@ -35,10 +37,25 @@ def read_labels(path: Path, folders: Folders, split: str | None, images: Path | 
         path /= TABLE
     if path.suffix.lower() == ".csv":
         return _from_table(path, folders)
-    try:
-        first = read_set(path, split, images)
-    except NoPicturesError:  # annotations that came without their pictures
-        first = read_set(path, split, images := images or folders.first)
+    with suppress(NoPicturesError) if images is None else nullcontext():
+        return _from_splits(path, folders, split, images)
+    # The annotations came without their pictures.
+    if len(folders.paths) == 1:
+        return _from_splits(path, folders, split, folders.first)
+    with TemporaryDirectory() as joined:  # so that a name is held against the files of them all
+        for label, folder in folders.paths.items():
+            try:
+                Path(joined, label).symlink_to(folder, target_is_directory=True)
+            except OSError:
+                raise NoPicturesError(path, split) from None
+        try:
+            return _from_splits(path, folders, split, Path(joined))
+        except NoPicturesError:
+            raise LookalikeError(f"No picture of {path} is in {folders}.") from None
+
+
+def _from_splits(path: Path, folders: Folders, split: str | None, images: Path | None) -> Imported:
+    first = read_set(path, split, images)
     others = [] if split else [name for name in first.splits if name != first.split]
     return _from_sets([first, *(read_set(path, name, images) for name in others)], folders)
 
@@ -46,7 +63,7 @@ def read_labels(path: Path, folders: Folders, split: str | None, images: Path | 
 def _from_table(path: Path, folders: Folders) -> Imported:
     rows = read_table(path, ("query", "image", "mark"), ("page", "content", "complete"))
     names = {row.cells["query"]: query_name(row.cells["query"]) for row in rows}
-    locator, complete, missing = Locator(folders), [], set()
+    locator, complete, missing = Locator(folders), [], set[str]()
     for row in rows:
         cells = row.cells
         if cells["complete"].lower() == "true":
@@ -55,13 +72,16 @@ def _from_table(path: Path, folders: Folders) -> Imported:
                 complete.append(replace(hit, query=names[cells["query"]]))
             else:
                 missing.add(cells["image"])
-    notes = shortfall(missing, len({row.cells["image"] for row in rows}), "pictures")
     # A box without a score comes from no search.
     marks = [
         mark._replace(by_hand=mark.by_hand or not mark.hit.score)
-        for mark in read_marks(path, names, folders)
+        for mark in read_marks(path, names, folders, missing)
     ]
-    return Imported(marks, complete, list(notes))
+    fault = f"are not in {folders} as they were"
+    notes = list(shortfall(missing, len({row.cells["image"] for row in rows}), "pictures", fault))
+    if not marks:
+        raise LookalikeError(f"{path} has no box to import. {' '.join(notes)}")
+    return Imported(marks, complete, notes)
 
 
 def _from_sets(sets: list[LabelledSet], folders: Folders) -> Imported:

@@ -85,13 +85,21 @@ class Labels:
         """Return every box, or one label's, as hits whose `query` is their label."""
         with self.reading() as now:
             hits = now.hits("right", label and now.known(label))
-        return located(Hits(sorted(hits, key=lambda hit: hit.query)))
+        return self._current(Hits(sorted(hits, key=lambda hit: hit.query)))
 
     def conflicts(self) -> Hits:
         """Return the boxes whose object has another label too."""
         with self.reading() as now:
             hits = [hit for hit in now.hits("right") if now.rivals(hit)]
-        return located(Hits(hits))
+        return self._current(Hits(hits))
+
+    def _current(self, hits: Hits) -> Hits:
+        """Return hits with the names and the catalogue data that their files have now."""
+        hits = located(hits)
+        with suppress(LookalikeError):  # labels outlive their index
+            if self._index is not None and self._index.catalogue:
+                return self._index.catalogue.described(hits)
+        return hits
 
     def query(self, label: str) -> Query:
         """Return the query for a label's next round, with other labels' boxes as negatives."""
@@ -145,7 +153,7 @@ class Labels:
         hits = located(Hits(mark.hit for mark in marks))
         kept = [move == "none" or (move == "found" and mark.by_hand) for mark in marks]
         registry, threads = (
-            (self._index.registry, self._index.threads) if self._index else (None, None)
+            (None, None) if self._index is None else (self._index.registry, self._index.threads)
         )
         snapper, made = Snapper(refiner, registry, threads), dict[int, Hit]()
         try:
@@ -188,6 +196,11 @@ class Labels:
                 step.complete(hit, [hit.query])
         return _warned(found.notes)
 
+    def export(self, labels: Sequence[str] = ()) -> Export:
+        """Return the labels, or only these, as they are now, ready to be written."""
+        with self.reading() as now:
+            return Export(now, [labels] if isinstance(labels, str) else labels, self._current)
+
     def save(
         self,
         path: PathLike,
@@ -203,9 +216,8 @@ class Labels:
         force : also replace a file that lookalike did not write, or that has been edited
         """
         output = Path(path).expanduser()
-        with self.reading() as now:
-            export = Export(now, [labels] if isinstance(labels, str) else labels)
-            reading = [self.path, *now.folders.paths.values()]
+        export = self.export(labels)
+        reading = [self.path, *export.folders.paths.values()]
         if output.suffix.lower() == ".csv":
             writer.write_file(output, export.table(), force=force, reading=reading)
         elif output.suffix.lower() == ".zip":

@@ -17,6 +17,7 @@ _DATE_NAME = re.compile(r"dat(e|um|ier|a\b)|year|jahr|jaar|annee|\bann?o\b|fecha
 _NUMBER = re.compile(r"[$£€¥]?\s*([-+]?)[$£€¥]?([\d.,' ]*\d(?:e[-+]?\d+)?)\s*[$£€¥%]?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([.,' ])\d{3})(?:\1\d{3})*")
 _DAY_AND_MONTH = re.compile(r"\b(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})\b")
+_DASHED_YEARS = re.compile(r"\b(\d\d)(\d\d)\u2013(\d\d)(?![\d\u2013])")
 _HEDGES = re.compile(
     r"[\[\]()~]|(?<!\b\d{3})\?|\b(circa|ca?(?=\.? ?\d)|about|around|approx|um|vers"
     r"|probably|between|from|early|mid|late|the|of|de|ad|ce)(?![a-z])[.-]?|[t ]\d\d?:\d\d.*"
@@ -55,6 +56,8 @@ class Reading(NamedTuple):
 
     def span(self, text: str) -> Span | None:
         """Return what a cell stands for, or None if it is not of this kind."""
+        if self.kind == "date":  # with a dash, and no hyphen, 1805-10 is six years and no month
+            text = _DASHED_YEARS.sub(_in_full, text)
         text = re.sub("[\u2010-\u2015\u2212]", "-", plain(text)).replace("\u2019", "'").strip()
         if self.kind == "number":
             number = _number(text, self.style)
@@ -89,6 +92,11 @@ def reading_of(name: str, values: Sequence[str], decimal_mark: str) -> Reading:
         marks = {end[1] for end in ends if end}
         return Reading("number", marks.pop() if len(marks) == 1 else decimal_mark)
     return Reading("text")
+
+
+def _in_full(years: re.Match[str]) -> str:
+    century, first, last = years.groups()
+    return f"{century}{first}-{century}{last}" if last > first else years[0]
 
 
 def _number(text: str, mark: str) -> float | None:

@@ -11,7 +11,6 @@ from lookalike.core.errors import LookalikeError
 from lookalike.core.hits import Hit
 from lookalike.core.marks import Mark, picture_of
 from lookalike.labels.annotations import Annotations, is_unnamed, label_name
-from lookalike.labels.exports import Export
 from lookalike.output.writer import write_zip
 from lookalike.store.files import Version
 from lookalike.web import responses, uploads
@@ -116,8 +115,7 @@ class LabelService:
 
     def export(self, format: str, incomplete: bool) -> tuple[bytes, list[str]]:
         """Return every label as a zipped set, or as a table, and notes."""
-        with self._labels.reading() as now:
-            export = Export(now)
+        export = self._labels.export()
         if waiting := len(self._snaps):
             export.notes.append(f"Snapping has yet to reach {waiting:,} of the boxes.")
         if format == "csv":

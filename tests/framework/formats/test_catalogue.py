@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from lxml import html
 
 from index_support import REGISTRY, build, fill, pattern, put, stop_after
-from lookalike import Index, LookalikeError, drop_catalogue, formats, join_catalogue
+from lookalike import Index, Labels, LookalikeError, drop_catalogue, formats, join_catalogue
 from lookalike.core.folders import Folders
 from lookalike.indexing.keys import match
 from lookalike.store.catalogue import NO_ROW, Key
@@ -237,6 +237,20 @@ def test_a_doubtful_date_is_named_until_it_is_settled(index):
     assert [hit.image for hit in search(index, where="date=1850-01")] == ["1.ppm"]
 
 
+def test_labels_and_their_exports_have_the_fields(index, tmp_path):
+    labels, hits = Labels(index), search(index, where="price>0", sort="price")
+    labels.mark("seal", hits[:2])
+    labels.complete(hits)
+    assert [hit.fields for hit in labels.boxes()] == [hit.fields for hit in hits[:2]]
+    labels.save(tmp_path / "set")
+    expected = {"MS 2", "ms 1", "MS 10"}
+    for name, wanted in ("labels.csv", expected), ("files.csv", expected - {"MS 10"}):
+        rows = csv.DictReader((tmp_path / "set" / name).read_text().splitlines())
+        assert {row["catalogue.shelfmark"] for row in rows} == wanted
+    parts = [json.loads(path.read_text()) for path in tmp_path.glob("set/annotations/*")]
+    assert {each["catalogue"]["shelfmark"] for part in parts for each in part["images"]} == expected
+
+
 def test_damage_is_told(index):
     (chunk,) = index.path.glob("catalogue-*/text/c.0")
     chunk.write_bytes(chunk.read_bytes().replace(b"MS 2", b"MS 7"))
@@ -252,6 +266,8 @@ def test_damage_is_told(index):
             ["1850s", "185-", "[185-?]", "185?", "1850-59", "1850/1859", "1850–59"],
             (18500101, 18591231),
         ),
+        (["1805–10", "c. 1805–10", "1805-1810"], (18050101, 18101231)),
+        (["1805-10", "1805–10–00"], (18051001, 18051031)),
         (["18xx", "19th century", "late 19th c.", "19. Jh."], (18000101, 18991231)),
         (["18th-19th century", "between 1700 and 1899"], (17000101, 18991231)),
         (["1850-03", "March 1850", "3/1850", "1850-03-00", "März 1850"], (18500301, 18500331)),

@@ -262,6 +262,29 @@ def test_an_export_is_imported_whole(labelled, root, name):
     assert not everything(labelled)
 
 
+def test_an_export_is_imported_though_some_pictures_are_away(labelled, root):
+    boxes = held(labelled)
+    labelled.save(root / "all.csv")
+    labelled.path.unlink()
+    (root / "pictures/0.jpg").rename(root / "away.jpg")
+    scene(50).save(root / "pictures/3.jpg")
+    (note,) = labelled.load(root / "all.csv")
+    assert "2 of 7 pictures are not in" in note
+    assert held(labelled) == [box for box in boxes if box[1] not in ("0.jpg", "3.jpg")]
+    (root / "away.jpg").rename(root / "pictures/0.jpg")
+    labelled.load(root / "all.csv")
+    assert held(labelled) == [box for box in boxes if box[1] != "3.jpg"]
+
+
+def test_an_export_is_kept_while_every_picture_is_away(labelled, root):
+    labelled.save(root / "set")
+    before = sorted((root / "set").rglob("*"))
+    (root / "pictures").rename(root / "away")
+    with pytest.raises(LookalikeError, match="No labelled picture can be read"):
+        labelled.save(root / "set")
+    assert sorted((root / "set").rglob("*")) == before
+
+
 def test_another_tools_set_is_imported_by_content_with_overlapping_boxes(labels, root):
     (root / "theirs").mkdir()
     shutil.copy(root / "pictures/3.jpg", root / "theirs/a.jpg")
