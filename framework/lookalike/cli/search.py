@@ -173,8 +173,8 @@ def search(
     """Find a picture, a box in it, or what some words name, all through a collection."""
     reading = [path for path in (image, queries, *(feedback or ())) if path]
     format = check_output(output, format, force, reading)
-    if record and (only_right or (output and record.resolve() == output.resolve())):
-        raise LookalikeError("--record needs a file of its own, and does not go with --only-right.")
+    if record and output and record.resolve() == output.resolve():
+        raise LookalikeError("--record needs a file of its own, and not that of --output.")
     if only_right and not (right or feedback):
         raise LookalikeError("--only-right needs marks. Give --right or --feedback too.")
 
@@ -243,9 +243,12 @@ def search(
 
         if right or wrong:
             marks.add(parse_marks(right, wrong, run()))
-        hits = marks.right([query.name for query in asked]) if only_right else run()
-    if only_right and index.catalogue:
-        hits = index.catalogue.described(hits)
+        if only_right:
+            from lookalike.formats.accepted import cited_marks
+
+            hits = cited_marks(index, asked, marks.right([each.name for each in asked]), **options)
+        else:
+            hits = run()
     if hits.queries:
         deliver(hits, asked, output, format, force)
         for line in formats.save(hits, record, "record", force=force) if record else ():

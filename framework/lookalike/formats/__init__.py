@@ -175,7 +175,7 @@ def _build(
     if format == "record":
         from lookalike.formats.record import record_of
 
-        return record_of(hits, notes, whole_files=True).text().encode()
+        return record_of(hits, notes).text().encode()
     if format == "sheet":
         from lookalike.formats.sheet import contact_sheet
 

@@ -1,6 +1,7 @@
 """As little of a query's picture as a search looks at, to stand in for the whole of it."""
 
 import io
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,8 +20,9 @@ from lookalike.pictures.reader import open_pages
 
 _MOST_PIXELS = 8_000_000
 _MARGIN = 0.3
-"""Of a box's longer side. Features and matchers see a little beyond the box."""
+"""Of a box's mean side. Features and matchers see a little beyond the box."""
 _TURNED_MARGIN = 0.7
+"""Of its longer side."""
 _STEPS = 1, 2, 4, 8
 
 Side = Annotated[int, Meta(ge=1, le=1 << 20)]
@@ -74,8 +76,10 @@ def excerpt_of(example: Example, *, turned: bool) -> Excerpt | None:
     """
     with open_pages(example.image, example.content) as pages:
         size = pages.size(example.page)
-        box, margin = example.box_within(*size), _TURNED_MARGIN if turned else _MARGIN
-        region = box.grown(margin * max(box.width, box.height)).clipped(*size)
+        box = example.box_within(*size)
+        longer = max(box.width, box.height)
+        mean = max(math.sqrt(box.width * box.height), longer / 3)  # a strip has few, large cells
+        region = box.grown(_TURNED_MARGIN * longer if turned else _MARGIN * mean).clipped(*size)
         if region.width * region.height > _MOST_PIXELS:
             return None
         excerpt = _of_jpeg(example.image, region.scaled(1 / size[0], 1 / size[1]))

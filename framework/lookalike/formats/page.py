@@ -44,7 +44,7 @@ def html_page(hits: Hits, examples: Mapping[str, Image.Image], notes: list[str])
         total=len(hits),
         groups=hits.by_query(),
         views=shown,
-        record=hits.provenance and record_of(hits, notes, whole_files=False),
+        record=hits.provenance and record_of(hits, notes),
         marker=MARKER,
         examples={query: _address(fitted(image, _FRAME)) for query, image in examples.items()},
     )

@@ -18,7 +18,7 @@ from msgspec import Meta, Struct
 
 from lookalike.core.boxes import Box
 from lookalike.core.errors import LookalikeError, PictureError
-from lookalike.core.hits import Hit, Hits
+from lookalike.core.hits import Hit, Hits, Point
 from lookalike.core.queries import Example
 from lookalike.formats.excerpts import Excerpt, excerpt_of
 from lookalike.formats.tables import record, whole_box
@@ -81,6 +81,11 @@ class RecordedHit(Struct, omit_defaults=True):
     score: float
     listed: bool = True
     """False if it was found and then left out, as one marked wrong is. It is then not named."""
+    verified: bool = False
+    mirrored: bool = False
+    angle: float = 0.0
+    corners: tuple[Point, Point, Point, Point] | None = None
+    """These four are kept only of marked hits, which no search finds again."""
 
 
 class Collection(Struct):
@@ -108,8 +113,8 @@ class SearchRecord(Struct):
     borrowed_negatives: bool
     queries: list[RecordedQuery]
     hits: list[RecordedHit]
-    files: dict[Content, bytes]
-    """The query's files that the collection lacks."""
+    marked: bool = False
+    """Whether the hits are those that a user marked right, in any number of rounds."""
 
     def text(self, indent: int | None = 1) -> str:
         """Return it as JSON. ASCII escapes keep every name exactly."""
@@ -133,23 +138,21 @@ def collection_of(root: Path, manifest: Manifest, catalogue: str | None) -> Coll
         for each in manifest.components
         if each.spec
     ]
-    pictures, (content, names) = (
-        sum(e.pages for e in manifest.segments),
-        fingerprints(root, manifest),
-    )
+    pictures = sum(each.pages for each in manifest.segments)
+    content, names = fingerprints(root, manifest)
     return Collection(pictures, content, names, catalogue, components, manifest.min_size)
 
 
-def record_of(hits: Hits, notes: list[str], *, whole_files: bool) -> SearchRecord:
+def record_of(hits: Hits, notes: list[str]) -> SearchRecord:
     """Return the record of the search that gave these hits.
 
-    whole_files : whether to hold a query's picture that is not in the collection, and not only the
-        pixels round its box. A report that is passed on must not give away the rest of it.
+    It is made to be passed on. Of a query's picture that is not in the collection, it holds only
+    the pixels round the box, and nothing of the rest, its other pages or its metadata.
     """
     made: Provenance | None = hits.provenance
     if made is None:
         raise LookalikeError("Only the hits of a search have a record, and these are not.")
-    pictures = _Pictures(made, whole_files, notes)
+    pictures = _Pictures(made, notes)
     queries = [
         RecordedQuery(q.name, q.text, pictures.of(q.positives), pictures.of(q.negatives))
         for q in made.queries
@@ -157,7 +160,9 @@ def record_of(hits: Hits, notes: list[str], *, whole_files: bool) -> SearchRecor
     ]
     listed = set(map(_match, hits))
     found = [
-        _recorded(hit, _match(hit) in listed) for hit in made.found if hit.query in hits.queries
+        _recorded(hit, _match(hit) in listed, made.marked)
+        for hit in made.found
+        if hit.query in hits.queries
     ]
     return SearchRecord(
         FORMAT,
@@ -168,13 +173,15 @@ def record_of(hits: Hits, notes: list[str], *, whole_files: bool) -> SearchRecor
         made.borrowed_negatives,
         queries,
         found,
-        pictures.files,
+        made.marked,
     )
 
 
-def _recorded(hit: Hit, listed: bool) -> RecordedHit:
-    name, score = hit.image if listed else "", record(hit)["score"]
-    return RecordedHit(hit.query, name, hit.content, hit.page, whole_box(hit), score, listed)
+def _recorded(hit: Hit, listed: bool, posed: bool) -> RecordedHit:
+    row, name = record(hit), hit.image if listed else ""
+    pose = (row[key] for key in ("verified", "mirrored", "angle", "corners") if posed)
+    place = hit.content, row["page"], whole_box(hit)
+    return RecordedHit(hit.query, name, *place, row["score"], listed, *pose)
 
 
 def _match(hit: Hit) -> tuple[object, ...]:
@@ -197,13 +204,12 @@ def _settings(settings: Settings) -> dict[str, Any]:
 class _Pictures:
     """Records examples, with as much of their pictures as the collection does not have."""
 
-    def __init__(self, made: Provenance, whole_files: bool, notes: list[str]) -> None:
-        self._whole_files, self._notes, self._room = whole_files, notes, _MOST_EMBEDDED
+    def __init__(self, made: Provenance, notes: list[str]) -> None:
+        self._notes, self._room = notes, _MOST_EMBEDDED
         self._turns = any(made.settings.angles)
         self._holdings: Holdings | None = None
         with suppress(LookalikeError):
             self._holdings = Holdings(made.root, read_manifest(made.root))
-        self.files: dict[str, bytes] = {}
 
     def of(self, examples: Sequence[Example]) -> list[RecordedExample]:
         return list(map(self._recorded, examples))
@@ -213,7 +219,7 @@ class _Pictures:
         if isinstance(source, bytes):
             content = content_id(digest_of(source), len(source))
         elif isinstance(source, str | os.PathLike):
-            source, name = Path(source).expanduser(), Path(source).name
+            source, name = Path(source), Path(source).name
             with suppress(OSError), source.open("rb") as file:
                 content = content or content_of(file)
         indexed = self._holdings and content and next(self._holdings.names(content), None)
@@ -227,27 +233,22 @@ class _Pictures:
             float(example.angle),
             [(float(x), float(y)) for x, y in example.corners],
         )
-        if not (indexed or content in self.files):
-            with suppress(OSError, PictureError):
-                self._embed(example, source, recorded)
-            if not (recorded.excerpt or content in self.files):
+        if not indexed:
+            recorded.excerpt = self._excerpt(example)
+            if not recorded.excerpt:
                 self._notes.append(
                     f"The record cannot hold the query's picture {name}".strip()
                     + ", so keep its file beside it."
                 )
         return recorded
 
-    def _embed(self, example: Example, source: object, recorded: RecordedExample) -> None:
-        size = int(recorded.content.rpartition("-")[2] or 0)
-        if self._whole_files and isinstance(source, bytes | Path) and size <= self._room:
-            self.files[recorded.content] = (
-                source.read_bytes() if isinstance(source, Path) else source
-            )
-            self._room -= size
-            return
-        excerpt = excerpt_of(example, turned=self._turns or bool(example.angle % 360))
-        if excerpt and (size := sum(len(part.png) for part in excerpt.parts)) <= self._room:
-            recorded.excerpt, self._room = excerpt, self._room - size
+    def _excerpt(self, example: Example) -> Excerpt | None:
+        with suppress(OSError, PictureError):
+            excerpt = excerpt_of(example, turned=self._turns or bool(example.angle % 360))
+            if excerpt and (size := sum(len(part.png) for part in excerpt.parts)) <= self._room:
+                self._room -= size
+                return excerpt
+        return None
 
 
 class _Report(HTMLParser):

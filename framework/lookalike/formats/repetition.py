@@ -23,6 +23,7 @@ from lookalike.core.hits import Hit, Hits
 from lookalike.core.marks import SAME_MATCH
 from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, PictureLike, Query
+from lookalike.formats.accepted import cited_marks
 from lookalike.formats.record import (
     Collection,
     RecordedExample,
@@ -36,15 +37,17 @@ from lookalike.interfaces.model import Model
 from lookalike.interfaces.refiner import Refiner
 from lookalike.interfaces.registry import Registry
 from lookalike.interfaces.searcher import Searcher
-from lookalike.pictures.identity import Locator, holds
+from lookalike.pictures.identity import Locator, digest_in, holds
+from lookalike.search.hits import places_of, whole_pixels
 from lookalike.search.settings import Settings
 from lookalike.store.contents import Holdings
-from lookalike.store.scope import Exactly
+from lookalike.store.scope import Exactly, Scope
 
 _SCORE_TOLERANCE = 1e-3
 """Other processors round otherwise."""
 _MOST_RESTORED = 500_000_000
 """Pixels in all the pictures that are made from excerpts."""
+_MARKED = "Its hits were marked by hand, so they are looked up and not searched for."
 _PLUGINS: dict[str, Any] = {"model": Model, "searcher": Searcher, "refiners": Refiner}
 
 
@@ -82,7 +85,7 @@ def repeat(
     path, index = Path(path).expanduser(), Index() if index is None else index
     record = read_record(path)
     options = _options(record.settings, index.registry, trust)
-    sources = _Sources(record, index, path.parent, [Path(each).expanduser() for each in pictures])
+    sources = _Sources(index, path.parent, [Path(each).expanduser() for each in pictures])
     queries = [
         Query(
             map(sources.example, q.positives),
@@ -92,7 +95,11 @@ def repeat(
         )
         for q in record.queries
     ]
-    found = index.search(queries, progress=progress, **options)
+    if record.marked:
+        held = index.snapshots.read(lambda now: list(_held(record.hits, Scope(now.layer()))))
+        found = cited_marks(index, queries, held, **options)
+    else:
+        found = index.search(queries, progress=progress, **options)
     made = found.provenance
     now = collection_of(made.root, made.manifest, made.catalogue)
     pairs = _paired(record.hits, found)
@@ -100,7 +107,7 @@ def repeat(
     report = [
         f"Recorded on {record.date} by lookalike {record.version}.",
         *_changes(record, now),
-        *dict.fromkeys(sources.notes),
+        *([_MARKED] if record.marked else dict.fromkeys(sources.notes)),
         f"The hits differ: {', '.join(differences)}."
         if differences
         else f"The hits are the same: all {len(found):,} of them.",
@@ -110,6 +117,30 @@ def repeat(
     )
     same = now.fingerprint == record.collection.fingerprint
     return Repetition(found.with_hits(shown), same, not differences, report)
+
+
+def _held(recorded: Sequence[RecordedHit], scope: Scope) -> Iterator[Hit]:
+    """Yield the hits whose pictures the index has, under any name."""
+    table = scope.table
+    for old in filter(lambda each: each.content, recorded):
+        rows = table[(table["digest"] == digest_in(old.content)[0]) & (table["page"] == old.page)]
+        places = {
+            place.image: place
+            for key in rows[["segment", "picture"]].tolist()
+            for place in places_of(scope, *key)
+        }
+        if places:
+            place = places.get(old.image) or places[min(places)]
+            yield Hit(
+                old.query,
+                box=whole_pixels(old.box, place.size),
+                score=old.score,
+                verified=old.verified,
+                mirrored=old.mirrored,
+                angle=old.angle,
+                corners=old.corners or (),
+                **place._asdict(),
+            )
 
 
 def _options(recorded: dict[str, Any], registry: Registry, trust: bool) -> dict[str, Any]:
@@ -152,9 +183,8 @@ def _refuse_free_text(plugin: Any) -> None:
 class _Sources:
     """Finds the pictures of a record's examples."""
 
-    def __init__(self, record: SearchRecord, index: Index, home: Path, given: list[Path]) -> None:
-        self._files, self._home, self._given = record.files, home, given
-        self._folders = index.folders
+    def __init__(self, index: Index, home: Path, given: list[Path]) -> None:
+        self._folders, self._home, self._given = index.folders, home, given
         self._holdings = index.snapshots.read(
             lambda now: Holdings(index.path, now.snapshot.manifest)
         )
@@ -165,8 +195,8 @@ class _Sources:
     def example(self, recorded: RecordedExample) -> Example:
         if len(recorded.corners) not in (0, 4) or not math.isfinite(recorded.angle):
             raise LookalikeError(f"The record's example in {recorded.image!r} is damaged.")
-        source: PictureLike | None = self._files.get(recorded.content)
-        source, page = source or next(self._paths(recorded), None), recorded.page
+        source: PictureLike | None = next(self._paths(recorded), None)
+        page = recorded.page
         if source is None and recorded.excerpt:
             self._restored += sum(math.prod(part.size) for part in recorded.excerpt.parts)
             if self._restored > _MOST_RESTORED:

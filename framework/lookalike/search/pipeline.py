@@ -1,7 +1,6 @@
 """One search: each route's candidates, the refiners, one ranking, and the hits."""
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -34,9 +33,10 @@ from lookalike.search.originals import Originals
 from lookalike.search.provenance import Provenance
 from lookalike.search.ranking import Prepared, Ranking, Routes
 from lookalike.search.refinement import Refiners
-from lookalike.search.settings import Settings
+from lookalike.search.settings import Settings, as_list
 from lookalike.search.shortlists import Own
 from lookalike.search.specimens import Specimens, file_digest
+from lookalike.store.scope import anchored
 
 if TYPE_CHECKING:
     from lookalike.search.duplicates import Duplicates
@@ -60,6 +60,9 @@ class Search:
         execution: Execution,
         negatives: Components | None = None,
     ) -> None:
+        exact = partial(anchored, folders=components.snapshot.folders)
+        include, exclude = exact(as_list(settings.include)), exact(as_list(settings.exclude))
+        settings = replace(settings, include=include, exclude=exclude)
         self._asked, registry = settings, components.registry
         given = [registry.resolve(Refiner, each) for each in settings.refiners or ()]
         self.segmenters = [each for each in given if isinstance(each, Segmenter)]
@@ -120,14 +123,9 @@ class Search:
             hits, unread = self._snapped(hits, segmenter)
             notes += unread
         notes += advice_on_gaps(self._components.snapshot, self._using)
-        found, snapshot = (
-            Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()])),
-            self._components.snapshot,
-        )
-        catalogue = snapshot.catalogue.fingerprint if snapshot.catalogue else None
-        index = snapshot.root, snapshot.manifest, catalogue
-        asked = queries, self._asked, self._negatives is not None
-        found.provenance = Provenance(*index, *asked, time.time(), hits)
+        found = Hits(hits, names, dict.fromkeys([*notes, *self._originals.notes()]))
+        made = Provenance.of(self._components.snapshot, queries, self._asked, hits)
+        found.provenance = made._replace(borrowed_negatives=self._negatives is not None)
         return found
 
     def _ranked(self, batch: Sequence[Prepared]) -> list[Table]:

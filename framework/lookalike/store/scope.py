@@ -4,10 +4,12 @@ import copy
 import fnmatch
 import itertools
 import math
+import os
 import re
 import threading
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
@@ -18,6 +20,7 @@ from lookalike.compute.threads import Result
 from lookalike.core.arrays import Floats, Ints, Shape, Table
 from lookalike.core.candidates import groups
 from lookalike.core.errors import LookalikeError
+from lookalike.core.folders import Folders
 from lookalike.pictures.listing import File
 from lookalike.store.coverage import Coverage
 from lookalike.store.layer import Layer
@@ -46,7 +49,28 @@ def _folded(name: str) -> str:
 
 
 class Exactly(str):
-    """A pattern that matches the one file of this path, and not its namesakes."""
+    """A pattern that matches the one file or folder of this path, and not its namesakes."""
+
+
+def anchored(patterns: Sequence[str], folders: Folders) -> list[str]:
+    """Return the patterns, with each label, and each absolute path in a folder, made exact."""
+    labels = {_folded(label): label for label in folders.paths if label}
+
+    def exact(text: str) -> str:
+        if isinstance(text, Exactly):
+            return text
+        if label := labels.get(_folded(text).rstrip("/\\")):
+            return Exactly(label)
+        path = Path(os.path.normpath(os.path.expanduser(text)))  # noqa: PTH111 (it never raises)
+        if not path.is_absolute() or "\0" in text:
+            return text
+        name = folders.name_of(path) or folders.name_of(path.resolve())
+        if name is None:
+            return text
+        name = name.removesuffix("/.")
+        return "*" if name == "." else name if "*" in name else Exactly(name)
+
+    return list(map(exact, patterns))
 
 
 class _Patterns:
@@ -63,7 +87,8 @@ class _Patterns:
         self._globs = re.compile("|".join(map(fnmatch.translate, forms)) or "(?!)")
 
     def match(self, path: str) -> bool:
-        if path in self.exact:
+        holders = itertools.accumulate(path.split("/"), "{}/{}".format)
+        if self.exact and not self.exact.isdisjoint(holders):
             return True
         parts = _folded(path).split("/")
         runs = ("/".join(parts[a:b]) for a, b in itertools.combinations(range(len(parts) + 1), 2))
@@ -105,19 +130,19 @@ class Scope:
         self._include, self._exclude = _Patterns(include or ["*"]), _Patterns(exclude)
         with _LOCK:
             kept = _SELECTIONS.setdefault(layer.opened, LRUCache(_FILTERS_KEPT))
-            self._known = kept.setdefault(
-                (tuple(include), tuple(exclude), self._exclude.exact, self._where), {}
-            )
+            exact = self._include.exact, self._exclude.exact
+            self._known = kept.setdefault((tuple(include), tuple(exclude), exact, self._where), {})
         if where and not len(self):
             raise LookalikeError(
                 f"No indexed picture has {' and '.join(where)}"
                 f"{', and passes the other filters' if self._by_name else ''}."
             )
         if not len(self):
+            labels = " or ".join(layer.snapshot.folders.paths)
+            paths = f"that start with {labels}" if labels else "inside the indexed folder"
             raise LookalikeError(
                 f"No indexed picture passes the filters: include {list(include)}, exclude"
-                f" {list(exclude)}."
-                " They match paths inside the indexed folder."
+                f" {list(exclude)}. They match paths {paths}."
             )
 
     def __len__(self) -> int:

@@ -40,6 +40,9 @@ def test_from_two_drives_to_a_repeated_report(planted, monkeypatch, capsys, tmp_
     assert (status, "face0" in table, "date: 1900" in table) == (0, False, True)
     assert "The collection is unchanged" in notes
     assert cli("repeat", "report.html", "--output", "report.html", "--force")[0] == 1
+    table = cli(*search, "--right", "1,2", "--only-right", "--record", "marked.json")[1]
+    assert table.index("date: 1900") < table.index("date: 1850")
+    assert cli("repeat", "marked.json", "--check")[:2] == (0, table)
 
     shutil.move("one", "away")
     assert "Kept the 2 pictures" in cli("index")[2]

@@ -1,9 +1,10 @@
 """Citing a search, and running it again."""
 
+import base64
 import io
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from lookalike import (
     read_picture,
     repeat,
 )
+from lookalike.formats.accepted import cited_marks
 from lookalike.formats.excerpts import excerpt_of
 from lookalike.formats.record import read_record
 from lookalike.store.scope import Exactly
@@ -86,15 +88,37 @@ def test_a_report_cites_and_gives_away_no_more_than_the_surroundings(built, tmp_
     record = read_record(tmp_path / "report.html")
     for fact in (built.info().fingerprint, "box 8,8,40,32", "top=4", record.date, record.version):
         assert fact in footer
-    assert not record.files
     assert [bool(hit.image) for hit in record.hits] == [True, True, False, False]
     assert Image.open(io.BytesIO(record.queries[0].positives[0].excerpt.parts[0].png)).size == (
-        60,
-        52,
+        59,
+        51,
     )
     assert "pixels in the record" in repeat(tmp_path / "report.html", built).report[2]
     (tmp_path / "scan.png").write_bytes(private_picture())
     assert len(repeat(tmp_path / "report.html", built, pictures=[tmp_path]).report) == 3
+
+
+def test_a_record_holds_only_the_surroundings_of_a_strip(built, tmp_path):
+    search(built, private_picture(), (0, 8, 300, 20)).save(tmp_path / "record.json", "record")
+    assert (
+        base64.b64encode(private_picture()).decode() not in (tmp_path / "record.json").read_text()
+    )
+    (part,) = read_record(tmp_path / "record.json").queries[0].positives[0].excerpt.parts
+    assert Image.open(io.BytesIO(part.png)).size == (330, 58)
+
+
+def test_marked_hits_are_cited_and_looked_up(index, tmp_path):
+    query, path = Query([Example(index.folder / "1.ppm", BOX)]), tmp_path / "report.html"
+    found = search(index, query)
+    right = [replace(found[1], box=Box(1, 2, 30, 20), corners=(), verified=True), found[3]]
+    cited_marks(index, [query], right).save(path)
+    again = repeat(path, index)
+    assert again.same_hits
+    assert [(h.image, h.box, h.corners, h.verified) for h in again.hits] == [
+        (h.image, h.box, h.corners, h.verified) for h in right
+    ]
+    right[1].path.unlink()
+    assert "1 of 2 found again, 1 gone" in repeat(path, build(index.folder)).report[-1]
 
 
 @pytest.mark.parametrize("orientation", [1, 6])

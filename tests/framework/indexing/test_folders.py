@@ -1,6 +1,7 @@
 """Several folders in one index."""
 
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -8,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from index_support import REGISTRY, cells, fill, pattern, put
-from lookalike import Hits, Index, Labels, LookalikeError
+from lookalike import Hits, Index, Labels, LookalikeError, formats, join_catalogue, repeat
 from lookalike.core.folders import Folders
 from lookalike.formats.originals import located
 from lookalike.indexing.reconciler import Changes
+from support import TESTS
 
 
 class Drives:
@@ -150,3 +152,48 @@ def test_a_name_and_its_path_give_each_other(parts):
     ):
         assert folders.name_of(folders / name) == name
         assert Folders.decode(folders.encode()) == folders
+
+
+def test_a_filter_names_one_drive_by_its_label_or_its_path(drives):
+    put(drives.a / "b-scans" / "inner.ppm", 20)
+    index = drives.build(drives.a, drives.b)
+
+    def searched(**options):
+        hits = index.search(pattern(1), (8, 8, 40, 32), searcher="exact", **options)
+        assert str(drives.place) not in formats.render(hits, "record").decode()
+        return sorted(hit.image for hit in hits)
+
+    for named in ("B-Scans/", str(drives.b)):
+        assert searched(include=named) == names_in("b-scans")
+        assert searched(exclude=named) == [*names_in("a-scans"), "a-scans/b-scans/inner.ppm"]
+    assert searched(include=str(drives.a / "1.ppm")) == ["a-scans/1.ppm"]
+    with pytest.raises(LookalikeError, match="start with a-scans or b-scans"):
+        searched(include="b/scans")
+
+
+def test_annotations_without_pictures_go_to_the_right_drive(drives):
+    labels, path = Labels(drives.build(drives.a, drives.b)), drives.place / "set" / "boxes.json"
+    path.parent.mkdir()
+    Hits([drives.best(11)]).save(path, "coco")
+    assert labels.load(path) == []
+    assert [hit.path for hit in labels.boxes()] == [drives.b / "1.ppm"]
+    path.write_text(path.read_text().replace("b-scans/", ""))
+    with pytest.raises(LookalikeError, match="could be a-scans/1"):
+        labels.load(path)
+
+
+def test_an_index_of_format_1_is_cited_and_gains_a_catalogue_and_a_folder(drives):
+    with tarfile.open(TESTS / "data/index_format_1.tar.xz") as archive:
+        archive.extractall(drives.place, filter="data")
+    index, record = Index(drives.root, registry=REGISTRY), drives.place / "report.html"
+    index.search(pattern(1), (8, 8, 40, 32), searcher="exact").save(record)
+    (drives.place / "held.csv").write_text("file,shelfmark\n1.ppm,MS 1\n")
+    join_catalogue(index, drives.place / "held.csv")
+    again = repeat(record, index)
+    assert (again.same_collection, again.same_hits) == (True, True)
+    drives.build(drives.place / "pictures", drives.b)
+    assert (drives.best(1).image, drives.best(1).fields) == (
+        "pictures/1.ppm",
+        {"shelfmark": "MS 1"},
+    )
+    assert drives.best(11).fields == {"shelfmark": ""}
