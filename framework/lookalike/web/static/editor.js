@@ -126,7 +126,7 @@ onChange(() => {
 });
 
 $("pen").onchange = () => setLabel($("pen").value.trim());
-$("pen").onkeydown = ({ key }) => key === "Enter" && $("stage").focus();
+$("pen").onkeyup = ({ key }) => key === "Enter" && $("stage").focus(); // once it has changed
 $("delete").onclick = deleteBox;
 $("tighten").onclick = tighten;
 $("complete").onclick = () => {
