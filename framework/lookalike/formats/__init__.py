@@ -173,7 +173,7 @@ def _build(
     if format in _TABLES:
         return _TABLES[format](hits)
     if format == "record":
-        from lookalike.formats.record import record_of
+        from lookalike.formats.citation import record_of
 
         return record_of(hits, notes).text().encode()
     if format == "sheet":

@@ -108,9 +108,11 @@ def views(
 ) -> dict[Hit, T]:
     """Return what `make` gives for each hit's surroundings, fitted to `frame`."""
 
-    def visit(found: list[Hit]) -> list[T]:
-        windows = [surroundings(hit, frame[0] / frame[1]) for hit in found]
+    def visit(found: list[Hit], pixel_aspect: float = 1) -> list[T]:
+        windows = [surroundings(hit, frame[0] / frame[1] / pixel_aspect) for hit in found]
         picture = original(found[0], max(_zoom(window, frame) for window in windows), windows)
+        if picture.aspect != pixel_aspect:  # as in a fax, whose windows need another shape
+            return visit(found, picture.aspect)
         return [make(_view(picture, *each, frame)) for each in zip(found, windows, strict=True)]
 
     visited = each_original(by_picture(hits), visit, notes)

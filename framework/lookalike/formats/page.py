@@ -10,8 +10,9 @@ from PIL import Image
 
 from lookalike.core.boxes import Box
 from lookalike.core.hits import Hits
+from lookalike.formats.citation import record_of
 from lookalike.formats.originals import Closeup, encoded, fitted, views
-from lookalike.formats.record import MARKER, record_of
+from lookalike.formats.record import MARKER
 from lookalike.formats.tables import count_matches, link_of, remarks, whole_box
 from lookalike.output.names import printable
 

@@ -24,12 +24,12 @@ from lookalike.core.marks import SAME_MATCH
 from lookalike.core.progress import Progress, silent
 from lookalike.core.queries import Example, PictureLike, Query
 from lookalike.formats.accepted import cited_marks
+from lookalike.formats.citation import collection_of
 from lookalike.formats.record import (
     Collection,
     RecordedExample,
     RecordedHit,
     SearchRecord,
-    collection_of,
     read_record,
 )
 from lookalike.formats.tables import whole_box

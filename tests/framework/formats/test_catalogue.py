@@ -237,6 +237,12 @@ def test_a_doubtful_date_is_named_until_it_is_settled(index):
     assert [hit.image for hit in search(index, where="date=1850-01")] == ["1.ppm"]
 
 
+def test_a_month_among_ranges_of_years_is_named(index):
+    (note,) = join(index, "file,date\n0.ppm,1805-10\n1.ppm,1848-52\n").notes
+    assert "'1805-10' in 'date' is taken as a month" in note
+    assert join(index, "file,date\n0.ppm,1805-10\n1.ppm,1848-12\n").notes == []
+
+
 def test_labels_and_their_exports_have_the_fields(index, tmp_path):
     labels, hits = Labels(index), search(index, where="price>0", sort="price")
     labels.mark("seal", hits[:2])

@@ -31,6 +31,7 @@ from lookalike.formats import (
     save,
     sheet,
 )
+from lookalike.formats.originals import views
 from lookalike.output.names import distinct
 from lookalike.pictures.identity import content_id, digest_of
 from lookalike.pictures.reader import is_our_output, read_picture
@@ -393,3 +394,9 @@ def test_earlier_results_outlast_a_run_without_the_originals(hits, tmp_path):
     with pytest.raises(LookalikeError, match="left as it is"):
         save(hits, tmp_path / "crops", "crops")
     assert sorted((tmp_path / "crops").rglob("*")) == before
+
+
+def test_a_hit_in_oblong_pixels_fills_its_tile(tmp_path):
+    Image.new("L", (700, 475)).save(path := tmp_path / "fax.tif", dpi=(200, 100))
+    hit = Hit("stamp", path.name, Box(300, 200, 150, 75), 1.0, path, (700, 475))
+    assert views([hit], (256, 192), lambda view: view.image.size, []) == {hit: (256, 192)}
