@@ -168,7 +168,8 @@ class Scope:
 
     def coverage(self, matcher: str) -> Coverage:
         """Return a matcher's inverted files, with the pictures that are wanted of each."""
-        snapshot, pictures = self.layer.snapshot, None if self._whole else self.pictures
+        is_all = self._whole and not self.layer.entry.lacking
+        snapshot, pictures = self.layer.snapshot, None if is_all else self.pictures
         return self._recall(f"coverage {matcher}", lambda: Coverage(snapshot, matcher, pictures))
 
     def _choose(self, number: int) -> Ints:

@@ -12,7 +12,12 @@ from lookalike.core.errors import DamageError
 from lookalike.indexing import inverter, writer
 from lookalike.store.manifest import read_manifest
 
-REGISTRY = Registry([Shades, Patches])
+
+class Later(Shades):
+    name = "later"
+
+
+REGISTRY = Registry([Shades, Later, Patches])
 
 
 def build(folder, name="index", **options):
@@ -72,6 +77,15 @@ def test_filters_come_before_the_shortlist_and_files_have_a_limit(folder, monkey
     index = build(folder)
     assert len(files(index)) >= 4
     assert_best(index, [0, *range(2, 10)], exclude="1*")
+
+
+def test_a_lookup_keeps_to_the_pictures_that_the_feature_in_use_has(folder):
+    build(fill(folder / "drive", range(30, 36)).parent)
+    (folder / "drive").rename(folder.with_name("away"))
+    index = Index.build(folder, folder.with_name("index"), add="later", registry=REGISTRY)
+    with pytest.warns(UserWarning, match="'later' did not search 6"):
+        hits = index.search(pattern(33), top=1, using=["later", "patches"], refine=False)
+    assert hits and not any("drive" in hit.image for hit in hits)
 
 
 def test_an_interrupted_build_is_searched_whole(folder):
