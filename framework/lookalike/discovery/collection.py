@@ -1,6 +1,5 @@
 """An index's pictures, numbered in a seeded order, as each task of a discovery sees them."""
 
-import os
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,6 +12,7 @@ from lookalike.core.errors import LookalikeError
 from lookalike.interfaces.components import Component, Components
 from lookalike.interfaces.matcher import Matcher
 from lookalike.interfaces.registry import Registry
+from lookalike.pictures.identity import may_hold
 from lookalike.search.duplicates import Duplicates
 from lookalike.search.hits import Key, Place, places_of
 from lookalike.search.originals import Originals
@@ -55,8 +55,9 @@ class Collection:
         return places_of(self.scope, *self.keys[picture])
 
     def missing(self, pictures: Ints) -> Ints:
-        """Return those of some pictures whose files are not there."""
-        return pictures[[not os.path.isfile(self.files(each)[0].path) for each in pictures]]  # noqa: PTH113 - never raises
+        """Return those of some pictures whose files are away, replaced or not to be read."""
+        places = (self.files(each)[0] for each in pictures)
+        return pictures[[not may_hold(place.path, place.content) for place in places]]
 
     @cached_property
     def matcher(self) -> Matcher | None:

@@ -91,6 +91,7 @@ def _notes(collection: Collection, away: Ints) -> Iterator[str]:
         )
     if len(away):
         yield (
-            f"{len(away):,} of the pictures were not in {snapshot.folders}, so their copies may"
-            " be missing. Connect their drive and discover again, or run `lookalike index`."
+            f"{len(away):,} of the pictures had changed or could not be read in"
+            f" {snapshot.folders}, so their copies may be missing. Connect their drive and"
+            " discover again, or run `lookalike index`."
         )

@@ -86,10 +86,18 @@ class Locator:
         return self._unread[size]
 
 
+def may_hold(path: Path, content: str) -> bool:
+    """Whether there is a file here of this content's size, which may be read."""
+    with suppress(OSError):
+        if path.is_file() and os.access(path, os.R_OK):
+            return content.endswith(f"-{path.stat().st_size}")
+    return False
+
+
 def holds(path: Path, content: str) -> bool:
     """Whether there is a file here with this content."""
     with suppress(OSError):
-        if path.is_file() and content.endswith(f"-{path.stat().st_size}"):
+        if may_hold(path, content):
             with path.open("rb") as file:
                 return content_of(file) == content
     return False

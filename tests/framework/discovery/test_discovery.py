@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from index_support import build, fill, put
 from lookalike import Box, Index, LookalikeError, LookalikeWarning, Query, overlaps
 from lookalike.discovery import pipeline
 from lookalike.discovery.collection import Collection
@@ -153,10 +154,23 @@ def test_a_run_without_the_files_is_made_again_when_they_return(archive, explore
     (tmp_path / "away").mkdir()
     for path in [*index.folder.glob("photo*")]:
         path.rename(tmp_path / "away" / path.name)
-    with pytest.warns(LookalikeWarning, match="4 of the pictures were not in"):
+    with pytest.warns(LookalikeWarning, match="4 of the pictures had changed or could not be read"):
         assert len(index.discover().motifs) == 2
     shutil.copytree(tmp_path / "away", index.folder, dirs_exist_ok=True)
     assert rows(index.discover()) == rows(explored.discover())
+
+
+def test_a_run_while_a_file_was_replaced_is_made_again_when_it_is_restored(tmp_path):
+    folder = fill(tmp_path / "pictures", range(3))
+    put(folder / "again.png", 1)
+    index = build(folder, feature="shades")
+    put(folder / "again.png", 2, 3)
+    with pytest.warns(LookalikeWarning):
+        groups = index.discover()
+    assert not groups and groups.notes[-1].startswith("1 of the pictures had changed")
+    put(folder / "again.png", 1)
+    with pytest.warns(LookalikeWarning):
+        assert {hit.image for hit in index.discover()} == {"1.ppm", "again.png"}
 
 
 def test_an_index_without_keypoints_gives_duplicates_and_advice(archive, tmp_path):
