@@ -70,7 +70,7 @@ def read_table(
 
     instead : columns that will do for the required ones, in a header that names none of the others
     """
-    text = read_text(path)
+    text, lacking = read_text(path), list(required)
     for delimiter, decimal_mark in DECIMAL_MARKS.items():
         rows = split_rows(text, delimiter, partial(_holds_a_row, delimiter, len(required)))
         for _, cells, _ in rows:
@@ -85,6 +85,12 @@ def read_table(
                     for line, cells, stray in rows
                     if [cell.lower() for cell in cells] != header
                 ]
+            lacking = min(lacking, [name for name in required if name not in named], key=len)
+    if len(lacking) < len(required) - 1:  # one name might be a cell's text
+        raise LookalikeError(
+            f"{path} has no column named {' or '.join(lacking)}. Its header must name"
+            f" {','.join(required)}."
+        )
     raise LookalikeError(f"{path} has no header row. Add one that names {','.join(required)}.")
 
 

@@ -79,7 +79,7 @@ def test_a_bad_row_is_named_and_the_others_kept(read, bad, cause):
     ("text", "encoding", "cause"),
     [
         ("", "utf-8", "no header"),
-        ("query,image,x,y,w,h\nq,a.jpg,1,2,3,4", "utf-8", "no header"),
+        ("query,image,x,y,w,h\nq,a.jpg,1,2,3,4", "utf-8", "no column named width or height"),
         (HEADER, "utf-8", "no rows"),
         (f"{HEADER},X\n", "utf-8", "two columns named x"),
         (f"{HEADER}\né,a.jpg", "cp1252", "CSV UTF-8"),
@@ -131,5 +131,5 @@ def test_words_stand_in_for_an_image_or_join_one(read):
     (cat,) = table.queries()
     assert (cat.text, len(cat.positives), len(cat.negatives)) == ("a cat", 0, 1)
     assert len(table.problems) == 3
-    with pytest.raises(LookalikeError, match="no header row"):  # not the whole of a.jpg
+    with pytest.raises(LookalikeError, match="no column named x or y"):  # not the whole of a.jpg
         read("query,text,image,left,top,width,height\nq,,a.jpg,1,2,3,4\n")
