@@ -119,7 +119,7 @@ def remarks(hit: Hit) -> list[str]:
     copies, angle = len(hit.duplicates), round(hit.angle, 1)
     said = {
         "same": hit.verified,
-        f"page {hit.page}": hit.page > 1,
+        f"page {hit.page}": hit.page > 1 or hit.image.lower().endswith(".pdf"),
         "mirrored": hit.mirrored,
         f"turned {angle:g}°": angle % 360,
         f"+{copies} {'copy' if copies == 1 else 'copies'}": copies,

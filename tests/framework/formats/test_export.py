@@ -94,6 +94,10 @@ def test_table(hits):
     ]
 
 
+def test_the_first_page_of_a_pdf_is_named_like_the_others(hits):
+    assert b"a.PDF  (page 1)" in render(Hits([replace(hits[0], image="a.PDF")]), "table")
+
+
 def test_pycocotools_reads_and_scores_coco(hits, tmp_path):
     save(hits, tmp_path / "coco.json", "coco")
     truth = COCO(tmp_path / "coco.json")
