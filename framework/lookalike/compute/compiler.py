@@ -44,7 +44,8 @@ def _compile(function: Function, *, counts_references: bool) -> Function:
 
 @functools.cache
 def _announce() -> None:
-    logging.getLogger("lookalike").info("Compiling for this CPU. It takes a few seconds, once.")
+    message = "Compiling for this CPU, once for each kind of work. It may take half a minute."
+    logging.getLogger("lookalike").info(message)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
