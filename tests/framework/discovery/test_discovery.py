@@ -167,7 +167,8 @@ def test_a_run_while_a_file_was_replaced_is_made_again_when_it_is_restored(tmp_p
     put(folder / "again.png", 2, 3)
     with pytest.warns(LookalikeWarning):
         groups = index.discover()
-    assert not groups and groups.notes[-1].startswith("1 of the pictures had changed")
+    assert not groups
+    assert groups.notes[-1].startswith("1 of the pictures had changed")
     put(folder / "again.png", 1)
     with pytest.warns(LookalikeWarning):
         assert {hit.image for hit in index.discover()} == {"1.ppm", "again.png"}

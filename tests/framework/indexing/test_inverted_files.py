@@ -85,7 +85,8 @@ def test_a_lookup_keeps_to_the_pictures_that_the_feature_in_use_has(folder):
     index = Index.build(folder, folder.with_name("index"), add="later", registry=REGISTRY)
     with pytest.warns(UserWarning, match="'later' did not search 6"):
         hits = index.search(pattern(33), top=1, using=["later", "patches"], refine=False)
-    assert hits and not any("drive" in hit.image for hit in hits)
+    assert hits
+    assert not any("drive" in hit.image for hit in hits)
 
 
 def test_an_interrupted_build_is_searched_whole(folder):
