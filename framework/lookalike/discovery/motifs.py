@@ -8,6 +8,7 @@ import numpy as np
 from lookalike.core.arrays import Doubles, Flags, Table
 from lookalike.core.boxes import overlaps
 from lookalike.core.candidates import mapped
+from lookalike.search.candidates import OVERLAP
 
 _SAME_PLACE = 0.5
 _FORM, _STAMP = 1 / 3, 1 / 16
@@ -35,6 +36,17 @@ def _detail(copies: Table) -> float:
     """The first copy is the query itself, and so says nothing."""
     others = copies[1:][copies["verified"][1:]]
     return math.log1p(float(np.median((others if len(others) else copies[1:])["support"])))
+
+
+def _uncontested(copies: Table, places: dict[int, list[np.void]]) -> Table:
+    """Return a motif without the doubtful copies that another verifies, if it can spare them."""
+
+    def is_contested(copy: np.void) -> bool:
+        sure = [each["box"] for each in places[int(copy["picture"])] if each["verified"]]
+        return not copy["verified"] and overlaps(copy["box"], sure).max(initial=0) > OVERLAP
+
+    left = copies.compress([not is_contested(copy) for copy in copies])
+    return left if len(set(left["picture"])) > 1 else copies
 
 
 class Motifs:
@@ -109,6 +121,7 @@ class Motifs:
                 kept.append(copies)
                 for copy in copies:
                     better[int(copy["picture"])].append(copy)
+        kept = [_uncontested(copies, better) for copies in kept]
         return sorted(kept, key=lambda each: -math.log(len(set(each["picture"]))) * _detail(each))
 
     def _is_part(self, copy: np.void, others: list[np.void]) -> bool:

@@ -76,6 +76,11 @@ def test_a_doubtful_copy_goes_to_the_motif_that_is_sure_of_it():
     assert motifs_of(first, copies([2, 3])) == [[0, 1, 4], [2, 3]]
 
 
+def test_it_does_so_even_if_that_motif_has_looser_boxes():
+    first = copies([0, 1, 2], verified=[1, 1, 0])
+    assert sorted(motifs_of(first, copies([2, 3], (0, 0, 150, 150)))) == [[0, 1], [2, 3]]
+
+
 def test_a_part_is_no_motif_but_a_stamp_on_a_form_is():
     part, form = copies([0, 1], (30, 30, 40, 40), 20), copies([0, 1, 2], (0, 0, 500, 500))
     assert motifs_of(part, copies([0, 1, 2])) == [[0, 1, 2]]
