@@ -51,8 +51,9 @@ def test_save_goes_by_the_name_unless_told(hits, tmp_path):
 
 
 def test_save_warns_of_what_it_leaves_out(hits, tmp_path):
+    gone = replace(hits[1], path=tmp_path / "gone.jpg", content=f"{0:032}-1")
     with pytest.warns(LookalikeWarning, match="gone.jpg"):
-        Hits([hits[0], replace(hits[1], path=tmp_path / "gone.jpg")]).save(tmp_path / "a", "crops")
+        Hits([hits[0], gone]).save(tmp_path / "a", "crops")
 
 
 def test_a_notebook_shows_each_hit(hits):

@@ -56,7 +56,8 @@ def test_the_callers_image_is_unchanged():
 @pytest.mark.parametrize("mode", ["CMYK", "P", "RGBA", "YCbCr", "LAB"])
 def test_colour_modes(mode):
     image = PHOTO.quantize() if mode == "P" else PHOTO.convert(mode)
-    assert distance(read_picture(encode(image, "TIFF", compression="tiff_lzw")), RGB) < 5
+    expected = np.asarray(image.convert("RGB")) if mode == "P" else RGB
+    assert distance(read_picture(encode(image, "TIFF", compression="tiff_lzw")), expected) < 5
 
 
 def test_clear_pixels_are_white():

@@ -236,7 +236,10 @@ class OutlineStudy(Study):
 
     def _judged(self, candidates: Table) -> list[tuple[Doubles, float]]:
         regions, judged = [*map(self.region, candidates)], []
-        fitted = head.corrected([*map(self.case, regions)])
+        cases = [*map(self.case, regions)]
+        # The head has learnt to read only such cells as tell what they are a part of.
+        suits = self.traits.refinement.startswith("outline")
+        fitted = head.corrected(cases) if suits else [(case.corners, 0.5) for case in cases]
         for window, region, (corners, chance) in zip(candidates, regions, fitted, strict=True):
             content = self._foreground(region.grid.cells, corners)
             doubt = self._unwanted(content) + self._options.fit * (1 - chance) + _OFFSET
