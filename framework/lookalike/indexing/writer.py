@@ -320,11 +320,8 @@ class Writer:
         group, size = list[LiveSegment](), 0.0
         for segment in self.segments:
             dead = segment.dead_share
-            by_word = any(
-                rows.is_by_word for rows in filter(None, map(segment.rows, segment.bundles))
-            )
             crowded = segment in small and (dead or len(small) > _MOST_SMALL_SEGMENTS)
-            if dead > _MOST_DEAD or crowded or by_word:
+            if dead > _MOST_DEAD or crowded:
                 group.append(segment)
                 size += segment.bytes * (1 - dead)
             if size >= SEGMENT_BYTES:

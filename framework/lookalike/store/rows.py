@@ -18,7 +18,6 @@ PREFIX_BITS = 6
 """In an inverted file, a word's postings are sorted by so many of their codes' highest bits."""
 SHOWN = "(shown)"
 """Among a picture's own arrays, its width and height in the square pixels that the matcher saw."""
-_PICTURES = "(pictures)"  # a further column, in a bundle that is sorted by word
 _ALIGNMENT = 64
 
 Layout = dict[str, tuple[str, list[int], int]]
@@ -62,16 +61,9 @@ class RowBundle(Mapped):
 
     kind = "rows"
 
-    @property
-    def is_by_word(self) -> bool:
-        """Whether it has the earlier order, which must be sorted in memory to be read."""
-        return _PICTURES in self._layout
-
     def rows(self) -> Rows:
         """Return all the rows, checked."""
-        if self.is_by_word:
-            return self._by_picture
-        starts = self._array("starts")
+        starts = self._starts
         return Rows(self._columns(0, starts[-1], 1), starts, self._array("sizes"))
 
     def described(self, pictures: Sequence[int]) -> list[Arrays | None]:
@@ -79,26 +71,11 @@ class RowBundle(Mapped):
         return [self._own(at) | {SHOWN: sizes[at]} if held[at] else None for at in pictures]
 
     def _own(self, picture: int) -> Arrays:
-        start, stop = self._starts[picture : picture + 2]
-        if self.is_by_word:
-            return {name: column[start:stop] for name, column in self._by_picture.columns.items()}
-        return self._columns(start, stop)
+        return self._columns(*self._starts[picture : picture + 2])
 
     @property
     def _starts(self) -> Ints:
-        return np.asarray(self._by_picture.starts if self.is_by_word else self._array("starts"))
-
-    @cached_property
-    def _by_picture(self) -> Rows:
-        starts, sizes = self._array("starts"), self._array("sizes")
-        columns = self._columns(0, starts[-1], 1)
-        words = np.arange(len(starts) - 1, dtype=np.uint16 if len(starts) <= 1 << 16 else np.uint32)
-        columns["word"], pictures = np.repeat(words, np.diff(starts)), columns.pop(_PICTURES)
-        order = np.argsort(pictures.astype(np.min_scalar_type(len(sizes))), kind="stable")
-        ends = np.cumsum(np.bincount(pictures, minlength=len(sizes)))
-        return Rows(
-            {k: v.take(order, axis=0) for k, v in columns.items()}, np.append(0, ends), sizes
-        )
+        return np.asarray(self._array("starts"))
 
     @cached_property
     def _layout(self) -> Layout:
@@ -134,8 +111,8 @@ class RowBundle(Mapped):
 
         sizes = np.concatenate([bundle._array("sizes")[some] for bundle, some in parts])
         filled = [(bundle, some) for bundle, some in parts if bundle._layout]
-        if not filled or any(bundle.is_by_word for bundle, _ in filled):
-            return Rows.of([bundle._own(at) for bundle, some in parts for at in some], sizes)
+        if not filled:
+            return Rows.of([{}] * len(sizes), sizes)
         spans = [(bundle._starts[some], bundle._starts[some + 1]) for bundle, some in parts]
         ends = np.cumsum(np.concatenate([stops - starts for starts, stops in spans]))
         layout, lengths = filled[0][0]._layout, filled[0][0]._places[1][:, 0] * ends[-1]

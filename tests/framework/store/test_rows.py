@@ -1,6 +1,5 @@
 """Rows and previews come back as they were stored."""
 
-import json
 import tempfile
 from pathlib import Path
 
@@ -47,17 +46,6 @@ def test_rows_survive_being_stored_split_and_gathered(counts):
         first = np.array([0])
         gathered = RowBundle.gather([(blank, first), (bundle, some), (bundle, first)])
         assert_same_rows(gathered, [{}, *(described[at] for at in some), described[0]])
-
-
-def test_rows_that_were_stored_by_word_are_read_by_picture(tmp_path):
-    layout = json.dumps({"x": ["<i4", [], 0], "(pictures)": ["<i4", [], 3]}).encode()
-    arrays = {"layout": np.frombuffer(layout, np.uint8), "starts": np.array([0, 2, 2, 3])}
-    arrays["sizes"], words = np.tile([64, 48], (2, 1)), np.uint32([[10, 11, 12, 0, 1, 0]])
-    headers = [Header(Content((at, 0), 1, 0), 1, (64, 48)) for at in range(2)]
-    bundle = RowBundle(tmp_path / RowBundle._store(tmp_path, headers, [1, 1], [words], arrays))
-    described = [{"x": [10, 12], "word": [0, 2]}, {"x": [11], "word": [0]}]
-    assert_same_rows(bundle.rows(), described)
-    assert_same_rows(RowBundle.gather([(bundle, np.array([1]))]), described[1:])
 
 
 @pytest.fixture(scope="module")
