@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba import njit
 
-from lookalike import Batch, Probe, Template, make_windows, score_in_full, simd
+from lookalike import Batch, Index, Probe, Template, make_windows, score_in_full, simd
 from lookalike.compute.execution import Execution
 from lookalike.interfaces.components import Components
 from lookalike.search.probes import mirror_image
@@ -27,6 +27,12 @@ from lookalike_plugins.searchers.reference import Reference, score_map
 from support import FACE, QUERY
 
 FORMS = {"linear": {"luck": 1.0}, "target": {"target": 0.7}, "norm": {"norm": 0.05}}
+
+
+@pytest.fixture(scope="module")
+def index(planted, tmp_path_factory):
+    """Without keypoints, whose kernels each instruction set would otherwise compile here too."""
+    return Index.build(planted.folder, tmp_path_factory.mktemp("searchers"), feature="hog")
 
 
 @pytest.fixture(scope="module")
